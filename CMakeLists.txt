@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.25)
+project(mlstack VERSION 0.1.0 LANGUAGES C CXX)
+
+option(MLSTACK_TESTS "Build the unit tests" OFF)
+option(MLSTACK_WERROR "Treat compiler warnings as errors" OFF)
+option(MLSTACK_STATIC_GRPC "Link gRPC statically where its archives exist" ON)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG -D_FORTIFY_SOURCE=2")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+include(GNUInstallDirs)
+include(common/build.cmake)
+
+add_subdirectory(proto)
+add_subdirectory(common)
+add_subdirectory(daemon)
+add_subdirectory(client)
+add_subdirectory(systemd)
+add_subdirectory(policy)
+if(MLSTACK_TESTS)
+  add_subdirectory(tests)
+endif()
+
+install(FILES README.md TYPE DOC)
+install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR}/docs)

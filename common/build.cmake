@@ -1,0 +1,59 @@
+# Compiler settings, libraries and helpers that every folder's build uses.
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  # ccache declines precompiled headers without this sloppiness. The base folder lets a second
+  # checkout reuse the first one's objects.
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env
+      CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
+      CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)
+endif()
+
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffunction-sections
+                    -fdata-sections -fstack-protector-strong $<$<BOOL:${MLSTACK_WERROR}>:-Werror>)
+# GCC 12 reports overlaps that cannot happen inside std::string (its bug 105329).
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+add_link_options(LINKER:--gc-sections,--as-needed,-z,relro,-z,now)
+include_directories(${PROJECT_SOURCE_DIR})
+include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
+
+# mlstack::rpc is gRPC, Protocol Buffers, Abseil and RE2. Loading them as 57 shared libraries takes
+# five times as long as a whole `mlstack gpus`, so they are linked statically where possible.
+add_library(mlstack_rpc INTERFACE)
+add_library(mlstack::rpc ALIAS mlstack_rpc)
+pkg_check_modules(RPC REQUIRED grpc++_unsecure protobuf re2 absl_statusor absl_str_format absl_time)
+set(rpc_archives)
+if(MLSTACK_STATIC_GRPC)
+  set(names grpc++_reflection ${RPC_STATIC_LIBRARIES} upb address_sorting cares z)
+  list(FILTER names EXCLUDE REGEX "^(atomic|rt|pthread|m|dl)$")
+  list(REMOVE_DUPLICATES names)
+  foreach(name IN LISTS names)
+    find_library(ARCHIVE_${name} lib${name}.a)
+    mark_as_advanced(ARCHIVE_${name})
+    list(APPEND rpc_archives ${ARCHIVE_${name}})
+  endforeach()
+endif()
+if(rpc_archives AND NOT rpc_archives MATCHES NOTFOUND)
+  list(JOIN rpc_archives "," group)
+  target_link_libraries(mlstack_rpc INTERFACE "$<LINK_GROUP:RESCAN,${group}>" Threads::Threads)
+  set(MLSTACK_CLIENT_LINK_OPTIONS -static-libstdc++ -static-libgcc)
+else()
+  target_link_libraries(mlstack_rpc INTERFACE grpc++_reflection ${RPC_LINK_LIBRARIES}
+                                              Threads::Threads)
+endif()
+
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/mlstack/version.h CONTENT [[
+#pragma once
+namespace mlstack {
+inline constexpr char kVersion[] = "@PROJECT_VERSION@";
+}
+]])
+
+# Sets `variable` to the files below the current folder that match the patterns.
+macro(mlstack_sources variable)
+  file(GLOB_RECURSE ${variable} CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${ARGN})
+endmacro()

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <google/protobuf/generated_enum_reflection.h>
+#include <google/protobuf/message.h>
+
+#include <string>
+
+#include "common/status.h"
+
+namespace mlstack {
+
+// The JSON of --json. It departs from Protocol Buffers' own mapping where scripts would trip:
+// 64-bit integers are numbers, enums are lower-case words, and empty lists are shown. A field
+// that is declared optional is absent when it is unknown.
+std::string ToJson(const google::protobuf::Message& message);
+
+// A JSON string literal. For valid UTF-8 it is also a TOML one.
+std::string JsonString(string_view text);
+
+// OUTCOME_PASS is "pass".
+std::string EnumWord(const google::protobuf::EnumValueDescriptor& value);
+template <typename Enum>
+std::string Word(Enum value) {
+  const auto* known = google::protobuf::GetEnumDescriptor<Enum>()->FindValueByNumber(value);
+  return known != nullptr ? EnumWord(*known) : "unknown";
+}
+
+}  // namespace mlstack

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/status.h"
+
+namespace mlstack {
+
+// A GPU, or one partition of a GPU, in the topology of the ROCm kernel interface.
+struct KfdNode {
+  uint32_t number = 0;
+  std::string pci;
+  // Old drivers do not say.
+  std::optional<std::string> gfx;
+  std::optional<uint32_t> render_minor;
+  std::optional<uint32_t> compute_units;
+  std::optional<uint64_t> memory_bytes;
+  // The runtime skips a GPU whose render node is missing, as in a container, and numbers what is
+  // left. These two are absent for such a GPU.
+  std::optional<uint32_t> hip_index;
+  // The N of HSA_OVERRIDE_GFX_VERSION_N, which counts CPU nodes too.
+  std::optional<uint32_t> runtime_node;
+};
+
+// The GPU nodes below `sysroot`, in the runtime's order.
+std::vector<KfdNode> ReadKfdNodes(const std::string& sysroot);
+
+// 90010 is gfx90a.
+std::string GfxFromVersion(uint64_t version);
+// gfx90a is "9.0.10". Absent if `gfx` is not the name of a target.
+std::optional<std::string> OverrideValue(string_view gfx);
+
+}  // namespace mlstack

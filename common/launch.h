@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/kfd.h"
+#include "common/process.h"
+#include "mlstack/v1/stack.pb.h"
+
+namespace mlstack {
+
+using GpuIntents = google::protobuf::RepeatedPtrField<v1::GpuIntent>;
+
+// What the generation means to do with this node, or null if it was built without knowing it.
+const v1::GpuIntent* IntentFor(const GpuIntents& intents, const KfdNode& node);
+
+// The changes that put a program into the venv at `path`, given the GPUs that it can see and the
+// variables that it would otherwise inherit. What an earlier launch set is taken back first; what
+// the user set is never overridden.
+v1::Environment LaunchEnvironment(const std::string& path, const GpuIntents& intents,
+                                  const std::vector<KfdNode>& nodes, const Variables& inherited);
+
+Variables Applied(Variables variables, const v1::Environment& changes);
+
+}  // namespace mlstack

@@ -1,0 +1,150 @@
+#include "common/text.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/strip.h>
+#include <absl/time/clock.h>
+
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <numeric>
+
+namespace mlstack {
+namespace {
+
+// The length of the UTF-8 sequence at the start of `text`, or 0 if it is invalid, a control
+// character, or one that reverses the direction of what follows.
+size_t PrintableLength(string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  if (lead < 0x80) return (lead >= 0x20 && lead != 0x7f) || lead == '\n' || lead == '\t' ? 1 : 0;
+  const auto length = static_cast<size_t>(std::countl_one(lead));
+  if (length < 2 || length > 4 || length > text.size()) return 0;
+  uint32_t code = lead & (0x7fU >> length);
+  for (size_t i = 1; i < length; ++i) {
+    const auto next = static_cast<unsigned char>(text[i]);
+    if ((next & 0xc0U) != 0x80) return 0;
+    code = (code << 6U) | (next & 0x3fU);
+  }
+  constexpr std::array<uint32_t, 5> kSmallest = {0, 0, 0xa0, 0x800, 0x10000};
+  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
+  const bool direction = (code >= 0x202a && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+  return code < kSmallest[length] || code > 0x10ffff || surrogate || direction ? 0 : length;
+}
+
+size_t ColourCodeLength(string_view text) {
+  if (!absl::StartsWith(text, "\x1b[")) return 0;
+  const size_t end = text.find_first_not_of("0123456789;", 2);
+  return end != string_view::npos && text[end] == 'm' ? end + 1 : 0;
+}
+
+// Counts a swap of two neighbours as one edit, since that is how people mistype.
+size_t EditDistance(string_view a, string_view b) {
+  std::vector<std::vector<size_t>> cost(a.size() + 1, std::vector<size_t>(b.size() + 1));
+  std::iota(cost[0].begin(), cost[0].end(), 0);
+  for (size_t i = 1; i <= a.size(); ++i) {
+    cost[i][0] = i;
+    for (size_t j = 1; j <= b.size(); ++j) {
+      cost[i][j] = std::min({cost[i - 1][j] + 1, cost[i][j - 1] + 1,
+                             cost[i - 1][j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1)});
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1]) {
+        cost[i][j] = std::min(cost[i][j], cost[i - 2][j - 2] + 1);
+      }
+    }
+  }
+  return cost[a.size()][b.size()];
+}
+
+std::optional<uint64_t> ParseInBase(string_view text, int base) {
+  uint64_t value = 0;
+  const char* end = text.data() + text.size();
+  const auto parsed = std::from_chars(text.data(), end, value, base);
+  if (parsed.ec != std::errc() || parsed.ptr != end) return std::nullopt;
+  return value;
+}
+
+}  // namespace
+
+std::string Printable(string_view text) {
+  std::string clean;
+  clean.reserve(text.size());
+  while (!text.empty()) {
+    size_t length = PrintableLength(text);
+    if (length > 0) {
+      clean.append(text.data(), length);
+    } else if (length = ColourCodeLength(text); length == 0) {
+      length = 1;
+      if (text != "\r" && !absl::StartsWith(text, "\r\n")) clean += "\uFFFD";
+    }
+    text.remove_prefix(length);
+  }
+  return clean;
+}
+
+std::string FormatBytes(uint64_t bytes) {
+  if (bytes < 1024) return StrCat(bytes, " B");
+  constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  double value = static_cast<double>(bytes) / 1024;
+  size_t unit = 0;
+  for (; value >= 1023.95; ++unit) value /= 1024;
+  return absl::StrFormat("%.1f %s", value, kUnits.at(unit));
+}
+
+std::string FormatSeconds(double seconds) {
+  const int64_t whole = std::llround(seconds);
+  if (whole < 60) return StrCat(whole, "s");
+  if (whole < 3600) return absl::StrFormat("%dm%02ds", whole / 60, whole % 60);
+  return absl::StrFormat("%dh%02dm", whole / 3600, whole % 3600 / 60);
+}
+
+std::string Counted(size_t count, string_view noun) {
+  return StrCat(count, " ", noun, count == 1 ? "" : "s");
+}
+
+std::string Timestamp() {
+  return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::Now(), absl::UTCTimeZone());
+}
+
+std::optional<std::string> Nearest(string_view word, const Strings& candidates) {
+  constexpr size_t kLongestWord = 100;
+  if (word.size() > kLongestWord) return std::nullopt;
+  std::optional<std::string> best;
+  size_t best_distance = std::max<size_t>(2, word.size() / 3) + 1;
+  for (const std::string& candidate : candidates) {
+    size_t distance = EditDistance(word, candidate);
+    if (distance >= word.size()) continue;
+    if (word.size() >= 3 && absl::StrContains(candidate, word)) {
+      distance = std::min<size_t>(distance, 2);
+    }
+    if (distance < best_distance) {
+      best = candidate;
+      best_distance = distance;
+    }
+  }
+  return best;
+}
+
+std::string SuggestOr(string_view word, const Strings& candidates, string_view otherwise) {
+  const auto nearest = Nearest(word, candidates);
+  return nearest ? StrCat("did you mean `", *nearest, "`?") : std::string(otherwise);
+}
+
+std::string ShellQuote(string_view text) {
+  return StrCat("'", absl::StrReplaceAll(text, {{"'", "'\\''"}}), "'");
+}
+
+std::string Folded(string_view text) {
+  return absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
+}
+
+std::optional<uint64_t> ParseUnsigned(string_view text) {
+  return ParseInBase(absl::StripAsciiWhitespace(text), 10);
+}
+
+std::optional<uint64_t> ParseHex(string_view text) {
+  return ParseInBase(absl::StripPrefix(absl::StripAsciiWhitespace(text), "0x"), 16);
+}
+
+}  // namespace mlstack
