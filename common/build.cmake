@@ -15,8 +15,9 @@ endif()
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffunction-sections
                     -fdata-sections -fstack-protector-strong $<$<BOOL:${MLSTACK_WERROR}>:-Werror>)
-# GCC 12 reports overlaps that cannot happen inside std::string (its bug 105329).
-add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+# GCC 12 raises these two falsely, inside std::string and std::optional.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
+                    $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 add_link_options(LINKER:--gc-sections,--as-needed,-z,relro,-z,now)
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)

@@ -1,0 +1,56 @@
+"""Runs a Triton kernel on each GPU. Without one, compiles it for AMD targets."""
+
+import sys
+
+import mlstack_check
+import torch
+import triton
+import triton.language as tl
+
+SIZE = 1024
+BLOCK = 256
+ANY_TARGET = "gfx1100"
+
+
+@triton.jit
+def add(left: tl.tensor, right: tl.tensor, out: tl.tensor) -> None:
+    # This is BLOCK: how a kernel may read a constant differs between Triton's releases.
+    offsets = tl.program_id(0) * 256 + tl.arange(0, 256)
+    tl.store(out + offsets, tl.load(left + offsets) + tl.load(right + offsets))
+
+
+def run_on(gpu: mlstack_check.Gpu) -> None:
+    left, right = torch.randn((SIZE,)), torch.randn((SIZE,))
+    device = torch.device("cuda", gpu.device)
+    out = torch.zeros((SIZE,)).to(device)
+    with torch.cuda.device(device):
+        add[(SIZE // BLOCK,)](left.to(device), right.to(device), out)
+    if not (out.to("cpu") - (left + right)).abs().max().item() <= 1e-5:
+        sys.exit(f"a Triton kernel gives a wrong sum on {gpu}")
+
+
+def compile_for(target: str) -> None:
+    from triton.backends.compiler import GPUTarget
+    from triton.compiler import ASTSource
+
+    source = ASTSource(fn=add, signature=dict.fromkeys(("left", "right", "out"), "*fp32"))
+    wave_size = 64 if target.startswith("gfx9") else 32
+    kernel = triton.compile(source, target=GPUTarget("hip", target, wave_size))
+    if not kernel.asm["hsaco"].startswith(b"\x7fELF"):
+        sys.exit(f"Triton made no code object for {target}")
+
+
+def main() -> None:
+    if gpus := mlstack_check.gpus():
+        for gpu in gpus:
+            run_on(gpu)
+        print(f"triton {triton.__version__} runs a kernel on {mlstack_check.describe(gpus)}")
+        return
+    targets = mlstack_check.targets() or [ANY_TARGET]
+    for target in targets:
+        compile_for(target)
+    print(f"triton {triton.__version__} compiles a kernel for {', '.join(targets)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,120 @@
+#include "daemon/catalog/catalog.h"
+
+#include <absl/strings/match.h>
+#include <sys/stat.h>
+
+#include "common/files.h"
+#include "daemon/catalog/validate.h"
+#include "daemon/config/toml_reader.h"
+#include "daemon/resources.h"
+
+namespace mlstack {
+namespace {
+
+constexpr uint32_t kCatalogFormat = 1;
+constexpr char kBuiltinFolder[] = "catalog/builtin";
+
+StatusOr<std::string> ReadCheckFile(const std::string& name, const std::string& catalog_file) {
+  const std::string path = name.starts_with('/') ? name : JoinPath(ParentOf(catalog_file), name);
+  if (const string_view* builtin = Find(Resources(), path)) return std::string(*builtin);
+  return ReadFile(path, kLargestToml);
+}
+
+// Runs after each file, so that a later file's `check` replaces an earlier one's `check_file`.
+Status ReadCheckFiles(Catalog& catalog, const std::string& catalog_file, const Origins& origins) {
+  for (auto& [id, component] : *catalog.mutable_component()) {
+    if (component.check_file().empty()) continue;
+    auto text = ReadCheckFile(component.check_file(), catalog_file);
+    if (!text.ok()) {
+      return origins.Error(StrCat("component.", id, ".check_file"),
+                           StrCat("cannot be used: ", text.status().message()),
+                           "give the path of a Python file, starting at the catalog's folder");
+    }
+    component.set_check(*std::move(text));
+    component.clear_check_file();
+  }
+  return absl::OkStatus();
+}
+
+Strings FilesIn(const Strings& folders) {
+  Strings paths;
+  for (const std::string& folder : folders) {
+    for (const std::string& name : ListDir(folder)) {
+      if (name[0] != '.') paths.push_back(JoinPath(folder, name));
+    }
+  }
+  return paths;
+}
+
+std::string Fingerprint(const Strings& paths) {
+  std::string fingerprint;
+  for (const std::string& path : paths) {
+    struct stat info{};
+    ::stat(path.c_str(), &info);
+    absl::StrAppend(&fingerprint, path, " ", info.st_ino, " ", info.st_size, " ",
+                    info.st_ctim.tv_sec, ".", info.st_ctim.tv_nsec, "\n");
+  }
+  return fingerprint;
+}
+
+StatusOr<std::shared_ptr<const Catalog>> Load(const Strings& paths) {
+  std::vector<CatalogFile> files;
+  for (const std::string& path : paths) {
+    if (!absl::EndsWithIgnoreCase(path, ".toml")) continue;
+    auto text = ReadFile(path, kLargestToml);
+    if (!text.ok()) return BadInput(text.status().message(), "mend or remove that catalog file");
+    files.push_back({.path = path, .text = *std::move(text)});
+  }
+  ASSIGN_OR_RETURN(Catalog catalog, BuildCatalog(files));
+  return std::make_shared<const Catalog>(std::move(catalog));
+}
+
+}  // namespace
+
+StatusOr<Catalog> BuildCatalog(const std::vector<CatalogFile>& files) {
+  Catalog catalog;
+  Origins origins;
+  const auto merge = [&](const std::string& path, string_view text) {
+    RETURN_IF_ERROR(MergeToml(text, path, kCatalogFormat, catalog, origins));
+    return ReadCheckFiles(catalog, path, origins);
+  };
+  for (const auto& [path, text] : Resources()) {
+    if (IsWithin(path, kBuiltinFolder) && absl::EndsWith(path, ".toml")) {
+      RETURN_IF_ERROR(merge(std::string(path), text));
+    }
+  }
+  for (const CatalogFile& file : files) RETURN_IF_ERROR(merge(file.path, file.text));
+  Normalize(catalog);
+  RETURN_IF_ERROR(Validate(catalog, origins));
+  return catalog;
+}
+
+StatusOr<std::string> FindComponent(const Catalog& catalog, string_view name) {
+  const std::string wanted = Folded(name);
+  if (catalog.component().contains(wanted)) return wanted;
+  const Strings ids = SortedKeys(catalog.component());
+  for (const std::string& id : ids) {
+    if (Contains(catalog.component().at(id).aliases(), wanted)) return id;
+  }
+  return WithHint(absl::NotFoundError(StrCat("there is no component named `", name, "`")),
+                  SuggestOr(wanted, ids, "run `mlstack list` to see the components"));
+}
+
+// The tests hold that the built-in catalog is valid.
+CatalogSource::CatalogSource(Strings folders)
+    : folders_(std::move(folders)), builtin_(Load({}).value()), loaded_(builtin_) {}
+
+StatusOr<std::shared_ptr<const Catalog>> CatalogSource::Get() {
+  const std::lock_guard lock(mutex_);
+  const Strings paths = FilesIn(folders_);
+  // What mends an error may lie outside these folders, as a check_file can.
+  if (std::string now = Fingerprint(paths); now != fingerprint_ || !loaded_.ok()) {
+    fingerprint_ = std::move(now);
+    loaded_ = Load(paths);
+  }
+  return loaded_;
+}
+
+std::shared_ptr<const Catalog> CatalogSource::GetOrBuiltin() { return Get().value_or(builtin_); }
+
+}  // namespace mlstack

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "common/text.h"
+#include "mlstack/internal/catalog.pb.h"
+
+namespace mlstack {
+
+using catalog::Catalog;
+
+struct CatalogFile {
+  std::string path;
+  std::string text;
+};
+
+// The built-in catalog with `files` merged over it in order, and checked. Each component's
+// check_file has been read into its check.
+StatusOr<Catalog> BuildCatalog(const std::vector<CatalogFile>& files);
+
+// The id of the component that `name` means, with the nearest name suggested if there is none.
+StatusOr<std::string> FindComponent(const Catalog& catalog, string_view name);
+
+// The catalog as it is on disk now: an admin's edit needs no restart.
+class CatalogSource {
+ public:
+  explicit CatalogSource(Strings folders);
+
+  StatusOr<std::shared_ptr<const Catalog>> Get();
+  // The built-in catalog while the admin's files are wrong, for what must keep working.
+  std::shared_ptr<const Catalog> GetOrBuiltin();
+
+ private:
+  const Strings folders_;
+  const std::shared_ptr<const Catalog> builtin_;
+  std::mutex mutex_;
+  std::string fingerprint_;
+  StatusOr<std::shared_ptr<const Catalog>> loaded_;
+};
+
+}  // namespace mlstack

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "daemon/catalog/catalog.h"
+#include "daemon/config/toml_reader.h"
+
+namespace mlstack {
+
+// Whether this may name a stack, a channel or a component. Such a name is safe as a file name.
+bool IsIdentifier(string_view name);
+inline constexpr char kIdentifierRule[] =
+    "use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit";
+
+// Puts references into lower case, and fills in defaults.
+void Normalize(Catalog& catalog);
+
+// The first thing that is wrong, with its file and line.
+Status Validate(const Catalog& catalog, const Origins& origins);
+
+}  // namespace mlstack

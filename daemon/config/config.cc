@@ -1,0 +1,120 @@
+#include "daemon/config/config.h"
+
+#include <absl/strings/str_split.h>
+
+#include <array>
+#include <filesystem>
+
+#include "common/files.h"
+#include "daemon/config/toml_reader.h"
+#include "daemon/net/url.h"
+
+namespace mlstack {
+namespace {
+
+constexpr uint32_t kConfigFormat = 1;
+
+constexpr std::array kCertificateVariables = {"SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE",
+                                              "REQUESTS_CA_BUNDLE", "PIP_CERT"};
+constexpr std::array kOtherNetworkVariables = {
+    "http_proxy",       "https_proxy",  "all_proxy",     "no_proxy",
+    "HTTP_PROXY",       "HTTPS_PROXY",  "ALL_PROXY",     "NO_PROXY",
+    "UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL", "UV_PYTHON_INSTALL_MIRROR",
+    "UV_PYTHON_DOWNLOADS_JSON_URL"};
+
+void MakeAbsolute(std::string& path, const std::string& file, const std::string& otherwise = "") {
+  if (path.empty()) {
+    path = otherwise;
+    return;
+  }
+  if (const auto home = GetVariable("HOME"); home && path.starts_with("~/")) {
+    path = JoinPath(*home, path.substr(2));
+  }
+  std::error_code ignored;
+  path = (std::filesystem::absolute(file, ignored).parent_path() / path).lexically_normal();
+  if (path.size() > 1 && path.back() == '/') path.pop_back();
+}
+
+Status CheckValues(const Config& config, const Origins& origins) {
+  if (!config.pypi_index().empty() && !IsWebUrl(config.pypi_index())) {
+    return origins.Error("pypi_index", "is not an http or https URL",
+                         "write it like \"https://mirror.example/simple\"");
+  }
+  if (config.state_dir().find_first_of(":\n") != std::string::npos) {
+    return origins.Error("state_dir", "holds a colon or a line break, which PATH cannot carry",
+                         "choose another folder");
+  }
+  const std::map<std::string, std::string> must_exist = {{"sysroot", config.sysroot()},
+                                                         {"uv", config.uv()},
+                                                         {"python", config.python()},
+                                                         {"ca_bundle", config.ca_bundle()}};
+  for (const auto& [key, path] : must_exist) {
+    if (!path.empty() && !Exists(path)) {
+      return origins.Error(key, StrCat("names ", path, ", which does not exist"),
+                           "correct the path, or remove the key to use the default");
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+StatusOr<Config> ParseConfig(string_view text, const std::string& file, const Locations& defaults) {
+  Config config;
+  config.add_catalog_dirs(defaults.catalog_dir);
+  Origins origins;
+  RETURN_IF_ERROR(MergeToml(text, file, kConfigFormat, config, origins));
+  MakeAbsolute(*config.mutable_socket(), file, defaults.socket);
+  MakeAbsolute(*config.mutable_state_dir(), file, defaults.state_dir);
+  MakeAbsolute(*config.mutable_sysroot(), file, "/");
+  MakeAbsolute(*config.mutable_uv(), file);
+  MakeAbsolute(*config.mutable_python(), file);
+  MakeAbsolute(*config.mutable_ca_bundle(), file);
+  for (std::string& folder : *config.mutable_catalog_dirs()) MakeAbsolute(folder, file);
+  RETURN_IF_ERROR(CheckValues(config, origins));
+  return config;
+}
+
+StatusOr<Config> LoadConfig(const std::optional<std::string>& file) {
+  const Locations defaults = DefaultLocations();
+  const std::string path = file.value_or(defaults.config);
+  if (!file && !Exists(path)) return ParseConfig("", path, defaults);
+  const auto text = ReadFile(path, kLargestToml);
+  if (!text.ok()) {
+    return BadInput(text.status().message(), "give --config a readable TOML file, or leave it out");
+  }
+  return ParseConfig(*text, path, defaults);
+}
+
+Variables NetworkVariables(const Config& config, const Variables& inherited) {
+  Variables network;
+  for (const auto& [name, value] : inherited) {
+    if (!value.empty() &&
+        (Contains(kCertificateVariables, name) || Contains(kOtherNetworkVariables, name))) {
+      network[name] = value;
+    }
+  }
+  // libcurl reads only the lower-case name, and pip and uv read both.
+  if (network.contains("HTTP_PROXY")) network.emplace("http_proxy", network["HTTP_PROXY"]);
+  const auto set = [&](std::initializer_list<const char*> names, const std::string& value) {
+    if (value.empty()) return;
+    for (const char* name : names) network[name] = value;
+  };
+  set({"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"}, config.proxy());
+  set({"no_proxy", "NO_PROXY"}, config.no_proxy());
+  set({"SSL_CERT_FILE", "PIP_CERT"}, config.ca_bundle());
+  return network;
+}
+
+Strings CertificatePaths(const Variables& network) {
+  Strings paths;
+  for (const auto& [name, value] : network) {
+    if (!Contains(kCertificateVariables, name)) continue;
+    for (const string_view path : absl::StrSplit(value, ':', absl::SkipEmpty())) {
+      if (!Contains(paths, path)) paths.emplace_back(path);
+    }
+  }
+  return paths;
+}
+
+}  // namespace mlstack

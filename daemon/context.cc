@@ -1,0 +1,64 @@
+#include "daemon/context.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <atomic>
+
+#include "common/files.h"
+#include "daemon/util/log.h"
+#include "daemon/util/tree.h"
+
+namespace mlstack {
+namespace {
+
+// Only the daemon can open the file, so no user can hold the lock against it.
+StatusOr<UniqueFd> LockState(const std::string& folder) {
+  ASSIGN_OR_RETURN(UniqueFd lock, Open(JoinPath(folder, "lock"), O_RDWR | O_CREAT | O_NOFOLLOW, 0600));
+  if (::flock(lock.get(), LOCK_EX | LOCK_NB) == 0) return lock;
+  if (errno != EWOULDBLOCK) return ErrnoError("cannot lock ", folder);
+  return Failure(StrCat(folder, " is locked: another mlstackd is using it"),
+                 "stop that daemon, or give this one another `state_dir`");
+}
+
+}  // namespace
+
+StatusOr<std::unique_ptr<Context>> Context::Open(Config config) {
+  auto context = std::make_unique<Context>();
+  RETURN_IF_ERROR(WithHint(MakeDirs(config.state_dir()), "set `state_dir` to a writable folder"));
+  // Shebangs and sandbox mounts need the path without links in it.
+  ASSIGN_OR_RETURN(*config.mutable_state_dir(), RealPath(config.state_dir()));
+  context->config = std::move(config);
+  const std::string& state = context->config.state_dir();
+  ASSIGN_OR_RETURN(context->state_lock, LockState(state));
+
+  LogIfFailed(RemoveTree(JoinPath(state, "tmp")));
+  for (const char* folder : {"tmp", "store", "stacks", "tools", "logs"}) {
+    RETURN_IF_ERROR(MakeDirs(JoinPath(state, folder)));
+  }
+  ASSIGN_OR_RETURN(context->workers, Workers::Create(context->config, JoinPath(state, "tmp")));
+  RETURN_IF_ERROR(context->workers->MakeWorkerDir(context->DownloadsDir()));
+  context->pythons = std::make_unique<Pythons>(context->config, *context->workers);
+  context->catalog = std::make_unique<CatalogSource>(ToStrings(context->config.catalog_dirs()));
+  context->store = std::make_unique<Store>(JoinPath(state, "store"));
+  LogIfFailed(context->store->Commit());
+
+  ASSIGN_OR_RETURN(context->database, Database::Open(JoinPath(state, "state.db")));
+  LogIfFailed(context->database->InterruptJobs());
+  context->stacks = std::make_unique<Stacks>(JoinPath(state, "stacks"), *context->database);
+  RETURN_IF_ERROR(context->stacks->Recover());
+  context->jobs = std::make_unique<JobQueue>(*context->database, JoinPath(state, "logs"));
+  return context;
+}
+
+std::string Context::DownloadsDir() const { return JoinPath(config.state_dir(), "downloads"); }
+
+StatusOr<Scratch> Context::NewTemporary() const {
+  static std::atomic<uint64_t> count = 0;
+  Scratch folder(JoinPath(config.state_dir(), "tmp", StrCat("own-", ::getpid(), "-", count++)));
+  RETURN_IF_ERROR(MakeDirs(folder.path()));
+  return folder;
+}
+
+}  // namespace mlstack

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "daemon/catalog/catalog.h"
+#include "daemon/generation/stacks.h"
+#include "daemon/jobs/queue.h"
+#include "daemon/store/store.h"
+#include "daemon/worker/workers.h"
+#include "daemon/workflow/pythons.h"
+
+namespace mlstack {
+
+// The daemon's long-lived parts, which requests and jobs share.
+struct Context {
+  // Locks the state folder, and clears away what a crash left in it.
+  static StatusOr<std::unique_ptr<Context>> Open(Config config);
+
+  std::string DownloadsDir() const;
+  // An empty folder that workers can read and only the daemon can write.
+  StatusOr<Scratch> NewTemporary() const;
+
+  Config config;
+  UniqueFd state_lock;
+  std::unique_ptr<CatalogSource> catalog;
+  std::unique_ptr<Database> database;
+  std::unique_ptr<Store> store;
+  std::unique_ptr<Stacks> stacks;
+  std::unique_ptr<Workers> workers;
+  std::unique_ptr<Pythons> pythons;
+  // Last, so that it stops before what its jobs use.
+  std::unique_ptr<JobQueue> jobs;
+};
+
+}  // namespace mlstack

@@ -1,0 +1,183 @@
+#include "daemon/generation/stacks.h"
+
+#include <sys/stat.h>
+
+#include <filesystem>
+
+#include "common/files.h"
+#include "daemon/catalog/validate.h"
+#include "daemon/generation/lockfile.h"
+#include "daemon/util/log.h"
+#include "daemon/util/stored_json.h"
+#include "daemon/util/tree.h"
+
+namespace mlstack {
+namespace {
+
+constexpr uint32_t kGenerationFormat = 1;
+constexpr char kManifest[] = "generation.json";
+constexpr char kGenerations[] = "generations";
+constexpr char kCurrent[] = "current";
+constexpr char kBuilding[] = "building";
+constexpr char kSwitching[] = "switching";
+
+// Root's folders are closed to everyone else as they are. A daemon that runs as a user must also
+// keep that user's own pip out.
+Status SealFolders(const std::string& top) {
+  namespace fs = std::filesystem;
+  if (::geteuid() == 0) return absl::OkStatus();
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(top, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (!entry->is_symlink(error) && entry->is_directory(error)) ::chmod(entry->path().c_str(), 0555);
+  }
+  if (error) return SystemError(error.value(), StrCat("cannot seal ", top));
+  return ::chmod(top.c_str(), 0555) == 0 ? absl::OkStatus() : ErrnoError("cannot seal ", top);
+}
+
+}  // namespace
+
+StatusOr<std::string> StackName(string_view written) {
+  if (written.empty()) return "default";
+  std::string name = Folded(written);
+  if (IsIdentifier(name)) return name;
+  return BadInput(StrCat("`", written.substr(0, 100), "` cannot name a stack"), kIdentifierRule);
+}
+
+std::string Stacks::PathOf(const std::string& stack, uint32_t id) const {
+  return JoinPath(folder_, stack, kGenerations, StrCat(id));
+}
+
+std::string Stacks::CurrentLink(const std::string& stack) const {
+  return JoinPath(folder_, stack, kCurrent);
+}
+
+uint32_t Stacks::LinkedId(const std::string& stack, const char* link) const {
+  return ParseUnsigned(BaseName(ReadLink(JoinPath(folder_, stack, link)).value_or(""))).value_or(0);
+}
+
+Strings Stacks::Names() const {
+  Strings names = ListDir(folder_);
+  std::erase_if(names, [&](const std::string& name) { return LinkedId(name, kCurrent) == 0; });
+  return names;
+}
+
+std::vector<uint32_t> Stacks::Ids(const std::string& stack) const {
+  std::vector<uint32_t> ids;
+  const Strings names = ListDir(JoinPath(folder_, stack, kGenerations));
+  const uint32_t building = LinkedId(stack, kBuilding);
+  for (const std::string& name : names) {
+    if (const auto id = ParseUnsigned(name); id && *id != building) ids.push_back(*id);
+  }
+  std::ranges::sort(ids);
+  return ids;
+}
+
+StatusOr<v1::Generation> Stacks::Get(const std::string& stack, uint32_t id) const {
+  if (id == LinkedId(stack, kBuilding) || !Exists(PathOf(stack, id))) {
+    return WithHint(absl::NotFoundError(StrCat("stack ", stack, " has no generation ", id)),
+                    "run `mlstack history` to see the generations");
+  }
+  ASSIGN_OR_RETURN(std::optional<v1::Generation> generation, database_.GetGeneration(stack, id));
+  if (!generation) {
+    const Status read = ReadStoredJson(JoinPath(PathOf(stack, id), kManifest), kGenerationFormat,
+                                       generation.emplace());
+    RETURN_IF_ERROR(HintOf(read) ? read : WithHint(read, "roll back to another generation"));
+  }
+  generation->set_path(PathOf(stack, id));
+  generation->set_active(id == LinkedId(stack, kCurrent));
+  return *std::move(generation);
+}
+
+StatusOr<v1::Generation> Stacks::Active(const std::string& stack) const {
+  const uint32_t id = LinkedId(stack, kCurrent);
+  return id == 0 ? v1::Generation() : Get(stack, id);
+}
+
+StatusOr<v1::Generation> Stacks::RequireActive(const std::string& stack) const {
+  if (LinkedId(stack, kCurrent) != 0) return Active(stack);
+  const std::string option = stack == "default" ? "" : StrCat(" --stack ", stack);
+  return WithHint(absl::NotFoundError(StrCat("nothing is installed in stack ", stack)),
+                  SuggestOr(stack, Names(), StrCat("run `mlstack install pytorch", option, "`")));
+}
+
+Status Stacks::Begin(v1::Generation& generation) {
+  const std::string& stack = generation.stack();
+  RETURN_IF_ERROR(Abandon(stack));
+  const std::vector<uint32_t> ids = Ids(stack);
+  generation.set_format(kGenerationFormat);
+  generation.set_id(ids.empty() ? 1 : ids.back() + 1);
+  generation.set_path(PathOf(stack, generation.id()));
+  RETURN_IF_ERROR(MakeDirs(ParentOf(generation.path())));
+  RETURN_IF_ERROR(Symlink(JoinPath(kGenerations, StrCat(generation.id())),
+                          JoinPath(folder_, stack, kBuilding)));
+  // After a power cut, a folder without this link would pass for a finished generation.
+  RETURN_IF_ERROR(FlushFolder(JoinPath(folder_, stack)));
+  return MakeDirs(generation.path());
+}
+
+Status Stacks::Commit(const v1::Generation& generation) {
+  const std::string& path = generation.path();
+  v1::Generation stored = generation;
+  stored.clear_path();
+  RETURN_IF_ERROR(CreateFile(JoinPath(path, "pylock.toml"), Lockfile(stored), 0444));
+  RETURN_IF_ERROR(CreateFile(JoinPath(path, kManifest), ToStoredJson(stored), 0444));
+  RETURN_IF_ERROR(SealFolders(path));
+  RETURN_IF_ERROR(database_.PutGeneration(stored));
+  // Flush first, or a power cut could leave `current` pointing at empty files.
+  RETURN_IF_ERROR(FlushFilesystem(path));
+  RETURN_IF_ERROR(Rename(JoinPath(folder_, stored.stack(), kBuilding), CurrentLink(stored.stack())));
+  return FlushFolder(JoinPath(folder_, stored.stack()));
+}
+
+Status Stacks::Abandon(const std::string& stack) {
+  RETURN_IF_ERROR(RemoveTree(JoinPath(folder_, stack, kSwitching)));
+  if (const uint32_t id = LinkedId(stack, kBuilding); id != 0) {
+    RETURN_IF_ERROR(RemoveTree(PathOf(stack, id)));
+    RETURN_IF_ERROR(database_.DeleteGeneration(stack, id));
+    RETURN_IF_ERROR(RemoveTree(JoinPath(folder_, stack, kBuilding)));
+  }
+  // These fail unless the stack never had a generation.
+  ::rmdir(JoinPath(folder_, stack, kGenerations).c_str());
+  ::rmdir(JoinPath(folder_, stack).c_str());
+  return absl::OkStatus();
+}
+
+Status Stacks::Switch(const std::string& stack, uint32_t id) {
+  const std::string link = JoinPath(folder_, stack, kSwitching);
+  RETURN_IF_ERROR(RemoveTree(link));
+  RETURN_IF_ERROR(Symlink(JoinPath(kGenerations, StrCat(id)), link));
+  RETURN_IF_ERROR(Rename(link, CurrentLink(stack)));
+  return FlushFolder(JoinPath(folder_, stack));
+}
+
+Status Stacks::Index(const std::string& stack) {
+  for (const uint32_t id : Ids(stack)) {
+    ASSIGN_OR_RETURN(const auto known, database_.GetGeneration(stack, id));
+    if (known) continue;
+    v1::Generation generation;
+    const Status read =
+        ReadStoredJson(JoinPath(PathOf(stack, id), kManifest), kGenerationFormat, generation);
+    LogIfFailed(read.ok() ? database_.PutGeneration(generation) : read);
+  }
+  return absl::OkStatus();
+}
+
+Status Stacks::Recover() {
+  for (const std::string& stack : ListDir(folder_)) {
+    LogIfFailed(Abandon(stack));
+    RETURN_IF_ERROR(Index(stack));
+  }
+  ASSIGN_OR_RETURN(const auto indexed, database_.GenerationKeys());
+  for (const auto& [stack, id] : indexed) {
+    if (!Exists(PathOf(stack, id))) LogIfFailed(database_.DeleteGeneration(stack, id));
+  }
+  return absl::OkStatus();
+}
+
+v1::Generation WithoutPackages(v1::Generation generation) {
+  generation.clear_packages();
+  return generation;
+}
+
+}  // namespace mlstack

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/text.h"
+#include "daemon/state/database.h"
+
+namespace mlstack {
+
+// "default" for "", else the name in lower case, if it is a valid one.
+StatusOr<std::string> StackName(string_view written);
+
+// The generations on disk, and which of each stack's is active:
+//
+//   NAME/generations/N/   a venv, with generation.json and pylock.toml
+//   NAME/current          a link to the active one
+//   NAME/building         a link to the one that is being built
+//
+// The disk is the truth, and the database an index of it. Any thread may read; one job at a time
+// may change.
+class Stacks {
+ public:
+  Stacks(std::string folder, Database& database)
+      : folder_(std::move(folder)), database_(database) {}
+
+  // Removes what an interrupted build left, and makes the database agree with the disk.
+  Status Recover();
+
+  // Those with an active generation.
+  Strings Names() const;
+  // One whose id is 0 if the stack has none.
+  StatusOr<v1::Generation> Active(const std::string& stack) const;
+  // The same, but then NOT_FOUND.
+  StatusOr<v1::Generation> RequireActive(const std::string& stack) const;
+  StatusOr<v1::Generation> Get(const std::string& stack, uint32_t id) const;
+  // Oldest first.
+  std::vector<uint32_t> Ids(const std::string& stack) const;
+  std::string CurrentLink(const std::string& stack) const;
+
+  // Makes an empty folder for the next generation, and sets its id and path.
+  Status Begin(v1::Generation& generation);
+  // Seals and flushes it, and then turns `building` into `current`: one rename both activates it
+  // and ends its build.
+  Status Commit(const v1::Generation& generation);
+  // Removes the generation that is being built, if there is one.
+  Status Abandon(const std::string& stack);
+  Status Switch(const std::string& stack, uint32_t id);
+
+ private:
+  std::string PathOf(const std::string& stack, uint32_t id) const;
+  // 0 if there is no such link.
+  uint32_t LinkedId(const std::string& stack, const char* link) const;
+  Status Index(const std::string& stack);
+
+  const std::string folder_;
+  Database& database_;
+};
+
+// What replies carry, where the package list would only be long.
+v1::Generation WithoutPackages(v1::Generation generation);
+
+}  // namespace mlstack

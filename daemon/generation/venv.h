@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/text.h"
+#include "daemon/store/store.h"
+
+namespace mlstack {
+
+using Packages = google::protobuf::RepeatedPtrField<v1::Package>;
+
+// Fills the empty folder `path` with a venv whose files are hard links into the store. Returns
+// notices about files that two packages both hold. A package that would overwrite the code of one
+// of the `core` packages is refused.
+StatusOr<Strings> LinkVenv(const std::string& path, const v1::Python& python,
+                           const Packages& packages, const Store& store, const Strings& core);
+
+// The first lines of a script that runs in `interpreter`.
+std::string Shebang(const std::string& interpreter);
+
+// The folder that an interpreter needs to see: its installation prefix.
+std::string PrefixOf(const v1::Python& python);
+
+}  // namespace mlstack

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "daemon/catalog/catalog.h"
+
+namespace mlstack {
+
+struct GpuIdentity {
+  // In lower-case hex, four digits and two.
+  std::string device_id;
+  std::optional<std::string> revision;
+  std::optional<uint32_t> compute_units;
+  // From the board's own EEPROM, which only some server cards have.
+  std::optional<std::string> product_name;
+};
+
+// The name that the card was sold under. Where the ids fit several products it names them all.
+// `libdrm_ids` gives the text of amdgpu.ids, and is called only if the catalog does not settle it.
+std::string MarketingName(const GpuIdentity& gpu, const Catalog& catalog,
+                          const std::function<std::string()>& libdrm_ids);
+
+}  // namespace mlstack

@@ -1,0 +1,119 @@
+#include "daemon/jobs/job.h"
+
+#include "common/files.h"
+
+namespace mlstack {
+namespace {
+
+// Lines past the first limit go only to the log file, and past the second nowhere.
+constexpr size_t kMostStreamedLines = 2000;
+constexpr size_t kLargestLog = size_t{16} << 20U;
+
+}  // namespace
+
+Job::Job(v1::JobSummary summary, UniqueFd log) : summary_(std::move(summary)), log_(std::move(log)) {
+  events_.emplace_back().set_accepted(summary_.id());
+}
+
+v1::JobSummary Job::Summary() const {
+  const std::lock_guard lock(mutex_);
+  return summary_;
+}
+
+void Job::SetState(v1::JobState state) {
+  const std::lock_guard lock(mutex_);
+  summary_.set_state(state);
+}
+
+Status Job::CheckCancelled() const {
+  return cancelled_ ? absl::CancelledError("cancelled") : absl::OkStatus();
+}
+
+Observer Job::Watch() {
+  return {.cancelled = [this] { return cancelled_.load(); },
+          .log = [this](const std::string& line) { Log(line); }};
+}
+
+void Job::Phase(const std::string& name, const std::string& step) {
+  const auto now = std::chrono::steady_clock::now();
+  if (!phase_.empty()) {
+    auto& phases = *result_.mutable_phases();
+    const auto earlier = std::ranges::find(phases, phase_, &v1::Phase::name);
+    v1::Phase& phase = earlier == phases.end() ? *phases.Add() : *earlier;
+    phase.set_name(phase_);
+    phase.set_seconds(phase.seconds() + std::chrono::duration<double>(now - phase_start_).count());
+  }
+  phase_ = name;
+  phase_start_ = now;
+  if (!step.empty()) Step(step);
+}
+
+void Job::Step(const std::string& text) {
+  v1::JobEvent event;
+  event.set_step(Printable(text));
+  Publish(event);
+}
+
+void Job::Notice(const std::string& text) {
+  v1::JobEvent event;
+  event.set_notice(Printable(text));
+  Publish(event);
+}
+
+void Job::Log(const std::string& line) {
+  v1::JobEvent event;
+  event.set_log(line);
+  Publish(event);
+}
+
+void Job::Write(string_view line) {
+  if (!log_ || line.empty() || (log_bytes_ += line.size()) > kLargestLog) return;
+  WriteAll(log_.get(), StrCat(line, "\n"), "the job's log").IgnoreError();
+}
+
+void Job::Publish(const v1::JobEvent& event) {
+  const std::lock_guard lock(mutex_);
+  Write(StrCat(event.step(), event.notice(), event.log(), event.result().error().message()));
+  if (event.has_progress()) {
+    progress_ = event;
+    progress_place_ = events_.size();
+    ++progress_count_;
+  } else if (!event.has_log() || ++log_lines_ <= kMostStreamedLines) {
+    events_.push_back(event);
+  }
+  changed_.notify_all();
+}
+
+void Job::Finish(const Status& status) {
+  Phase("");
+  SetState(FinalState(status));
+  *result_.mutable_job() = Summary();
+  if (!status.ok()) *result_.mutable_error() = ToProto(status);
+  v1::JobEvent event;
+  *event.mutable_result() = std::move(result_);
+  Publish(event);
+}
+
+std::vector<v1::JobEvent> Job::Next(Cursor& cursor, std::chrono::milliseconds patience) {
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, patience, [&] {
+    return cursor.events < events_.size() || cursor.progress < progress_count_;
+  });
+  std::vector<v1::JobEvent> next;
+  const auto take_until = [&](size_t end) {
+    while (cursor.events < end) next.push_back(events_[cursor.events++]);
+  };
+  if (std::exchange(cursor.progress, progress_count_) < progress_count_) {
+    take_until(progress_place_);
+    next.push_back(progress_);
+  }
+  take_until(events_.size());
+  return next;
+}
+
+v1::JobState FinalState(const Status& status) {
+  if (absl::IsCancelled(status)) return v1::JOB_STATE_CANCELLED;
+  return status.ok() ? v1::JOB_STATE_SUCCEEDED : v1::JOB_STATE_FAILED;
+}
+
+}  // namespace mlstack

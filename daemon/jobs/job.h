@@ -1,0 +1,74 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "common/unique_fd.h"
+#include "daemon/worker/workers.h"
+#include "mlstack/v1/job.pb.h"
+
+namespace mlstack {
+
+// One change or probe, and the record of how it goes. Its work writes here, and any number of
+// clients may follow at their own pace: a slow one never holds the work up.
+class Job {
+ public:
+  // `log` may be closed.
+  Job(v1::JobSummary summary, UniqueFd log);
+
+  v1::JobSummary Summary() const;
+  void SetState(v1::JobState state);
+  void Cancel() { cancelled_ = true; }
+  // CANCELLED once the job should stop.
+  Status CheckCancelled() const;
+  Observer Watch();
+
+  // Starts the named phase, whose time the result reports, and tells the user `step` if given.
+  void Phase(const std::string& name, const std::string& step = "");
+  void Step(const std::string& text);
+  void Notice(const std::string& text);
+  void Log(const std::string& line);
+  void Publish(const v1::JobEvent& event);
+
+  // For the work's own thread.
+  v1::JobResult& result() { return result_; }
+  // Publishes the result, which ends the stream.
+  void Finish(const Status& status);
+
+  struct Cursor {
+    size_t events = 0;
+    uint64_t progress = 0;
+  };
+  // The events past `cursor`, waiting up to `patience` for one. Of the reports of progress, only
+  // the latest is given.
+  std::vector<v1::JobEvent> Next(Cursor& cursor, std::chrono::milliseconds patience);
+
+ private:
+  void Write(string_view line);
+
+  std::atomic<bool> cancelled_ = false;
+  v1::JobResult result_;
+  std::string phase_;
+  std::chrono::steady_clock::time_point phase_start_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  v1::JobSummary summary_;
+  std::vector<v1::JobEvent> events_;
+  v1::JobEvent progress_;
+  uint64_t progress_count_ = 0;
+  // How many events came before the latest progress.
+  size_t progress_place_ = 0;
+  size_t log_lines_ = 0;
+  UniqueFd log_;
+  size_t log_bytes_ = 0;
+};
+
+// The state that a job with this outcome ends in.
+v1::JobState FinalState(const Status& status);
+
+}  // namespace mlstack

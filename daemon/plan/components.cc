@@ -1,0 +1,124 @@
+#include "daemon/plan/components.h"
+
+#include <set>
+
+#include "daemon/plan/explain.h"
+
+namespace mlstack {
+namespace {
+
+using Components = std::map<std::string, v1::InstalledComponent>;
+
+void AppendInOrder(const Components& all, const std::string& id, std::set<std::string>& seen,
+                   v1::Recipe& recipe) {
+  const v1::InstalledComponent* component = Find(all, id);
+  if (component == nullptr || !seen.insert(id).second) return;
+  for (const std::string& next : component->depends()) AppendInOrder(all, next, seen, recipe);
+  *recipe.add_components() = *component;
+}
+
+// Keeps the requested components and what they need, dependencies first.
+void SetComponents(const Components& all, v1::Recipe& recipe) {
+  recipe.clear_components();
+  std::set<std::string> seen;
+  for (const auto& [id, component] : all) {
+    if (component.requested()) AppendInOrder(all, id, seen, recipe);
+  }
+}
+
+Components ById(const v1::Recipe& recipe) {
+  Components all;
+  for (const auto& component : recipe.components()) all[component.id()] = component;
+  return all;
+}
+
+Status Add(const Catalog& catalog, const std::string& id, const std::string& needed_by,
+           Components& all, v1::Plan& plan) {
+  if (!needed_by.empty() && all.contains(id)) return absl::OkStatus();
+  const catalog::Component& source = catalog.component().at(id);
+  if (source.tier() == v1::TIER_BLOCKED) {
+    return Failure(StrCat("component ", id, needed_by.empty() ? "" : ", which ", needed_by,
+                          needed_by.empty() ? "" : " needs,", " is blocked in the catalog"),
+                   "ask whoever keeps the catalog, or change its `tier` in a site catalog");
+  }
+  if (source.tier() == v1::TIER_EXPERIMENTAL) {
+    AddNotice(plan, StrCat("component ", id, " is experimental"));
+  }
+  v1::InstalledComponent& component = all[id];
+  if (component.id().empty() || !std::ranges::equal(component.requirements(), source.requirements())) {
+    *component.mutable_recommends() = source.recommends();
+  }
+  component.set_id(id);
+  component.set_requested(needed_by.empty());
+  *component.mutable_depends() = source.depends();
+  *component.mutable_requirements() = source.requirements();
+  if (!needed_by.empty()) AddChoice(plan, "component", id, StrCat(needed_by, " needs it"));
+  for (const std::string& next : source.depends()) {
+    RETURN_IF_ERROR(Add(catalog, next, id, all, plan));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+const v1::InstalledComponent* FindInstalled(const v1::Recipe& recipe, const std::string& id) {
+  const auto found = std::ranges::find(recipe.components(), id, &v1::InstalledComponent::id);
+  return found == recipe.components().end() ? nullptr : &*found;
+}
+
+Status AddComponents(const Catalog& catalog, const v1::Recipe& previous, const Strings& ids,
+                     v1::Plan& plan) {
+  Components all = ById(previous);
+  for (const std::string& id : ids) RETURN_IF_ERROR(Add(catalog, id, "", all, plan));
+  SetComponents(all, *plan.mutable_recipe());
+  return absl::OkStatus();
+}
+
+StatusOr<Strings> InstalledIds(const Catalog& catalog, const v1::Recipe& recipe,
+                               const Strings& names) {
+  Strings ids;
+  for (const std::string& name : names) {
+    // The catalog may have dropped a component that is still installed.
+    std::string id = Folded(name);
+    if (FindInstalled(recipe, id) == nullptr) {
+      ASSIGN_OR_RETURN(id, FindComponent(catalog, name));
+    }
+    ids.push_back(id);
+  }
+  return ids;
+}
+
+StatusOr<v1::Recipe> RemoveComponents(const v1::Recipe& previous, const Strings& ids) {
+  Components all = ById(previous);
+  for (const std::string& id : ids) {
+    if (all.contains(id)) all[id].set_requested(false);
+  }
+  v1::Recipe recipe = previous;
+  SetComponents(all, recipe);
+  for (const auto& component : recipe.components()) {
+    for (const std::string& id : component.depends()) {
+      if (!Contains(ids, id)) continue;
+      return Failure(StrCat("cannot remove ", id, ": ", component.id(), " needs it"),
+                     StrCat("remove both: mlstack remove ", id, " ", component.id()));
+    }
+  }
+  return recipe;
+}
+
+Strings DirectRequirements(const v1::Recipe& recipe) {
+  Strings all;
+  for (const auto& component : recipe.components()) {
+    all.insert(all.end(), component.requirements().begin(), component.requirements().end());
+    all.insert(all.end(), component.recommends().begin(), component.recommends().end());
+  }
+  return all;
+}
+
+bool RecipeWasRewritten(const v1::Recipe& previous, const v1::Recipe& next) {
+  return std::ranges::any_of(previous.components(), [&](const v1::InstalledComponent& before) {
+    const v1::InstalledComponent* after = FindInstalled(next, before.id());
+    return after != nullptr && !std::ranges::equal(before.requirements(), after->requirements());
+  });
+}
+
+}  // namespace mlstack

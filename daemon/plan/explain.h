@@ -1,0 +1,20 @@
+#pragma once
+
+#include "common/text.h"
+#include "mlstack/v1/job.pb.h"
+
+namespace mlstack {
+
+inline void AddChoice(v1::Plan& plan, const std::string& subject, const std::string& value,
+                      const std::string& reason) {
+  v1::Choice& choice = *plan.add_choices();
+  choice.set_subject(subject);
+  choice.set_value(Printable(value));
+  choice.set_reason(Printable(reason));
+}
+
+inline void AddNotice(v1::Plan& plan, const std::string& text) {
+  if (!text.empty() && !Contains(plan.notices(), text)) plan.add_notices(Printable(text));
+}
+
+}  // namespace mlstack

@@ -1,0 +1,222 @@
+#include "daemon/plan/release.h"
+
+#include <set>
+
+#include "daemon/packaging/candidates.h"
+#include "daemon/packaging/requirement.h"
+#include "daemon/plan/components.h"
+#include "daemon/plan/explain.h"
+#include "daemon/plan/release_set.h"
+
+namespace mlstack {
+namespace {
+
+constexpr size_t kSkippedToShow = 3;
+
+const catalog::Channel& ChannelOf(const ReleaseInputs& inputs, const v1::Recipe& recipe) {
+  return inputs.catalog.channel().at(recipe.channel());
+}
+
+// Empty when the stack needs no PyTorch set. Without ROCm, uv alone picks the versions.
+SetWanted Wanted(const ReleaseInputs& inputs, const v1::Recipe& recipe) {
+  const catalog::Packages& packages = inputs.catalog.packages();
+  SetWanted wanted{.targets = ToStrings(recipe.targets())};
+  const bool sealed = IsSealed(inputs.previous, recipe);
+  bool has_anchor = inputs.anchor_is_needed || (sealed && !inputs.previous.recipe().pins().empty());
+  for (const std::string& requirement : DirectRequirements(recipe)) {
+    const std::string name = RequiredName(requirement);
+    if (name != packages.anchor() && !packages.pairs().contains(name)) continue;
+    wanted.requirements.push_back(requirement);
+    has_anchor = true;
+  }
+  if (!has_anchor || !recipe.has_rocm()) return {};
+  wanted.requirements.push_back(packages.anchor());
+  for (const std::string& pin : sealed ? ToStrings(inputs.previous.recipe().pins()) : Strings()) {
+    const std::string name = RequiredName(pin);
+    if (name == packages.anchor() || packages.pairs().contains(name)) {
+      wanted.requirements.push_back(pin);
+    }
+  }
+  return wanted;
+}
+
+// The previous pins serve as long as the GPUs are the same. A new requirement that they do not
+// meet is then for the resolver to refuse, which can say who asked.
+bool KeepsPins(const ReleaseInputs& inputs, const v1::Recipe& recipe) {
+  const v1::Recipe& before = inputs.previous.recipe();
+  return IsSealed(inputs.previous, recipe) && !before.pins().empty() &&
+         std::ranges::equal(before.targets(), recipe.targets());
+}
+
+Strings NewRecommendations(const ReleaseInputs& inputs, const v1::Recipe& recipe) {
+  Strings names;
+  for (const v1::InstalledComponent& component : recipe.components()) {
+    for (const std::string& requirement : component.recommends()) {
+      if (!IsSealed(inputs.previous, recipe) ||
+          !Contains(DirectRequirements(inputs.previous.recipe()), requirement)) {
+        names.push_back(RequiredName(requirement));
+      }
+    }
+  }
+  return names;
+}
+
+void DropUnlisted(const worker::Listings& listings, v1::Plan& plan) {
+  for (v1::InstalledComponent& component : *plan.mutable_recipe()->mutable_components()) {
+    const Strings recommends = ToStrings(component.recommends());
+    component.clear_recommends();
+    for (const std::string& requirement : recommends) {
+      const worker::Listing* listing = Find(listings.by_name(), RequiredName(requirement));
+      if (listing == nullptr || !listing->files().empty()) {
+        component.add_recommends(requirement);
+      } else {
+        AddNotice(plan, StrCat(component.id(), " goes without ", RequiredName(requirement), ": ",
+                               listing->absence()));
+      }
+    }
+  }
+}
+
+// What rules this Python out before any index is consulted, or "".
+std::string Objection(const ReleaseInputs& inputs, const v1::Recipe& recipe,
+                      const v1::Python& python) {
+  const catalog::Channel& channel = ChannelOf(inputs, recipe);
+  if (!Satisfies(python.version(), channel.python())) {
+    return StrCat("channel ", recipe.channel(), " needs Python ", channel.python());
+  }
+  for (const v1::InstalledComponent& installed : recipe.components()) {
+    const catalog::Component* component = Find(inputs.catalog.component(), installed.id());
+    if (component != nullptr && !Satisfies(python.version(), component->python())) {
+      return StrCat(installed.id(), " needs Python ", component->python());
+    }
+  }
+  return "";
+}
+
+void UsePython(const v1::Python& python, const Strings& objections, const ReleaseInputs& inputs,
+               v1::Plan& plan) {
+  *plan.mutable_recipe()->mutable_python() = python;
+  std::string reason = python.managed() ? "installed by uv" : python.path();
+  if (python.path() == inputs.previous.recipe().python().path() && !python.path().empty()) {
+    absl::StrAppend(&reason, ", as before");
+  } else if (!objections.empty()) {
+    absl::StrAppend(&reason, ", because ", objections[0]);
+  } else if (!python.managed()) {
+    absl::StrAppend(&reason, " fits");
+  }
+  AddChoice(plan, "python", python.version(), reason);
+}
+
+void UseSet(const ReleaseInputs& inputs, const SetSearch& search, const ReleaseSet& set,
+            const KnownBad& known_bad, v1::Plan& plan) {
+  v1::Recipe& recipe = *plan.mutable_recipe();
+  const std::string& anchor = inputs.catalog.packages().anchor();
+  recipe.mutable_pins()->Assign(set.pins.begin(), set.pins.end());
+  if (!set.stamp.empty()) {
+    recipe.set_stamp(set.stamp);
+    recipe.set_rocm(set.stamp);
+  }
+  AddChoice(plan, anchor, set.anchor.ToString(),
+            StrCat("the newest complete set", set.stamp.empty() ? "" : " with one stamp, ROCm ",
+                   set.stamp));
+  for (size_t i = 0; i < std::min(search.skipped.size(), kSkippedToShow); ++i) {
+    const size_t colon = search.skipped[i].find(": ");
+    AddChoice(plan, "skipped", search.skipped[i].substr(0, colon),
+              search.skipped[i].substr(colon + 2));
+  }
+  for (const std::string& warning : known_bad.Warnings(anchor, set.anchor, set.stamp)) {
+    AddNotice(plan, warning);
+  }
+}
+
+void KeepSet(const ReleaseInputs& inputs, v1::Plan& plan) {
+  const v1::Recipe& before = inputs.previous.recipe();
+  v1::Recipe& recipe = *plan.mutable_recipe();
+  *recipe.mutable_pins() = before.pins();
+  recipe.set_rocm(before.rocm());
+  if (before.has_stamp()) recipe.set_stamp(before.stamp());
+  const std::string& pin = before.pins(0);
+  AddChoice(plan, RequiredName(pin), pin.substr(pin.rfind('=') + 1),
+            "installed already, and an install does not move it");
+}
+
+Status NoSet(const ReleaseInputs& inputs, const v1::Recipe& recipe,
+             const worker::Listings& listings, Strings skipped) {
+  const std::string& anchor = inputs.catalog.packages().anchor();
+  const std::string& absence = listings.by_name().at(anchor).absence();
+  const std::string start = StrCat("channel ", recipe.channel(), " has no ");
+  if (!absence.empty()) {
+    return Failure(StrCat(start, anchor, ": ", absence),
+                   "check the channel's `index` in the catalog, or give another --channel");
+  }
+  if (skipped.empty()) {
+    return Failure(StrCat(start, anchor, " that meets the requirements and the channel's bounds (",
+                          "ROCm ", ChannelOf(inputs, recipe).stamps(), ")"),
+                   "give another --channel, or widen `stamps` in a site catalog");
+  }
+  skipped.resize(std::min(skipped.size(), kSkippedToShow));
+  return Failure(StrCat(start, "complete set", recipe.targets().empty() ? "" : " for ",
+                        Commas(recipe.targets()), "\n", absl::StrJoin(skipped, "\n")),
+                 "give another --channel, or try again when the index has been filled");
+}
+
+}  // namespace
+
+bool IsSealed(const v1::Generation& previous, const v1::Recipe& recipe) {
+  return previous.recipe().channel() == recipe.channel() &&
+         !RecipeWasRewritten(previous.recipe(), recipe);
+}
+
+Strings NamesToList(const ReleaseInputs& inputs, const v1::Recipe& recipe) {
+  Strings names = NewRecommendations(inputs, recipe);
+  const SetWanted wanted = Wanted(inputs, recipe);
+  if (!wanted.requirements.empty() && !KeepsPins(inputs, recipe)) {
+    const Strings more = SetNames(inputs.catalog, ChannelOf(inputs, recipe), wanted);
+    names.insert(names.end(), more.begin(), more.end());
+  }
+  return ToStrings(std::set(names.begin(), names.end()));
+}
+
+Status ChooseRelease(const ReleaseInputs& inputs, const worker::Listings& listings,
+                     const std::vector<v1::Python>& pythons, v1::Plan& plan) {
+  DropUnlisted(listings, plan);
+  const v1::Recipe& recipe = plan.recipe();
+  const catalog::Channel& channel = ChannelOf(inputs, recipe);
+  const SetWanted wanted = Wanted(inputs, recipe);
+  const bool search_needed = !wanted.requirements.empty() && !KeepsPins(inputs, recipe);
+  if (search_needed && recipe.targets().empty() && !channel.layout().empty()) {
+    return BadInput(StrCat("channel ", recipe.channel(),
+                           " has kernels for each GPU, and this machine has no AMD GPU"),
+                    "say which GPU to build for, as in --target gfx1100");
+  }
+
+  const KnownBad known_bad(inputs.catalog, recipe, inputs.wsl);
+  Strings objections;
+  std::optional<Strings> first_skipped;
+  for (const v1::Python& python : pythons) {
+    if (const std::string objection = Objection(inputs, recipe, python); !objection.empty()) {
+      objections.push_back(StrCat("Python ", python.version(), " does not fit: ", objection));
+      continue;
+    }
+    if (search_needed) {
+      const SetSearch search =
+          FindReleaseSet(inputs.catalog, channel, wanted, known_bad, listings, python);
+      if (!search.found) {
+        objections.push_back(StrCat("there is no complete set for Python ", python.version()));
+        if (!first_skipped) first_skipped = search.skipped;
+        continue;
+      }
+      UseSet(inputs, search, *search.found, known_bad, plan);
+    } else if (!wanted.requirements.empty()) {
+      KeepSet(inputs, plan);
+    }
+    UsePython(python, objections, inputs, plan);
+    return absl::OkStatus();
+  }
+  if (first_skipped) return NoSet(inputs, recipe, listings, *first_skipped);
+  return Failure(StrCat("no Python fits\n", absl::StrJoin(objections, "\n")),
+                 "install these components in separate stacks (--stack), or set `python` in "
+                 "the daemon's configuration");
+}
+
+}  // namespace mlstack

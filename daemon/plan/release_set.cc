@@ -1,0 +1,249 @@
+#include "daemon/plan/release_set.h"
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_replace.h>
+
+#include <set>
+#include <tuple>
+
+#include "daemon/packaging/candidates.h"
+#include "daemon/packaging/requirement.h"
+
+namespace mlstack {
+namespace {
+
+const catalog::Layout& LayoutOf(const Catalog& catalog, const catalog::Channel& channel) {
+  const catalog::Layout* layout = Find(catalog.layout(), channel.layout());
+  return layout != nullptr ? *layout : catalog::Layout::default_instance();
+}
+
+struct Part {
+  std::string name;
+  // It holds the kernels for one target.
+  bool per_target = false;
+};
+
+template <typename Patterns>
+std::vector<Part> Expand(const Catalog& catalog, const Patterns& patterns, const Strings& targets) {
+  std::vector<Part> parts;
+  for (const std::string& pattern : patterns) {
+    if (!absl::StrContains(pattern, '{')) parts.push_back({.name = pattern});
+    for (const std::string& gfx : absl::StrContains(pattern, '{') ? targets : Strings()) {
+      const catalog::Target* target = Find(catalog.target(), gfx);
+      const std::string family = target != nullptr ? target->family() : "";
+      if (family.empty() && absl::StrContains(pattern, "{family}")) continue;
+      parts.push_back(
+          {.name = absl::StrReplaceAll(pattern, {{"{target}", gfx}, {"{family}", family}}),
+           .per_target = absl::StrContains(pattern, "{target}")});
+    }
+  }
+  return parts;
+}
+
+std::vector<Part> DeviceWheels(const Catalog& catalog, const catalog::Layout& layout,
+                               const std::string& name, const Strings& targets) {
+  const catalog::Names* patterns = Find(layout.device_wheels(), name);
+  return patterns != nullptr ? Expand(catalog, patterns->names(), targets) : std::vector<Part>();
+}
+
+class Search {
+ public:
+  Search(const Catalog& catalog, const catalog::Channel& channel, const SetWanted& wanted,
+         const KnownBad& known_bad, const worker::Listings& listings, const v1::Python& python)
+      : catalog_(catalog),
+        channel_(channel),
+        layout_(LayoutOf(catalog, channel)),
+        anchor_(catalog.packages().anchor()),
+        wanted_(wanted),
+        known_bad_(known_bad),
+        listings_(listings),
+        python_(python) {}
+
+  SetSearch Run() {
+    SetSearch search;
+    for (const Version& version : Anchors()) {
+      ReleaseSet set{.anchor = version, .stamp = StampOf(version, false)};
+      const std::string flaw = Complete(set);
+      if (flaw.empty()) {
+        search.found = std::move(set);
+        break;
+      }
+      search.skipped.push_back(StrCat(anchor_, " ", version.ToString(), ": ", flaw));
+    }
+    return search;
+  }
+
+ private:
+  bool IsListed(const std::string& name) const {
+    const worker::Listing* listing = Find(listings_.by_name(), name);
+    return listing != nullptr && !listing->files().empty();
+  }
+
+  // The versions that this Python can install, newest first.
+  const std::vector<Version>& Versions(const std::string& name) {
+    const auto [place, added] = versions_.try_emplace(name);
+    if (added && IsListed(name)) {
+      for (const Candidate& candidate : Candidates(name, listings_.by_name().at(name), python_)) {
+        if (!candidate.file.yanked()) place->second.push_back(candidate.version);
+      }
+    }
+    return place->second;
+  }
+
+  bool IsWanted(const std::string& name, const Version& version) const {
+    return std::ranges::all_of(wanted_.requirements, [&](const std::string& text) {
+      const auto requirement = Requirement::Parse(text);
+      return !requirement || requirement->name != name || requirement->specifier.Allows(version);
+    });
+  }
+
+  // Every version of the anchor within bounds, whichever Python it is for, best first.
+  std::vector<Version> Anchors() const {
+    std::set<Version> all;
+    if (IsListed(anchor_)) {
+      for (const worker::IndexFile& file : listings_.by_name().at(anchor_).files()) {
+        const auto parsed = FileName::Parse(file.filename(), anchor_);
+        if (parsed && !file.yanked()) all.insert(parsed->version);
+      }
+    }
+    std::vector<std::tuple<bool, std::optional<Version>, Version>> ranked;
+    for (const Version& version : all) {
+      const std::string text = StampOf(version, false);
+      const bool in_bounds = channel_.stamps().empty() || Satisfies(text, channel_.stamps());
+      if (!in_bounds || !IsWanted(anchor_, version)) continue;
+      const auto stamp = Version::Parse(text);
+      const bool prerelease = version.IsPrerelease() || (stamp && stamp->IsPrerelease());
+      ranked.emplace_back(channel_.prereleases() || !prerelease, stamp, version);
+    }
+    std::ranges::sort(ranked, std::greater<>());
+    std::vector<Version> anchors;
+    anchors.reserve(ranked.size());
+    for (const auto& entry : ranked) anchors.push_back(std::get<Version>(entry));
+    return anchors;
+  }
+
+  // These return what is wrong, or "" after adding their pins to the set.
+
+  std::string Complete(ReleaseSet& set) {
+    std::string flaw = AddPackage(anchor_, set.anchor, set);
+    const auto stamp = Version::Parse(set.stamp);
+    for (const Part& part : Expand(catalog_, layout_.runtime(), wanted_.targets)) {
+      if (flaw.empty() && stamp) flaw = AddPart(part, *stamp, part.per_target, set);
+    }
+    for (const std::string& name : layout_.companions()) {
+      if (flaw.empty() && IsListed(name) && SameStamp(name, set).empty()) {
+        flaw = StrCat("no ", name, " of the same build");
+      }
+    }
+    std::set<std::string> members;
+    for (const std::string& text : wanted_.requirements) members.insert(RequiredName(text));
+    for (const std::string& name : members) {
+      if (flaw.empty() && name != anchor_) flaw = AddMember(name, set);
+    }
+    return flaw;
+  }
+
+  std::string Flaw(const std::string& name, const Version& version, const ReleaseSet& set) {
+    if (const std::string bad = known_bad_.Against(name, version, set.stamp); !bad.empty()) {
+      return StrCat("known to be bad: ", bad);
+    }
+    if (Contains(Versions(name), version)) return "";
+    return StrCat("no ", name, " ", version.ToString(), " for Python ", python_.version());
+  }
+
+  // A part that the index does not list at all is no part of its builds, unless it is `vital`.
+  std::string AddPart(const Part& part, const Version& version, bool vital, ReleaseSet& set) {
+    if (!vital && !IsListed(part.name)) return "";
+    std::string flaw = Flaw(part.name, version, set);
+    // uv only warns about an extra that does not exist, so the kernels are also asked for by name.
+    if (part.per_target) set.pins.push_back(StrCat(part.name, "==", version.ToString()));
+    return flaw;
+  }
+
+  std::string AddPackage(const std::string& name, const Version& version, ReleaseSet& set) {
+    const std::vector<Part> parts = DeviceWheels(catalog_, layout_, name, wanted_.targets);
+    Strings extras;
+    for (const std::string& gfx : parts.empty() ? Strings() : wanted_.targets) {
+      extras.push_back(absl::StrReplaceAll(layout_.device_extra(), {{"{target}", gfx}}));
+    }
+    const std::string brackets = extras.empty() ? "" : StrCat("[", absl::StrJoin(extras, ","), "]");
+    set.pins.push_back(StrCat(name, brackets, "==", version.ToString()));
+    std::string flaw = Flaw(name, version, set);
+    for (const Part& part : parts) {
+      if (flaw.empty()) flaw = AddPart(part, version, part.per_target && name == anchor_, set);
+    }
+    return flaw;
+  }
+
+  std::string AddMember(const std::string& name, ReleaseSet& set) {
+    const catalog::Pairing* pairing = Find(catalog_.packages().pairs(), name);
+    const std::string* pair =
+        pairing != nullptr ? Find(pairing->with_anchor(), set.anchor.Series()) : nullptr;
+    std::string first_flaw;
+    for (const Version& version : SameStamp(name, set)) {
+      if (!IsWanted(name, version) || (pair != nullptr && !Satisfies(version.ToString(), *pair))) {
+        continue;
+      }
+      ReleaseSet attempt = set;
+      const std::string flaw = AddPackage(name, version, attempt);
+      if (flaw.empty()) {
+        set = std::move(attempt);
+        return "";
+      }
+      if (first_flaw.empty()) first_flaw = flaw;
+    }
+    return first_flaw.empty() ? StrCat("no ", name, " that goes with it") : first_flaw;
+  }
+
+  // Beside stamped builds, one without a stamp is for the CPU.
+  std::vector<Version> SameStamp(const std::string& name, const ReleaseSet& set) {
+    std::vector<Version> versions = Versions(name);
+    const auto stamped = [](const Version& version) { return !StampOf(version, false).empty(); };
+    if (std::ranges::any_of(versions, stamped)) {
+      std::erase_if(versions, [&](const Version& v) { return StampOf(v, false) != set.stamp; });
+    }
+    return versions;
+  }
+
+  const Catalog& catalog_;
+  const catalog::Channel& channel_;
+  const catalog::Layout& layout_;
+  const std::string& anchor_;
+  const SetWanted& wanted_;
+  const KnownBad& known_bad_;
+  const worker::Listings& listings_;
+  const v1::Python& python_;
+  std::map<std::string, std::vector<Version>> versions_;
+};
+
+}  // namespace
+
+Strings SetNames(const Catalog& catalog, const catalog::Channel& channel, const SetWanted& wanted) {
+  const catalog::Layout& layout = LayoutOf(catalog, channel);
+  std::set<std::string> names(layout.companions().begin(), layout.companions().end());
+  for (const Part& part : Expand(catalog, layout.runtime(), wanted.targets)) names.insert(part.name);
+  for (const std::string& requirement : wanted.requirements) {
+    const std::string name = RequiredName(requirement);
+    names.insert(name);
+    for (const Part& part : DeviceWheels(catalog, layout, name, wanted.targets)) {
+      names.insert(part.name);
+    }
+  }
+  return ToStrings(names);
+}
+
+SetSearch FindReleaseSet(const Catalog& catalog, const catalog::Channel& channel,
+                         const SetWanted& wanted, const KnownBad& known_bad,
+                         const worker::Listings& listings, const v1::Python& python) {
+  return Search(catalog, channel, wanted, known_bad, listings, python).Run();
+}
+
+Strings StampVersioned(const Catalog& catalog, const catalog::Channel& channel) {
+  Strings patterns;
+  for (const std::string& pattern : LayoutOf(catalog, channel).runtime()) {
+    patterns.push_back(absl::StrReplaceAll(pattern, {{"{target}", "*"}, {"{family}", "*"}}));
+  }
+  return patterns;
+}
+
+}  // namespace mlstack

@@ -1,0 +1,64 @@
+#include "daemon/plan/summary.h"
+
+#include <map>
+
+#include "common/text.h"
+#include "daemon/util/sha256.h"
+
+namespace mlstack {
+namespace {
+
+// A recipe without what may differ between two runs that decide alike.
+std::string Essence(v1::Recipe recipe) {
+  for (v1::GpuIntent& gpu : *recipe.mutable_gpus()) {
+    gpu.clear_name();
+    gpu.clear_reason();
+    gpu.clear_pci();
+  }
+  recipe.mutable_python()->clear_version();
+  recipe.mutable_python()->clear_glibc();
+  return recipe.SerializeAsString();
+}
+
+}  // namespace
+
+void Summarize(const v1::Generation& previous, uint64_t free_bytes, v1::Plan& plan) {
+  std::map<std::string, v1::PackageChange> changes;
+  for (const v1::Package& package : previous.packages()) {
+    changes[package.name()].set_from(package.version());
+  }
+  Sha256 digest;
+  digest.Update(StrCat(previous.id(), " ", Essence(plan.recipe())));
+  for (const v1::Package& package : plan.packages()) {
+    changes[package.name()].set_to(package.version());
+    digest.Update(StrCat("\n", package.name(), " ", package.version(), " ", package.url()));
+    if (package.has_store_key()) continue;
+    plan.set_download_bytes(plan.download_bytes() + package.size_bytes());
+    plan.set_disk_bytes(plan.disk_bytes() + package.disk_bytes());
+  }
+  for (auto& [name, change] : changes) {
+    change.set_name(name);
+    if (change.from() != change.to()) *plan.add_changes() = change;
+  }
+  plan.set_free_bytes(free_bytes);
+  plan.set_digest(digest.Finish());
+}
+
+Status CheckSpace(const v1::Plan& plan, string_view state_dir) {
+  const uint64_t needed = plan.download_bytes() + plan.disk_bytes();
+  if (needed <= plan.free_bytes()) return absl::OkStatus();
+  return WithHint(
+      absl::ResourceExhaustedError(
+          StrCat("not enough disk space in ", state_dir, ": this needs ", FormatBytes(needed), " (",
+                 FormatBytes(plan.download_bytes()), " of downloads, ",
+                 FormatBytes(plan.disk_bytes()), " unpacked), and ", FormatBytes(plan.free_bytes()),
+                 " is free")),
+      StrCat("free ", FormatBytes(needed - plan.free_bytes()),
+             ", or move state_dir to a larger disk, and try again"));
+}
+
+bool SameRecipe(const v1::Recipe& previous, const v1::Recipe& next) {
+  return Essence(previous) == Essence(next);
+}
+
+}  // namespace mlstack

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "common/status.h"
+#include "mlstack/v1/job.pb.h"
+
+namespace mlstack {
+
+// Completes a plan that has its recipe and packages: the changes, the sizes and the digest.
+void Summarize(const v1::Generation& previous, uint64_t free_bytes, v1::Plan& plan);
+
+// Refuses a plan whose downloads and unpacked files do not fit on the disk together.
+Status CheckSpace(const v1::Plan& plan, string_view state_dir);
+
+// Whether a generation built from `next` would be the same as one built from `previous`.
+bool SameRecipe(const v1::Recipe& previous, const v1::Recipe& next);
+
+}  // namespace mlstack

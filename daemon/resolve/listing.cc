@@ -1,0 +1,127 @@
+#include "daemon/resolve/listing.h"
+
+#include <absl/strings/str_replace.h>
+#include <re2/re2.h>
+
+#include <nlohmann/json.hpp>
+
+#include "common/text.h"
+#include "daemon/net/url.h"
+#include "daemon/util/sha256.h"
+
+namespace mlstack {
+namespace {
+
+using Attributes = std::map<std::string, std::string>;
+using Json = nlohmann::json;
+
+std::string Unescaped(const std::string& text) {
+  if (text.find('&') == std::string::npos) return text;
+  return absl::StrReplaceAll(text, {{"&amp;", "&"},
+                                    {"&lt;", "<"},
+                                    {"&gt;", ">"},
+                                    {"&quot;", "\""},
+                                    {"&#43;", "+"},
+                                    {"&#x2B;", "+"},
+                                    {"&#x2b;", "+"},
+                                    {"&#60;", "<"},
+                                    {"&#61;", "="},
+                                    {"&#62;", ">"},
+                                    {"&#x3D;", "="}});
+}
+
+Attributes ParseAttributes(re2::StringPiece text) {
+  static const RE2 kAttribute(R"re(([^\s=/]+)(?:\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S*)))?)re",
+                              RE2::Latin1);
+  Attributes attributes;
+  std::string name;
+  std::array<std::string, 3> value;
+  while (RE2::FindAndConsume(&text, kAttribute, &name, value.data(), &value[1], &value[2])) {
+    attributes.emplace(Folded(name), Unescaped(value[0] + value[1] + value[2]));
+  }
+  return attributes;
+}
+
+worker::IndexFile* AddFile(worker::Listing& listing, const std::string& base,
+                           const std::string& link, const std::string& sha256) {
+  // Most files are for other systems, and resolving their links would be most of the work.
+  for (const char* foreign : {"-win_", "-win32.", "-macosx_", "-musllinux_"}) {
+    if (link.find(foreign, link.rfind('/') + 1) != std::string::npos) return nullptr;
+  }
+  const auto url = ResolveLink(base, link);
+  if (!url) return nullptr;
+  worker::IndexFile* file = listing.add_files();
+  file->set_url(*url);
+  file->set_filename(FileNameOf(*url));
+  if (IsSha256(Folded(sha256))) file->set_sha256(Folded(sha256));
+  return file;
+}
+
+worker::Listing ParseHtml(const std::string& body, std::string base) {
+  static const RE2 kTag(R"re((?is)<!--.*?-->|<(a|base)\s((?:[^>"']|"[^"]*"|'[^']*')*)>)re",
+                        RE2::Latin1);
+  worker::Listing listing;
+  re2::StringPiece rest(body);
+  std::string tag;
+  re2::StringPiece inside;
+  while (RE2::FindAndConsume(&rest, kTag, &tag, &inside)) {
+    Attributes attributes = ParseAttributes(inside);
+    const std::string& link = attributes["href"];
+    if (link.empty()) continue;
+    if (Folded(tag) == "base") {
+      base = ResolveLink(base, link).value_or(base);
+      continue;
+    }
+    const size_t hash = link.find("#sha256=");
+    worker::IndexFile* file =
+        AddFile(listing, base, link, hash == std::string::npos ? "" : link.substr(hash + 8));
+    if (file == nullptr) continue;
+    file->set_requires_python(Printable(attributes["data-requires-python"]));
+    file->set_yanked(attributes.contains("data-yanked"));
+    for (const char* name : {"data-core-metadata", "data-dist-info-metadata"}) {
+      if (attributes.contains(name) && attributes[name] != "false") file->set_has_metadata(true);
+    }
+  }
+  return listing;
+}
+
+std::string Text(const Json& object, const char* key) {
+  const auto found = object.find(key);
+  return found != object.end() && found->is_string() ? found->get<std::string>() : "";
+}
+
+// These keys hold false, or else true or some detail.
+bool IsSet(const Json& object, const char* key) {
+  const auto found = object.find(key);
+  return found != object.end() && !found->is_null() && *found != false;
+}
+
+StatusOr<worker::Listing> ParseJson(const std::string& body, const std::string& base) {
+  const Json page = Json::parse(body, nullptr, false);
+  if (!page.is_object() || !page.contains("files") || !page["files"].is_array()) {
+    return Failure(StrCat(base, " is not a page of a package index"), "check the index URL");
+  }
+  worker::Listing listing;
+  for (const Json& entry : page["files"]) {
+    const std::string sha256 = entry.contains("hashes") ? Text(entry["hashes"], "sha256") : "";
+    worker::IndexFile* file = AddFile(listing, base, Text(entry, "url"), sha256);
+    if (file == nullptr) continue;
+    file->set_requires_python(Printable(Text(entry, "requires-python")));
+    file->set_yanked(IsSet(entry, "yanked"));
+    file->set_has_metadata(IsSet(entry, "core-metadata") || IsSet(entry, "dist-info-metadata"));
+    if (entry.contains("size") && entry["size"].is_number_unsigned()) {
+      file->set_size(entry["size"].get<uint64_t>());
+    }
+  }
+  return listing;
+}
+
+}  // namespace
+
+StatusOr<worker::Listing> ParseListing(const std::string& body, bool is_json,
+                                       const std::string& page_url) {
+  if (is_json) return ParseJson(body, page_url);
+  return ParseHtml(body, page_url);
+}
+
+}  // namespace mlstack

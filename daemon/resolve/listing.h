@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "common/status.h"
+#include "mlstack/internal/worker.pb.h"
+
+namespace mlstack {
+
+// Reads a project's page on a package index, in HTML (PEP 503) or JSON (PEP 691). Links are made
+// absolute against `page_url`, and any that is not http or https is left out.
+StatusOr<worker::Listing> ParseListing(const std::string& body, bool is_json,
+                                       const std::string& page_url);
+
+}  // namespace mlstack

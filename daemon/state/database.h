@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/text.h"
+#include "daemon/state/sqlite.h"
+#include "mlstack/v1/job.pb.h"
+
+namespace mlstack {
+
+// The daemon's state: an index of the generations with their latest checks, the jobs, and which
+// components have been seen to work on this machine's GPUs.
+class Database {
+ public:
+  // Brings an older schema up to date, and refuses a newer one untouched.
+  static StatusOr<std::unique_ptr<Database>> Open(const std::string& path);
+
+  Status PutGeneration(const v1::Generation& generation);
+  Status DeleteGeneration(const std::string& stack, uint32_t id);
+  StatusOr<std::optional<v1::Generation>> GetGeneration(const std::string& stack, uint32_t id);
+  StatusOr<std::vector<std::pair<std::string, uint32_t>>> GenerationKeys();
+
+  Status PutJob(const v1::JobSummary& job, string_view error);
+  StatusOr<int64_t> LastJobId();
+  // Oldest first.
+  StatusOr<std::vector<v1::JobSummary>> RecentJobs(const std::string& stack, int count);
+  // Marks the jobs that the last daemon never finished.
+  Status InterruptJobs();
+
+  Status SetValidated(const std::string& component, bool validated);
+  StatusOr<Strings> Validated();
+
+ private:
+  explicit Database(std::unique_ptr<Sqlite> sqlite) : sqlite_(std::move(sqlite)) {}
+
+  std::unique_ptr<Sqlite> sqlite_;
+};
+
+}  // namespace mlstack

@@ -1,0 +1,86 @@
+#include "daemon/state/sqlite.h"
+
+#include <sqlite3.h>
+
+namespace mlstack {
+namespace {
+
+void Bind(sqlite3_stmt* statement, int index, const Sqlite::Value& value) {
+  if (const auto* number = std::get_if<int64_t>(&value)) {
+    sqlite3_bind_int64(statement, index, *number);
+  } else if (const auto* text = std::get_if<string_view>(&value)) {
+    sqlite3_bind_text64(statement, index, text->empty() ? "" : text->data(), text->size(), nullptr,
+                        SQLITE_UTF8);
+  } else {
+    const string_view bytes = std::get<Sqlite::Blob>(value).bytes;
+    sqlite3_bind_blob64(statement, index, bytes.data(), bytes.size(), nullptr);
+  }
+}
+
+}  // namespace
+
+int64_t Sqlite::Row::Integer(int column) const { return sqlite3_column_int64(statement_, column); }
+
+std::string Sqlite::Row::Bytes(int column) const {
+  const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement_, column));
+  return bytes == nullptr ? "" : std::string(bytes, sqlite3_column_bytes(statement_, column));
+}
+
+StatusOr<std::unique_ptr<Sqlite>> Sqlite::Open(const std::string& path) {
+  constexpr int kBusyMilliseconds = 5000;
+  std::unique_ptr<Sqlite> database(new Sqlite(path));
+  if (sqlite3_open_v2(path.c_str(), &database->connection_,
+                      SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, nullptr) != SQLITE_OK) {
+    return database->Error();
+  }
+  sqlite3_busy_timeout(database->connection_, kBusyMilliseconds);
+  return database;
+}
+
+Sqlite::~Sqlite() { sqlite3_close(connection_); }
+
+Status Sqlite::Error() const {
+  const int code = sqlite3_errcode(connection_);
+  const std::string attempt = StrCat("cannot use the database ", path_);
+  if (code == SQLITE_FULL || (code == SQLITE_IOERR && sqlite3_system_errno(connection_) == ENOSPC)) {
+    return SystemError(ENOSPC, attempt);
+  }
+  const std::string message = StrCat(attempt, ": ", sqlite3_errmsg(connection_));
+  if (code != SQLITE_CORRUPT && code != SQLITE_NOTADB) return absl::InternalError(message);
+  return WithHint(absl::DataLossError(message),
+                  "move it aside and restart the daemon, which indexes the generations again");
+}
+
+Status Sqlite::Run(const char* sql, std::initializer_list<Value> values,
+                   const std::function<void(const Row&)>& each_row) {
+  const std::lock_guard lock(mutex_);
+  sqlite3_stmt* prepared = nullptr;
+  if (sqlite3_prepare_v2(connection_, sql, -1, &prepared, nullptr) != SQLITE_OK) return Error();
+  const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> statement(prepared, sqlite3_finalize);
+  int index = 0;
+  for (const Value& value : values) Bind(prepared, ++index, value);
+  int step = SQLITE_ROW;
+  while ((step = sqlite3_step(prepared)) == SQLITE_ROW) {
+    if (each_row) each_row(Row(prepared));
+  }
+  return step == SQLITE_DONE ? absl::OkStatus() : Error();
+}
+
+StatusOr<int64_t> Sqlite::Integer(const char* sql) {
+  int64_t value = 0;
+  RETURN_IF_ERROR(Run(sql, {}, [&](const Row& row) { value = row.Integer(0); }));
+  return value;
+}
+
+Status Sqlite::RunTogether(const std::string& script) {
+  const std::lock_guard lock(mutex_);
+  const std::string whole = StrCat("BEGIN IMMEDIATE;", script, ";COMMIT");
+  if (sqlite3_exec(connection_, whole.c_str(), nullptr, nullptr, nullptr) == SQLITE_OK) {
+    return absl::OkStatus();
+  }
+  Status error = Error();
+  sqlite3_exec(connection_, "ROLLBACK", nullptr, nullptr, nullptr);
+  return error;
+}
+
+}  // namespace mlstack

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "common/status.h"
+
+namespace mlstack {
+
+enum class Links : uint8_t { kRefuse, kKeepInside };
+
+// Takes over the folder `name` that a dead worker left in `scratch`, and moves it to `destination`.
+// Everything in it becomes the daemon's and read-only, without set-id bits. No link is followed.
+// Anything but files and folders is refused, and so is a file that also has a name elsewhere.
+// Returns the disk space that it takes.
+StatusOr<uint64_t> Adopt(const std::string& scratch, const std::string& name,
+                         const std::string& destination, Links links);
+
+}  // namespace mlstack

@@ -1,0 +1,31 @@
+"""Byte-compiles the files named on standard input, which are separated by NULs."""
+
+import gc
+import os
+import py_compile
+import sys
+import warnings
+
+
+def main() -> None:
+    warnings.simplefilter("ignore")
+    # Syntax trees hold no cycles, so collecting would only cost time.
+    gc.disable()
+    for raw in sys.stdin.buffer.read().split(b"\0"):
+        path = os.fsdecode(raw)
+        try:
+            py_compile.compile(
+                path,
+                dfile=path.partition("/site/")[2],
+                doraise=True,
+                invalidation_mode=py_compile.PycInvalidationMode.TIMESTAMP,
+            )
+        except py_compile.PyCompileError:
+            # Wheels carry templates and code for other Pythons, which nothing imports.
+            continue
+        except OSError as error:
+            sys.exit(error.errno or 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,96 @@
+#include "daemon/store/store.h"
+
+#include "common/files.h"
+#include "daemon/store/adopt.h"
+#include "daemon/util/sha256.h"
+#include "daemon/util/stored_json.h"
+#include "daemon/util/tree.h"
+#include "mlstack/internal/stored.pb.h"
+
+namespace mlstack {
+namespace {
+
+constexpr uint32_t kEntryFormat = 1;
+constexpr char kEntryFile[] = "entry.json";
+constexpr char kStaging[] = ".staging";
+
+std::string InputsFor(const v1::Package& package, const StoreVariant& variant) {
+  return package.built_from_source() ? variant.build_inputs : "";
+}
+
+std::string KeyOf(const v1::Package& package, const std::string& sha256,
+                  const StoreVariant& variant) {
+  const std::string identity = StrCat(sha256, "\n", variant.abi, "\n", InputsFor(package, variant));
+  return StrCat(package.name().substr(0, 80), "-", package.version().substr(0, 80), "-",
+                Sha256Of(identity).substr(0, 32));
+}
+
+}  // namespace
+
+std::string Store::PathOf(const std::string& key) const { return JoinPath(folder_, key); }
+
+std::string Store::UrlNote(const std::string& url) const {
+  return JoinPath(folder_, ".by-url", Sha256Of(url));
+}
+
+std::string Store::StagingFolder() const { return JoinPath(folder_, kStaging, BootId()); }
+
+bool Store::Lookup(v1::Package& package, const StoreVariant& variant) const {
+  const std::string sha256 =
+      package.has_sha256() ? package.sha256() : ReadValue(UrlNote(package.url())).value_or("");
+  const std::string key = KeyOf(package, sha256, variant);
+  stored::StoreEntry entry;
+  if (!ReadStoredJson(JoinPath(PathOf(key), kEntryFile), kEntryFormat, entry).ok()) return false;
+  package.set_store_key(key);
+  package.set_sha256(sha256);
+  package.set_size_bytes(entry.size_bytes());
+  package.set_disk_bytes(entry.disk_bytes());
+  return true;
+}
+
+StatusOr<std::string> Store::Metadata(const v1::Package& package) const {
+  return ReadFile(JoinPath(PathOf(package.store_key()), "METADATA"));
+}
+
+Status Store::Stage(const std::string& scratch, const std::string& name, v1::Package& package,
+                    const StoreVariant& variant) const {
+  const std::string key = KeyOf(package, package.sha256(), variant);
+  const std::string staged = JoinPath(StagingFolder(), key);
+  RETURN_IF_ERROR(MakeDirs(StagingFolder()));
+  RETURN_IF_ERROR(RemoveTree(staged));
+  ASSIGN_OR_RETURN(const uint64_t disk_bytes, Adopt(scratch, name, staged, Links::kRefuse));
+  package.set_store_key(key);
+  package.set_disk_bytes(disk_bytes);
+
+  RETURN_IF_ERROR(MakeDirs(ParentOf(UrlNote(package.url()))));
+  RETURN_IF_ERROR(ReplaceFile(UrlNote(package.url()), package.sha256(), 0444));
+  stored::StoreEntry entry;
+  entry.set_format(kEntryFormat);
+  entry.set_name(package.name());
+  entry.set_version(package.version());
+  entry.set_sha256(package.sha256());
+  entry.set_size_bytes(package.size_bytes());
+  entry.set_disk_bytes(disk_bytes);
+  entry.set_abi(variant.abi);
+  entry.set_build_inputs(InputsFor(package, variant));
+  return ReplaceFile(JoinPath(staged, kEntryFile), ToStoredJson(entry), 0444);
+}
+
+Status Store::Commit() const {
+  const Strings keys = ListDir(StagingFolder());
+  if (!keys.empty()) RETURN_IF_ERROR(FlushFilesystem(folder_));
+  for (const std::string& key : keys) {
+    const std::string staged = JoinPath(StagingFolder(), key);
+    stored::StoreEntry entry;
+    if (!Exists(JoinPath(staged, kEntryFile)) ||
+        ReadStoredJson(JoinPath(PathOf(key), kEntryFile), kEntryFormat, entry).ok()) {
+      continue;
+    }
+    // Generations hold their own links to the files of an entry that has been damaged.
+    RETURN_IF_ERROR(RemoveTree(PathOf(key)));
+    RETURN_IF_ERROR(Rename(staged, PathOf(key)));
+  }
+  return RemoveTree(JoinPath(folder_, kStaging));
+}
+
+}  // namespace mlstack

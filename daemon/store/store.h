@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "common/status.h"
+#include "mlstack/v1/generation.pb.h"
+
+namespace mlstack {
+
+// What an unpacked package depends on, besides its file.
+struct StoreVariant {
+  std::string abi;
+  // What a build from source was told.
+  std::string build_inputs;
+};
+
+// Unpacked, byte-compiled packages, each in a folder that never changes. An entry has its final
+// name only once it is on disk, so one that can be found is whole.
+class Store {
+ public:
+  explicit Store(std::string folder) : folder_(std::move(folder)) {}
+
+  const std::string& folder() const { return folder_; }
+  std::string PathOf(const std::string& key) const;
+
+  // If the package is stored, sets its key, hash and sizes. One whose index gives no hash is known
+  // by the URL that it came from. Workers may call this.
+  bool Lookup(v1::Package& package, const StoreVariant& variant) const;
+  StatusOr<std::string> Metadata(const v1::Package& package) const;
+
+  // Adopts an unpacked package from a dead worker's folder, and sets its key. It cannot be found
+  // until Commit.
+  Status Stage(const std::string& scratch, const std::string& name, v1::Package& package,
+               const StoreVariant& variant) const;
+  // Flushes what is staged, then gives each entry its name. What an earlier boot staged may be
+  // incomplete, and is removed.
+  Status Commit() const;
+
+ private:
+  std::string UrlNote(const std::string& url) const;
+  std::string StagingFolder() const;
+
+  std::string folder_;
+};
+
+}  // namespace mlstack

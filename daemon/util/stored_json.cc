@@ -1,0 +1,35 @@
+#include "daemon/util/stored_json.h"
+
+#include <google/protobuf/util/json_util.h>
+
+#include "common/files.h"
+
+namespace mlstack {
+
+std::string ToStoredJson(const google::protobuf::Message& message) {
+  google::protobuf::util::JsonPrintOptions options;
+  options.add_whitespace = true;
+  options.preserve_proto_field_names = true;
+  std::string json;
+  // It fails only for a type that is not linked in.
+  if (!google::protobuf::util::MessageToJsonString(message, &json, options).ok()) std::abort();
+  return json;
+}
+
+Status ReadStoredJson(const std::string& path, uint32_t newest_format,
+                      google::protobuf::Message& message) {
+  ASSIGN_OR_RETURN(const std::string json, ReadFile(path));
+  google::protobuf::util::JsonParseOptions options;
+  options.ignore_unknown_fields = true;
+  const bool parsed = google::protobuf::util::JsonStringToMessage(json, &message, options).ok();
+  const uint32_t format = message.GetReflection()->GetUInt32(
+      message, message.GetDescriptor()->FindFieldByName("format"));
+  if (format > newest_format) {
+    return Failure(StrCat(path, " was written by a newer mlstack (format ", format, ")"),
+                   "upgrade mlstack");
+  }
+  if (!parsed || format == 0) return absl::DataLossError(StrCat(path, " is damaged"));
+  return absl::OkStatus();
+}
+
+}  // namespace mlstack

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "common/status.h"
+#include "common/unique_fd.h"
+
+namespace mlstack {
+
+// Deeper folders are refused, which bounds recursion and open descriptors.
+inline constexpr int kDeepestFolder = 100;
+
+struct DirEntry {
+  std::string name;
+  // A DT_ value, never DT_UNKNOWN.
+  unsigned char type = 0;
+};
+
+// Opens a folder below `parent` without following a link.
+StatusOr<UniqueFd> OpenFolderAt(int parent, const std::string& name);
+StatusOr<std::vector<DirEntry>> ReadFolder(int folder);
+
+// Removes a file or a folder with all in it, read-only or not. It follows no link and stays on
+// one filesystem. A path that does not exist is no error.
+Status RemoveTree(const std::string& path);
+
+// Puts on disk everything that was written to the filesystem that holds `path`.
+Status FlushFilesystem(const std::string& path);
+// Puts on disk the names in one folder.
+Status FlushFolder(const std::string& path);
+
+Status Rename(const std::string& from, const std::string& to);
+Status Symlink(const std::string& target, const std::string& link);
+
+// What an unprivileged user may still write.
+StatusOr<uint64_t> FreeBytes(const std::string& path);
+
+}  // namespace mlstack

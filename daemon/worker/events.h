@@ -1,0 +1,13 @@
+#pragma once
+
+#include <functional>
+
+#include "common/status.h"
+#include "mlstack/internal/worker.pb.h"
+
+namespace mlstack {
+
+// How a built-in worker reports to the daemon. Any thread may call it.
+using Emit = std::function<void(const worker::Event&)>;
+
+}  // namespace mlstack

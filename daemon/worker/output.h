@@ -1,0 +1,39 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <string>
+
+#include "daemon/worker/events.h"
+
+namespace mlstack {
+
+// Cuts what a worker prints into printable lines of bounded length, and keeps the last ones.
+class LineReader {
+ public:
+  explicit LineReader(std::function<void(const std::string&)> on_line)
+      : on_line_(std::move(on_line)) {}
+
+  void Feed(string_view data);
+  void Finish();
+  const std::deque<std::string>& tail() const { return tail_; }
+
+ private:
+  std::function<void(const std::string&)> on_line_;
+  std::string partial_;
+  std::deque<std::string> tail_;
+};
+
+// Cuts a built-in worker's answers into events.
+class EventReader {
+ public:
+  explicit EventReader(Emit on_event) : on_event_(std::move(on_event)) {}
+
+  Status Feed(string_view data);
+
+ private:
+  Emit on_event_;
+  std::string buffer_;
+};
+
+}  // namespace mlstack

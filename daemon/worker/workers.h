@@ -1,0 +1,104 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "common/process.h"
+#include "daemon/worker/events.h"
+#include "daemon/worker/sandbox.h"
+#include "mlstack/internal/config.pb.h"
+
+namespace mlstack {
+
+// A folder that belongs to the workers' user, and is removed with this object.
+class Scratch {
+ public:
+  explicit Scratch(std::string path) : path_(std::move(path)) {}
+  Scratch(Scratch&& other) noexcept : path_(std::exchange(other.path_, "")) {}
+  ~Scratch();
+
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
+struct WorkerSpec {
+  // For messages: "the check of pytorch".
+  std::string what;
+  std::string scratch;
+  Strings readable;
+  Strings writable;
+  bool network = false;
+  bool gpus = false;
+  // Added to a clean one.
+  Variables environment;
+  std::chrono::seconds deadline = std::chrono::minutes(10);
+};
+
+// The job that a worker belongs to.
+struct Observer {
+  std::function<bool()> cancelled = [] { return false; };
+  std::function<void(const std::string&)> log = [](const std::string&) {};
+};
+
+struct WorkerExit {
+  int status = 0;
+  // Its last lines of output.
+  Strings tail;
+};
+
+// Starts workers: processes without privilege, in a sandbox where the machine allows one.
+class Workers {
+ public:
+  // `scratch_root` holds their folders.
+  static StatusOr<std::unique_ptr<Workers>> Create(const Config& config,
+                                                   const std::string& scratch_root);
+
+  bool sandboxed() const { return !bwrap_.empty(); }
+  const std::string& user() const { return user_; }
+  // What the admin should know about how workers run.
+  const Strings& warnings() const { return warnings_; }
+  const Variables& network() const { return network_; }
+
+  StatusOr<Scratch> NewScratch();
+  // Creates a folder that only workers can use.
+  Status MakeWorkerDir(const std::string& path) const;
+
+  // Both return once every process of the worker is dead, or fail when its deadline passes or its
+  // job is cancelled.
+  StatusOr<WorkerExit> RunCommand(const WorkerSpec& spec, const Strings& command,
+                                  const Observer& observer) const;
+  Status RunTask(const WorkerSpec& spec, const worker::Task& task, const Observer& observer,
+                 const Emit& on_event) const;
+
+ private:
+  Workers() = default;
+  Status ChooseUser(const std::string& name);
+  Status TrySandbox();
+  Command CommandFor(const WorkerSpec& spec, const Strings& command) const;
+  StatusOr<WorkerExit> Run(const WorkerSpec& spec, const Strings& command, int input,
+                           const Observer& observer, const Emit* on_event) const;
+
+  std::string scratch_root_;
+  std::string sysroot_;
+  Variables network_;
+  // The daemon's own executable, which stays runnable after an upgrade has replaced its file.
+  UniqueFd self_;
+  std::string bwrap_;
+  std::string user_;
+  uid_t uid_ = 0;
+  gid_t gid_ = 0;
+  Strings warnings_;
+  std::atomic<uint64_t> next_scratch_ = 0;
+};
+
+// "`what` failed with status N", with the worker's last lines.
+Status WorkerFailure(const std::string& what, const WorkerExit& exit, string_view hint);
+
+}  // namespace mlstack

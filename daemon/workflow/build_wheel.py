@@ -1,0 +1,75 @@
+"""Builds ./built.whl from a source archive (PEP 517), with no network.
+
+The arguments are the archive and the requirements that this Python has. If the build needs more,
+this prints them all and exits with NEEDS_MORE, to be run again in a venv that has them.
+"""
+
+import importlib
+import os
+import sys
+import tarfile
+import zipfile
+from pathlib import Path
+from typing import Any
+
+NEEDS_MORE = 75
+DEFAULT_BUILD_SYSTEM = {
+    "requires": ["setuptools>=40.8.0"],
+    "build-backend": "setuptools.build_meta:__legacy__",
+}
+
+provided = sys.argv[2:]
+
+
+def need(requirements: list[str]) -> None:
+    if set(requirements) <= set(provided):
+        return
+    for requirement in dict.fromkeys(provided + requirements):
+        print("mlstack-build-requires:", requirement, flush=True)
+    sys.exit(NEEDS_MORE)
+
+
+def unpack(archive: str, folder: Path) -> Path:
+    # The sandbox, not this function, is what holds in an archive whose code runs next.
+    if zipfile.is_zipfile(archive):
+        with zipfile.ZipFile(archive) as zipped:
+            zipped.extractall(folder)
+    else:
+        with tarfile.open(archive) as tar:
+            tar.extractall(folder)
+    tops = list(folder.iterdir())
+    return tops[0] if len(tops) == 1 and tops[0].is_dir() else folder
+
+
+def read_build_system() -> dict[str, Any]:
+    if not Path("pyproject.toml").exists():
+        return DEFAULT_BUILD_SYSTEM
+    reader = "tomllib" if sys.version_info >= (3, 11) else "tomli"
+    if reader == "tomli":
+        need([reader])
+    project = importlib.import_module(reader).loads(Path("pyproject.toml").read_text("utf-8-sig"))
+    return {**DEFAULT_BUILD_SYSTEM, **project.get("build-system", {})}
+
+
+def load_backend(build_system: dict[str, Any]) -> Any:
+    sys.path[:0] = map(os.path.abspath, build_system.get("backend-path", []))
+    module, _, attributes = build_system["build-backend"].partition(":")
+    backend: Any = importlib.import_module(module)
+    for attribute in filter(None, attributes.split(".")):
+        backend = getattr(backend, attribute)
+    return backend
+
+
+def main() -> None:
+    output = Path.cwd()
+    os.chdir(unpack(sys.argv[1], output / "source"))
+    build_system = read_build_system()
+    need(build_system["requires"])
+    backend = load_backend(build_system)
+    if hasattr(backend, "get_requires_for_build_wheel"):
+        need(list(backend.get_requires_for_build_wheel()))
+    (output / backend.build_wheel(str(output))).rename(output / "built.whl")
+
+
+if __name__ == "__main__":
+    main()

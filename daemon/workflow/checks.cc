@@ -1,0 +1,162 @@
+#include "daemon/workflow/checks.h"
+
+#include <absl/strings/str_replace.h>
+
+#include "common/files.h"
+#include "common/launch.h"
+#include "daemon/generation/venv.h"
+#include "daemon/hardware/probe.h"
+#include "daemon/resources.h"
+#include "daemon/util/log.h"
+
+namespace mlstack {
+namespace {
+
+// Which of the generation's GPUs a check can be run on, here and now.
+struct Bench {
+  Variables environment;
+  Strings gpus;
+  // The targets that no GPU of this machine has.
+  Strings absent;
+  // GPUs that are here and that the runtime cannot reach.
+  Strings broken;
+};
+
+Bench SetUpBench(const v1::Generation& generation, const v1::Machine& machine,
+                 const std::vector<KfdNode>& nodes) {
+  const v1::Recipe& recipe = generation.recipe();
+  Bench bench;
+  bench.environment =
+      Applied({}, LaunchEnvironment(generation.path(), recipe.gpus(), nodes, Variables()));
+  Strings devices;
+  Strings reached;
+  size_t index = 0;
+  for (const KfdNode& node : nodes) {
+    const v1::GpuIntent* intent = IntentFor(recipe.gpus(), node);
+    if (!node.hip_index || (intent != nullptr && !intent->used())) continue;
+    if (intent != nullptr) {
+      devices.push_back(StrCat(index, ",", node.pci, ",",
+                               intent->has_runs_as() ? intent->runs_as() : intent->gfx()));
+      reached.push_back(intent->gfx());
+      if (!Contains(bench.gpus, node.pci)) bench.gpus.push_back(node.pci);
+    }
+    ++index;
+  }
+  bench.environment["MLSTACK_CHECK_GPUS"] = absl::StrJoin(devices, " ");
+  bench.environment["MLSTACK_CHECK_TARGETS"] = absl::StrJoin(recipe.targets(), " ");
+
+  for (const v1::GpuIntent& intent : recipe.gpus()) {
+    if (!intent.used()) continue;
+    const auto gpu = std::ranges::find(machine.gpus(), intent.pci(), &v1::Gpu::pci);
+    if (gpu != machine.gpus().end() && gpu->has_problem()) {
+      bench.broken.push_back(StrCat(Describe(*gpu), " cannot be used: ", gpu->problem()));
+    } else if (!Contains(reached, intent.gfx()) && !Contains(bench.absent, intent.gfx())) {
+      bench.absent.push_back(intent.gfx());
+    }
+  }
+  return bench;
+}
+
+// For a check that ended well, having last printed `said`.
+void JudgeSuccess(const catalog::Component& component, const v1::Recipe& recipe, const Bench& bench,
+                  const std::string& said, v1::CheckResult& result) {
+  result.set_outcome(v1::OUTCOME_PASS);
+  result.set_detail(said);
+  if (!component.check_uses_gpu()) return;
+  result.mutable_gpus()->Assign(bench.gpus.begin(), bench.gpus.end());
+  if (!bench.gpus.empty() && bench.absent.empty()) return;
+  std::string why = StrCat("this machine has no ", Commas(bench.absent));
+  if (bench.absent.empty()) why = "the stack was built for none";
+  if (!recipe.has_rocm()) why = StrCat("channel ", recipe.channel(), " has no ROCm");
+  result.set_outcome(v1::OUTCOME_UNVERIFIED);
+  result.set_detail(StrCat(said, said.empty() ? "" : "; ", "not verified on a GPU: ", why));
+}
+
+StatusOr<WorkerExit> Execute(Context& context, const v1::Generation& generation,
+                             const std::string& id, const catalog::Component& component,
+                             const Bench& bench, Job& job) {
+  // A real file, because Triton reads the source of its kernels.
+  ASSIGN_OR_RETURN(const Scratch code, context.NewTemporary());
+  const std::string script =
+      JoinPath(code.path(), StrCat("check_", absl::StrReplaceAll(id, {{".", "_"}}), ".py"));
+  RETURN_IF_ERROR(CreateFile(script, component.check(), 0444));
+  RETURN_IF_ERROR(CreateFile(JoinPath(code.path(), "mlstack_check.py"),
+                             Resource("catalog/builtin/checks/mlstack_check.py"), 0444));
+  ASSIGN_OR_RETURN(const Scratch scratch, context.workers->NewScratch());
+  return context.workers->RunCommand(
+      {.what = "it",
+       .scratch = scratch.path(),
+       .readable = {generation.path(), code.path(), PrefixOf(generation.recipe().python())},
+       .gpus = true,
+       .environment = bench.environment,
+       .deadline = std::chrono::seconds(component.check_timeout_s())},
+      {JoinPath(generation.path(), "bin/python"), "-B", "-u", script}, job.Watch());
+}
+
+StatusOr<v1::CheckResult> RunCheck(Context& context, const catalog::Component* component,
+                                   const v1::Generation& generation, const std::string& id,
+                                   const Bench& bench, Job& job) {
+  v1::CheckResult result;
+  result.set_component(id);
+  result.set_checked(Timestamp());
+  if (component == nullptr || component->check().empty()) {
+    result.set_outcome(v1::OUTCOME_UNVERIFIED);
+    result.set_detail("not verified: the catalog has no check for it");
+    return result;
+  }
+  result.set_outcome(v1::OUTCOME_FAIL);
+  if (component->check_uses_gpu() && !bench.broken.empty()) {
+    result.set_detail(absl::StrJoin(bench.broken, "\n"));
+    return result;
+  }
+  job.Step(StrCat("Checking ", id));
+  const auto start = std::chrono::steady_clock::now();
+  const auto exit = Execute(context, generation, id, *component, bench, job);
+  result.set_seconds(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  const Status failure =
+      exit.ok() && exit->status != 0 ? WorkerFailure("it", *exit, "") : exit.status();
+  if (failure.ok()) {
+    JudgeSuccess(*component, generation.recipe(), bench,
+                 exit->tail.empty() ? "" : exit->tail.back(), result);
+  } else if (absl::IsDeadlineExceeded(failure) || absl::IsFailedPrecondition(failure)) {
+    result.set_detail(std::string(failure.message()));
+  } else {
+    return Status(failure);
+  }
+  return result;
+}
+
+}  // namespace
+
+StatusOr<std::vector<v1::CheckResult>> RunChecks(Context& context, const Catalog& catalog,
+                                                 const v1::Generation& generation,
+                                                 const Strings& ids, Job& job) {
+  job.Phase("check");
+  const std::string& sysroot = context.config.sysroot();
+  const Bench bench =
+      SetUpBench(generation, ProbeMachine(sysroot, catalog, Sensors::kSkip), ReadKfdNodes(sysroot));
+  std::vector<v1::CheckResult> results;
+  for (const std::string& id : ids) {
+    v1::JobEvent event;
+    ASSIGN_OR_RETURN(*event.mutable_check(),
+                     RunCheck(context, Find(catalog.component(), id), generation, id, bench, job));
+    const v1::CheckResult& result = results.emplace_back(event.check());
+    job.Publish(event);
+    *job.result().add_checks() = result;
+    // A failure in a generation that never becomes active says nothing against the installed one.
+    if (!result.gpus().empty() || (generation.active() && result.outcome() == v1::OUTCOME_FAIL)) {
+      LogIfFailed(context.database->SetValidated(id, !result.gpus().empty()));
+    }
+    if (!generation.active() && result.outcome() == v1::OUTCOME_FAIL) break;
+  }
+  return results;
+}
+
+Status FirstFailure(const std::vector<v1::CheckResult>& results, string_view hint) {
+  const auto failed = std::ranges::find(results, v1::OUTCOME_FAIL, &v1::CheckResult::outcome);
+  if (failed == results.end()) return absl::OkStatus();
+  return Failure(StrCat("the check of ", failed->component(), " did not pass: ", failed->detail()),
+                 hint);
+}
+
+}  // namespace mlstack

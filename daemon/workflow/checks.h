@@ -1,0 +1,18 @@
+#pragma once
+
+#include <vector>
+
+#include "daemon/context.h"
+
+namespace mlstack {
+
+// Runs the checks of the components `ids` in the generation, each in a worker that can reach the
+// GPUs, and publishes each result. The error is for a check that could not be run at all.
+StatusOr<std::vector<v1::CheckResult>> RunChecks(Context& context, const Catalog& catalog,
+                                                 const v1::Generation& generation,
+                                                 const Strings& ids, Job& job);
+
+// The first failed check, as an error with `hint`.
+Status FirstFailure(const std::vector<v1::CheckResult>& results, string_view hint);
+
+}  // namespace mlstack

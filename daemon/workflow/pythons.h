@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "daemon/catalog/catalog.h"
+#include "daemon/jobs/job.h"
+
+namespace mlstack {
+
+// The Pythons that a stack could be built on. Only jobs call it.
+class Pythons {
+ public:
+  Pythons(const Config& config, Workers& workers) : config_(config), workers_(workers) {}
+
+  // Best first: the one in use, the configured or the system's, those that uv has installed, and
+  // then, without a path, those that it could.
+  StatusOr<std::vector<v1::Python>> Candidates(const Catalog& catalog, const v1::Python& in_use,
+                                               Job& job);
+  // Has uv install the newest Python of a series such as "3.12".
+  StatusOr<v1::Python> Install(const std::string& series, const std::string& uv, Job& job);
+
+ private:
+  StatusOr<v1::Python> Probe(const std::string& path, Job& job);
+  std::string ManagedFolder(const std::string& series) const;
+  std::string ManagedPath(const std::string& series) const;
+
+  const Config& config_;
+  Workers& workers_;
+  // By path and time of change.
+  std::map<std::string, v1::Python> probed_;
+};
+
+}  // namespace mlstack

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+
+#include "daemon/context.h"
+#include "daemon/generation/venv.h"
+
+namespace mlstack {
+
+// One job's dealings with the indexes: listing, resolving, and building the source packages that a
+// resolution holds, since only the built wheel tells their dependencies for sure.
+class Resolver {
+ public:
+  // `routing` has both indexes. It may be empty if every task is offline.
+  static StatusOr<Resolver> Create(Context& context, const Catalog& catalog, Job& job,
+                                   std::string uv, worker::Routing routing);
+
+  StatusOr<worker::Listings> List(const Strings& names);
+  // Fills in the task's paths and routing, and refuses what the plan's isolation refuses.
+  StatusOr<Packages> Resolve(const v1::Recipe& recipe, worker::ResolveTask& task);
+
+ private:
+  Resolver(Context& context, const Catalog& catalog, Job& job, std::string uv,
+           worker::Routing routing, Scratch pages);
+  StatusOr<worker::Resolution> ResolveOnce(const worker::ResolveTask& task);
+  Status Build(v1::Package package, const v1::Recipe& recipe, const worker::ResolveTask& task);
+  Status MakeBuildVenv(const std::string& path, const v1::Package& package, const Strings& needs,
+                       v1::Recipe recipe, worker::ResolveTask task);
+
+  Context& context_;
+  const Catalog& catalog_;
+  Job& job_;
+  std::string uv_;
+  worker::Routing routing_;
+  Scratch pages_;
+  // The source packages whose builds are waiting for another's.
+  Strings building_;
+};
+
+}  // namespace mlstack

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "daemon/context.h"
+#include "daemon/generation/venv.h"
+
+namespace mlstack {
+
+// Brings packages into the store, for one Python.
+class Stock {
+ public:
+  Stock(Context& context, Job& job, const worker::ResolveTask& task);
+
+  // Fetches and unpacks the wheels that are not stored, and sets their hashes and keys. Each is
+  // unpacked as soon as it has come. What was finished stays in the store even if the rest fails.
+  Status Supply(Packages& packages);
+
+  // Only downloads the file, and sets its hash and size.
+  Status Fetch(v1::Package& package);
+  // Stores a wheel that a dead worker built from `package` in `folder`.
+  Status AddBuilt(v1::Package& package, const std::string& folder, const std::string& wheel);
+
+  const StoreVariant& variant() const { return variant_; }
+
+ private:
+  struct Arrival {
+    v1::Package* package;
+    std::string path;
+  };
+  class Arrivals;
+
+  Status Download(const std::vector<v1::Package*>& packages, const Observer& observer,
+                  const std::function<void(v1::Package&)>& on_arrival);
+  Status Unpack(const std::vector<Arrival>& wheels, const std::string& readable,
+                const Observer& observer);
+
+  Context& context_;
+  Job& job_;
+  const worker::ResolveTask& task_;
+  const StoreVariant variant_;
+};
+
+// Removes the partial downloads that were touched since `since`, or not for a week.
+void TidyDownloads(const std::string& folder, std::time_t since);
+
+}  // namespace mlstack

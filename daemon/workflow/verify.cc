@@ -1,0 +1,39 @@
+#include "daemon/plan/components.h"
+#include "daemon/util/log.h"
+#include "daemon/workflow/change.h"
+#include "daemon/workflow/checks.h"
+#include "daemon/workflow/workflows.h"
+
+namespace mlstack {
+
+Status Verify(Context& context, const v1::VerifyRequest& request, Job& job) {
+  ASSIGN_OR_RETURN(const auto catalog, context.catalog->Get());
+  ASSIGN_OR_RETURN(v1::Generation active, context.stacks->RequireActive(job.Summary().stack()));
+  ASSIGN_OR_RETURN(Strings ids,
+                   InstalledIds(*catalog, active.recipe(), ToStrings(request.components())));
+  for (const std::string& id : ids) {
+    if (FindInstalled(active.recipe(), id) != nullptr) continue;
+    return WithHint(absl::NotFoundError(StrCat(id, " is not installed in stack ", active.stack())),
+                    StrCat("run `mlstack install ", id, "`"));
+  }
+  if (ids.empty()) {
+    for (const auto& component : active.recipe().components()) ids.push_back(component.id());
+  }
+  if (ids.empty()) {
+    return WithHint(absl::NotFoundError(StrCat("stack ", active.stack(), " has no component")),
+                    "run `mlstack install pytorch`");
+  }
+
+  ASSIGN_OR_RETURN(const auto results, RunChecks(context, *catalog, active, ids, job));
+  for (v1::CheckResult& known : *active.mutable_checks()) {
+    const auto fresh = std::ranges::find(results, known.component(), &v1::CheckResult::component);
+    if (fresh != results.end()) known = *fresh;
+  }
+  LogIfFailed(context.database->PutGeneration(active));
+  RETURN_IF_ERROR(ReportActive(context, active.stack(), job));
+  return FirstFailure(results,
+                      "if it worked before, see what changed on this machine, or try `mlstack "
+                      "rollback`");
+}
+
+}  // namespace mlstack
