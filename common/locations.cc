@@ -82,10 +82,9 @@ StatusOr<UniqueFd> ConnectSocket(const std::string& path) {
   ASSIGN_OR_RETURN(UniqueFd fd, NewSocket());
   const int error = WithAddress(fd.get(), path, ::connect);
   if (error == 0) return fd;
-  return Status(error == EACCES ? absl::StatusCode::kPermissionDenied
-                                : absl::StatusCode::kUnavailable,
-                StrCat("cannot reach mlstackd at ", path, ": ",
-                       std::generic_category().message(error)));
+  return Status(
+      error == EACCES ? absl::StatusCode::kPermissionDenied : absl::StatusCode::kUnavailable,
+      StrCat("cannot reach mlstackd at ", path, ": ", std::generic_category().message(error)));
 }
 
 StatusOr<UniqueFd> ListenOnSocket(const std::string& path) {

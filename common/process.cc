@@ -148,8 +148,7 @@ std::optional<ProcessFacts> ReadProcessFacts(pid_t pid) {
   const auto stat = ReadValue(StrCat("/proc/", pid, "/stat"));
   if (!stat) return std::nullopt;
   // The process chooses its own name, which may hold spaces and parentheses.
-  const Strings fields =
-      absl::StrSplit(stat->substr(stat->rfind(')') + 1), ' ', absl::SkipEmpty());
+  const Strings fields = absl::StrSplit(stat->substr(stat->rfind(')') + 1), ' ', absl::SkipEmpty());
   if (fields.size() < 20) return std::nullopt;
   const auto parent = ParseUnsigned(fields[1]);
   const auto start_time = ParseUnsigned(fields[19]);

@@ -16,7 +16,8 @@ namespace mlstack {
 
 using Variables = std::map<std::string, std::string>;
 
-inline constexpr char kSystemPath[] = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+inline constexpr char kSystemPath[] =
+    "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 Variables CurrentVariables();
 // Unset or empty is absent.

@@ -51,21 +51,23 @@ Status FromProto(const v1::Error& error);
 
 }  // namespace mlstack
 
-#define RETURN_IF_ERROR(expression)                                             \
-  do {                                                                          \
-    if (::absl::Status returned_status = (expression); !returned_status.ok()) { \
-      return returned_status;                                                   \
-    }                                                                           \
-  } while (false)
-
 #define MLSTACK_PASTE_(a, b) a##b
 #define MLSTACK_PASTE(a, b) MLSTACK_PASTE_(a, b)
 
-// NOLINTBEGIN(bugprone-macro-parentheses): `target` may be a declaration.
-#define ASSIGN_OR_RETURN(target, ...)                     \
-  auto MLSTACK_PASTE(result_, __LINE__) = (__VA_ARGS__);  \
-  if (!MLSTACK_PASTE(result_, __LINE__).ok()) {           \
-    return MLSTACK_PASTE(result_, __LINE__).status();     \
-  }                                                       \
-  target = *std::move(MLSTACK_PASTE(result_, __LINE__))
+// Each use gets a variable of its own, so that one may stand in a lambda inside another.
+#define RETURN_IF_ERROR(...) \
+  MLSTACK_RETURN_IF_ERROR(MLSTACK_PASTE(status_, __COUNTER__), __VA_ARGS__)
+#define ASSIGN_OR_RETURN(target, ...) \
+  MLSTACK_ASSIGN_OR_RETURN(MLSTACK_PASTE(result_, __COUNTER__), target, __VA_ARGS__)
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and declarations.
+#define MLSTACK_RETURN_IF_ERROR(name, ...)                            \
+  do {                                                                \
+    if (::absl::Status name = (__VA_ARGS__); !name.ok()) return name; \
+  } while (false)
+
+#define MLSTACK_ASSIGN_OR_RETURN(name, target, ...) \
+  auto name = (__VA_ARGS__);                        \
+  if (!name.ok()) return name.status();             \
+  target = *std::move(name)
 // NOLINTEND(bugprone-macro-parentheses)

@@ -18,8 +18,6 @@ target_link_libraries(mlstack_daemon PUBLIC mlstack_common mlstack_internal_mess
                                             mlstack_services PkgConfig::DAEMON)
 target_precompile_headers(mlstack_daemon PRIVATE ${PROJECT_SOURCE_DIR}/common/pch.h)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/main.cc)
 add_executable(mlstackd main.cc)
 target_link_libraries(mlstackd PRIVATE mlstack_daemon)
 install(TARGETS mlstackd DESTINATION ${CMAKE_INSTALL_SBINDIR})
-endif()

@@ -15,7 +15,8 @@ namespace {
 
 // Only the daemon can open the file, so no user can hold the lock against it.
 StatusOr<UniqueFd> LockState(const std::string& folder) {
-  ASSIGN_OR_RETURN(UniqueFd lock, Open(JoinPath(folder, "lock"), O_RDWR | O_CREAT | O_NOFOLLOW, 0600));
+  ASSIGN_OR_RETURN(UniqueFd lock,
+                   Open(JoinPath(folder, "lock"), O_RDWR | O_CREAT | O_NOFOLLOW, 0600));
   if (::flock(lock.get(), LOCK_EX | LOCK_NB) == 0) return lock;
   if (errno != EWOULDBLOCK) return ErrnoError("cannot lock ", folder);
   return Failure(StrCat(folder, " is locked: another mlstackd is using it"),

@@ -16,11 +16,19 @@ constexpr uint32_t kConfigFormat = 1;
 
 constexpr std::array kCertificateVariables = {"SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE",
                                               "REQUESTS_CA_BUNDLE", "PIP_CERT"};
-constexpr std::array kOtherNetworkVariables = {
-    "http_proxy",       "https_proxy",  "all_proxy",     "no_proxy",
-    "HTTP_PROXY",       "HTTPS_PROXY",  "ALL_PROXY",     "NO_PROXY",
-    "UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL", "UV_PYTHON_INSTALL_MIRROR",
-    "UV_PYTHON_DOWNLOADS_JSON_URL"};
+constexpr std::array kOtherNetworkVariables = {"http_proxy",
+                                               "https_proxy",
+                                               "all_proxy",
+                                               "no_proxy",
+                                               "HTTP_PROXY",
+                                               "HTTPS_PROXY",
+                                               "ALL_PROXY",
+                                               "NO_PROXY",
+                                               "UV_DEFAULT_INDEX",
+                                               "UV_INDEX_URL",
+                                               "PIP_INDEX_URL",
+                                               "UV_PYTHON_INSTALL_MIRROR",
+                                               "UV_PYTHON_DOWNLOADS_JSON_URL"};
 
 void MakeAbsolute(std::string& path, const std::string& file, const std::string& otherwise = "") {
   if (path.empty()) {

@@ -23,8 +23,8 @@ std::string Lockfile(const v1::Generation& generation) {
                             generation.packages().empty() ? "packages = []\n" : "");
   for (const v1::Package& package : generation.packages()) {
     const std::string file =
-        StrCat("{ name = ", JsonString(FileNameOf(package.url())), ", url = ",
-               JsonString(package.url()), ", size = ", package.size_bytes(),
+        StrCat("{ name = ", JsonString(FileNameOf(package.url())),
+               ", url = ", JsonString(package.url()), ", size = ", package.size_bytes(),
                ", hashes = { sha256 = ", JsonString(package.sha256()), " } }");
     absl::StrAppend(
         &text, "\n[[packages]]\nname = ", JsonString(package.name()),

@@ -29,7 +29,8 @@ Status SealFolders(const std::string& top) {
   std::error_code error;
   for (fs::recursive_directory_iterator entry(top, error), end; !error && entry != end;
        entry.increment(error)) {
-    if (!entry->is_symlink(error) && entry->is_directory(error)) ::chmod(entry->path().c_str(), 0555);
+    if (!entry->is_symlink(error) && entry->is_directory(error))
+      ::chmod(entry->path().c_str(), 0555);
   }
   if (error) return SystemError(error.value(), StrCat("cannot seal ", top));
   return ::chmod(top.c_str(), 0555) == 0 ? absl::OkStatus() : ErrnoError("cannot seal ", top);
@@ -126,7 +127,8 @@ Status Stacks::Commit(const v1::Generation& generation) {
   RETURN_IF_ERROR(database_.PutGeneration(stored));
   // Flush first, or a power cut could leave `current` pointing at empty files.
   RETURN_IF_ERROR(FlushFilesystem(path));
-  RETURN_IF_ERROR(Rename(JoinPath(folder_, stored.stack(), kBuilding), CurrentLink(stored.stack())));
+  RETURN_IF_ERROR(
+      Rename(JoinPath(folder_, stored.stack(), kBuilding), CurrentLink(stored.stack())));
   return FlushFolder(JoinPath(folder_, stored.stack()));
 }
 

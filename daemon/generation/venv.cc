@@ -62,10 +62,10 @@ class Linker {
       own_.insert(JoinPath("bin", name));
       RETURN_IF_ERROR(Symlink(python_.path(), JoinPath(path_, "bin", name)));
     }
-    RETURN_IF_ERROR(WriteOwn(
-        "pyvenv.cfg", StrCat("home = ", ParentOf(python_.path()),
-                             "\ninclude-system-site-packages = false\nversion = ", python_.version(),
-                             "\nexecutable = ", python_.path(), "\n")));
+    RETURN_IF_ERROR(
+        WriteOwn("pyvenv.cfg", StrCat("home = ", ParentOf(python_.path()),
+                                      "\ninclude-system-site-packages = false\nversion = ",
+                                      python_.version(), "\nexecutable = ", python_.path(), "\n")));
     RETURN_IF_ERROR(WriteOwn(StrCat(site_, "/", kHookModule, ".py"),
                              Resource(StrCat("generation/", kHookModule, ".py"))));
     const std::string line = StrCat("import ", kHookModule, "; ", kHookModule, ".pin()\n");
@@ -91,12 +91,14 @@ class Linker {
       const char* name = entry.name.c_str();
       if (place.empty() && IsReserved(entry.name)) continue;
       if (entry.type == DT_DIR) {
-        if (::mkdirat(to, name, 0755) != 0 && errno != EEXIST) return ErrnoError("cannot create ", name);
+        if (::mkdirat(to, name, 0755) != 0 && errno != EEXIST)
+          return ErrnoError("cannot create ", name);
         ASSIGN_OR_RETURN(const UniqueFd inner_from, OpenFolderAt(from, entry.name));
         ASSIGN_OR_RETURN(const UniqueFd inner_to, OpenFolderAt(to, entry.name));
         RETURN_IF_ERROR(LinkFolder(inner_from.get(), inner_to.get(), JoinPath(place, entry.name)));
       } else if (::linkat(from, name, to, name, 0) != 0) {
-        if (errno != EEXIST) return ErrnoError("cannot create ", JoinPath(path_, place, entry.name));
+        if (errno != EEXIST)
+          return ErrnoError("cannot create ", JoinPath(path_, place, entry.name));
         const std::lock_guard lock(mutex_);
         contested_.insert(JoinPath(place, entry.name));
       }
@@ -112,7 +114,8 @@ class Linker {
   std::optional<std::string> Source(const v1::Package& package, const std::string& file) const {
     const std::string entry = store_.PathOf(package.store_key());
     Strings paths = {JoinPath(entry, kDataFolder, file)};
-    if (IsWithin(file, site_)) paths.push_back(JoinPath(entry, kSiteFolder, file.substr(site_.size())));
+    if (IsWithin(file, site_))
+      paths.push_back(JoinPath(entry, kSiteFolder, file.substr(site_.size())));
     const auto found = std::ranges::find_if(paths, Exists);
     return found == paths.end() ? std::nullopt : std::optional(*found);
   }
@@ -124,7 +127,9 @@ class Linker {
     for (const v1::Package& package : packages_) {
       if (auto source = Source(package, file)) holders.emplace_back(&package, *std::move(source));
     }
-    const auto is_core = [&](const auto& holder) { return MatchesAny(holder.first->name(), core_); };
+    const auto is_core = [&](const auto& holder) {
+      return MatchesAny(holder.first->name(), core_);
+    };
     std::ranges::stable_partition(holders, is_core);
     const auto& [winner, source] = holders.at(0);
     const string_view inside = absl::StripPrefix(file, site_ + "/");
@@ -188,7 +193,8 @@ StatusOr<Strings> LinkVenv(const std::string& path, const v1::Python& python,
 std::string Shebang(const std::string& interpreter) {
   // Kernels before 5.1 read no more than this of the first line.
   constexpr size_t kLongestLine = 127;
-  if (interpreter.size() + 2 <= kLongestLine && interpreter.find_first_of(" \t") == std::string::npos) {
+  if (interpreter.size() + 2 <= kLongestLine &&
+      interpreter.find_first_of(" \t") == std::string::npos) {
     return StrCat("#!", interpreter, "\n");
   }
   // The shell runs the second line, and Python reads it as a string.

@@ -29,7 +29,8 @@ std::string MarketingName(const GpuIdentity& gpu, const Catalog& catalog,
   const catalog::Device* device = Find(catalog.device(), gpu.device_id);
   if (device != nullptr) {
     if (const auto* name = Find(device->by_revision(), gpu.revision.value_or(""))) return *name;
-    if (const auto* name = Find(device->by_compute_units(), StrCat(gpu.compute_units.value_or(0)))) {
+    if (const auto* name =
+            Find(device->by_compute_units(), StrCat(gpu.compute_units.value_or(0)))) {
       return *name;
     }
     if (!absl::StrContains(device->name(), '/') && device->by_revision().empty()) {

@@ -135,9 +135,8 @@ class Prober {
     }
     if (gpu.has_compute_units()) identity.compute_units = gpu.compute_units();
     if (!gpu.asleep()) identity.product_name = ReadText(JoinPath(device, "product_name"));
-    return MarketingName(identity, catalog_, [] {
-      return ReadFile("/usr/share/libdrm/amdgpu.ids").value_or("");
-    });
+    return MarketingName(identity, catalog_,
+                         [] { return ReadFile("/usr/share/libdrm/amdgpu.ids").value_or(""); });
   }
 
   std::optional<std::string> Problem(const v1::Gpu& gpu) const {

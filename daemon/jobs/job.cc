@@ -11,7 +11,8 @@ constexpr size_t kLargestLog = size_t{16} << 20U;
 
 }  // namespace
 
-Job::Job(v1::JobSummary summary, UniqueFd log) : summary_(std::move(summary)), log_(std::move(log)) {
+Job::Job(v1::JobSummary summary, UniqueFd log)
+    : summary_(std::move(summary)), log_(std::move(log)) {
   events_.emplace_back().set_accepted(summary_.id());
 }
 

@@ -56,8 +56,8 @@ StatusOr<std::shared_ptr<Job>> JobQueue::Submit(v1::JobSummary summary, Work wor
   auto job = std::make_shared<Job>(std::move(summary), OpenLog(last_id_));
   if (!entries_.empty()) {
     Record(*job, v1::JOB_STATE_QUEUED);
-    job->Step(StrCat("Waiting for ", Counted(entries_.size(), "earlier job"), ", now: ",
-                     entries_.front().job->Summary().action()));
+    job->Step(StrCat("Waiting for ", Counted(entries_.size(), "earlier job"),
+                     ", now: ", entries_.front().job->Summary().action()));
   }
   entries_.push_back({.job = job, .work = std::move(work)});
   changed_.notify_all();
@@ -66,7 +66,8 @@ StatusOr<std::shared_ptr<Job>> JobQueue::Submit(v1::JobSummary summary, Work wor
 
 Status JobQueue::Cancel(uint64_t id, uid_t caller) {
   const std::lock_guard lock(mutex_);
-  const auto entry = std::ranges::find(entries_, id, [](const Entry& e) { return e.job->Summary().id(); });
+  const auto entry =
+      std::ranges::find(entries_, id, [](const Entry& e) { return e.job->Summary().id(); });
   if (entry == entries_.end()) return absl::NotFoundError(StrCat("job ", id, " is not running"));
   if (caller != 0 && caller != entry->job->Summary().uid()) {
     return WithHint(absl::PermissionDeniedError(StrCat("job ", id, " is another user's")),

@@ -95,7 +95,8 @@ StatusOr<std::unique_ptr<Download>> Download::Open(Http& http, const std::string
     ASSIGN_OR_RETURN(download->file_,
                      mlstack::Open(DownloadPath(folder, url), O_RDWR | O_CREAT | O_NOFOLLOW, 0600));
     // With a hash to check against, there is no need to ask whether the file is still the same.
-    const Status status = download->size() && !sha256.empty() ? absl::OkStatus() : download->Inspect();
+    const Status status =
+        download->size() && !sha256.empty() ? absl::OkStatus() : download->Inspect();
     if (status.ok()) return download;
     if (!absl::IsAborted(status) || attempt > 0) return status;
   }
@@ -152,7 +153,8 @@ Status Download::Store(uint64_t offset, string_view data) {
                    "try again, or use another mirror");
   }
   while (!data.empty()) {
-    const ssize_t count = ::pwrite(file_.get(), data.data(), data.size(), static_cast<off_t>(offset));
+    const ssize_t count =
+        ::pwrite(file_.get(), data.data(), data.size(), static_cast<off_t>(offset));
     if (count < 0) return ErrnoError("cannot save ", FileNameOf(url_));
     data.remove_prefix(count);
     offset += count;
@@ -188,7 +190,8 @@ Status Download::Transfer(Range range) {
   // What came before a cut is kept.
   if (response.ok() || absl::IsUnavailable(response.status())) RETURN_IF_ERROR(receiver.Flush());
   const std::lock_guard lock(mutex_);
-  if (response.ok() && response->status == 200 && !state_.has_size()) state_.set_size(receiver.end());
+  if (response.ok() && response->status == 200 && !state_.has_size())
+    state_.set_size(receiver.end());
   RETURN_IF_ERROR(Save());
   RETURN_IF_ERROR(response.status());
   if (response->ok()) return absl::OkStatus();
@@ -207,9 +210,10 @@ Status Download::Fill(Range range) {
     for (before = gaps(); !before.empty(); before = gaps()) {
       RETURN_IF_ERROR(Transfer(before[0]));
       if (gaps() == before) {
-        return WithHint(absl::UnavailableError(StrCat(
-                            "cannot fetch ", url_, ": the server did not send the bytes asked for")),
-                        "try again, or use another mirror");
+        return WithHint(
+            absl::UnavailableError(
+                StrCat("cannot fetch ", url_, ": the server did not send the bytes asked for")),
+            "try again, or use another mirror");
       }
     }
     return absl::OkStatus();
@@ -262,9 +266,9 @@ StatusOr<std::string> Download::Verify() {
   const std::lock_guard lock(mutex_);
   if (state_.expected_sha256().empty() || actual == state_.expected_sha256()) return actual;
   Discard();
-  return WithHint(absl::DataLossError(StrCat(FileNameOf(url_), " has the wrong hash\nexpected sha256 ",
-                                             state_.expected_sha256(), "\nreceived sha256 ", actual,
-                                             "\nfrom ", url_)),
+  return WithHint(absl::DataLossError(StrCat(
+                      FileNameOf(url_), " has the wrong hash\nexpected sha256 ",
+                      state_.expected_sha256(), "\nreceived sha256 ", actual, "\nfrom ", url_)),
                   "try again; if it is wrong again, the index or a proxy serves a changed file");
 }
 

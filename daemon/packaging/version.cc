@@ -31,12 +31,11 @@ std::weak_ordering CompareLocalPart(const std::string& a, const std::string& b) 
 }  // namespace
 
 std::optional<Version> Version::Parse(string_view text) {
-  static const RE2 kForm(
-      R"(v?(?:(\d+)!)?(\d+(?:\.\d+)*))"
-      R"((?:[-_.]?(alpha|a|beta|b|preview|pre|rc|c)[-_.]?(\d*))?)"
-      R"((?:-(\d+)|[-_.]?(post|rev|r)[-_.]?(\d*))?)"
-      R"((?:[-_.]?(dev)[-_.]?(\d*))?)"
-      R"((?:\+([a-z0-9]+(?:[-_.][a-z0-9]+)*))?)");
+  static const RE2 kForm(R"(v?(?:(\d+)!)?(\d+(?:\.\d+)*))"
+                         R"((?:[-_.]?(alpha|a|beta|b|preview|pre|rc|c)[-_.]?(\d*))?)"
+                         R"((?:-(\d+)|[-_.]?(post|rev|r)[-_.]?(\d*))?)"
+                         R"((?:[-_.]?(dev)[-_.]?(\d*))?)"
+                         R"((?:\+([a-z0-9]+(?:[-_.][a-z0-9]+)*))?)");
   struct {
     std::string epoch, release, pre, pre_number, bare_post, post, post_number, dev, dev_number,
         local;
@@ -149,7 +148,8 @@ bool Specifier::Meets(const Version& version, const Clause& clause) {
         clause.wildcard ? plain.StartsWith(bound, bound.release_.size()) : plain == bound;
     return equal == (clause.op == "==");
   }
-  if (clause.op == "~=") return plain >= bound && plain.StartsWith(bound, bound.release_.size() - 1);
+  if (clause.op == "~=")
+    return plain >= bound && plain.StartsWith(bound, bound.release_.size() - 1);
   if (clause.op == "<=") return plain <= bound;
   if (clause.op == ">=") return plain >= bound;
   // "<2" leaves out 2's own pre-releases, and ">2" its post-releases.
@@ -161,7 +161,8 @@ bool Specifier::Meets(const Version& version, const Clause& clause) {
 }
 
 bool Specifier::Allows(const Version& version) const {
-  return std::ranges::all_of(clauses_, [&](const Clause& clause) { return Meets(version, clause); });
+  return std::ranges::all_of(clauses_,
+                             [&](const Clause& clause) { return Meets(version, clause); });
 }
 
 bool Satisfies(string_view version, string_view specifier) {

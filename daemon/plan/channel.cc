@@ -65,9 +65,8 @@ class Chooser {
 
   Status ChooseAutomatically() {
     if (gpus_.empty()) return ChooseWithoutRocm();
-    const Gpus wanted = Wanted([&](const v1::Gpu& gpu) {
-      return !ChannelsFor(catalog_, gpu.gfx()).empty();
-    });
+    const Gpus wanted =
+        Wanted([&](const v1::Gpu& gpu) { return !ChannelsFor(catalog_, gpu.gfx()).empty(); });
     if (wanted.empty()) return Refusal("");
     const Strings ids = AutomaticChannels(catalog_);
     const auto score = [&](const std::string& id) {
@@ -204,10 +203,9 @@ class Chooser {
     intent.set_reason(StrCat("runs its own ", gpu.gfx(), " kernels"));
     if (support != Support::kNative) {
       intent.set_runs_as(catalog_.target().at(gpu.gfx()).runs_as());
-      intent.set_reason(StrCat("channel ", channel, " lacks ", gpu.gfx(),
-                               ", so an HSA override for this GPU alone (",
-                               OverrideValue(intent.runs_as()).value_or(""), ") runs ",
-                               intent.runs_as(), " kernels"));
+      intent.set_reason(StrCat(
+          "channel ", channel, " lacks ", gpu.gfx(), ", so an HSA override for this GPU alone (",
+          OverrideValue(intent.runs_as()).value_or(""), ") runs ", intent.runs_as(), " kernels"));
     }
     if (support == Support::kUnconfirmedOverride) {
       AddNotice(plan_, StrCat(gpu.gfx(), " is not known to run ", intent.runs_as(),

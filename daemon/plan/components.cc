@@ -45,7 +45,8 @@ Status Add(const Catalog& catalog, const std::string& id, const std::string& nee
     AddNotice(plan, StrCat("component ", id, " is experimental"));
   }
   v1::InstalledComponent& component = all[id];
-  if (component.id().empty() || !std::ranges::equal(component.requirements(), source.requirements())) {
+  if (component.id().empty() ||
+      !std::ranges::equal(component.requirements(), source.requirements())) {
     *component.mutable_recommends() = source.recommends();
   }
   component.set_id(id);

@@ -49,9 +49,9 @@ class Judge {
       if (Contains(packages_.triton(), package.name())) tritons.push_back(package.name());
     }
     if (!recipe_.has_rocm() || tritons.size() < 2) return absl::OkStatus();
-    return Refused(StrCat("replace ROCm's Triton: ", tritons[0], " and ", tritons[1],
-                          " overwrite each other"),
-                   StrCat(ChainTo(tritons[0]), "\n", ChainTo(tritons[1])));
+    return Refused(
+        StrCat("replace ROCm's Triton: ", tritons[0], " and ", tritons[1], " overwrite each other"),
+        StrCat(ChainTo(tritons[0]), "\n", ChainTo(tritons[1])));
   }
 
  private:

@@ -221,7 +221,8 @@ class Search {
 Strings SetNames(const Catalog& catalog, const catalog::Channel& channel, const SetWanted& wanted) {
   const catalog::Layout& layout = LayoutOf(catalog, channel);
   std::set<std::string> names(layout.companions().begin(), layout.companions().end());
-  for (const Part& part : Expand(catalog, layout.runtime(), wanted.targets)) names.insert(part.name);
+  for (const Part& part : Expand(catalog, layout.runtime(), wanted.targets))
+    names.insert(part.name);
   for (const std::string& requirement : wanted.requirements) {
     const std::string name = RequiredName(requirement);
     names.insert(name);

@@ -48,11 +48,10 @@ Status CheckSpace(const v1::Plan& plan, string_view state_dir) {
   const uint64_t needed = plan.download_bytes() + plan.disk_bytes();
   if (needed <= plan.free_bytes()) return absl::OkStatus();
   return WithHint(
-      absl::ResourceExhaustedError(
-          StrCat("not enough disk space in ", state_dir, ": this needs ", FormatBytes(needed), " (",
-                 FormatBytes(plan.download_bytes()), " of downloads, ",
-                 FormatBytes(plan.disk_bytes()), " unpacked), and ", FormatBytes(plan.free_bytes()),
-                 " is free")),
+      absl::ResourceExhaustedError(StrCat(
+          "not enough disk space in ", state_dir, ": this needs ", FormatBytes(needed), " (",
+          FormatBytes(plan.download_bytes()), " of downloads, ", FormatBytes(plan.disk_bytes()),
+          " unpacked), and ", FormatBytes(plan.free_bytes()), " is free")),
       StrCat("free ", FormatBytes(needed - plan.free_bytes()),
              ", or move state_dir to a larger disk, and try again"));
 }

@@ -82,7 +82,7 @@ Gateway::Reply Gateway::Answer(string_view path) {
 }
 
 StatusOr<Gateway::Reply> Gateway::Serve(const std::string& name, string_view file) {
-  ASSIGN_OR_RETURN(std::vector<Projects::Release>* releases, projects_.Releases(name));
+  ASSIGN_OR_RETURN(std::vector<Projects::Release> * releases, projects_.Releases(name));
   if (releases->empty()) return Reply();
   if (file.empty()) return Reply{.status = 200, .body = Page(name, *releases)};
   const auto number = ParseUnsigned(file.substr(0, file.find('/')));

@@ -23,16 +23,16 @@ StatusOr<worker::Listing> Ask(Http& http, const Strings& indexes, const std::str
     ASSIGN_OR_RETURN(const Response response, http.Send({.url = url, .accept = kAccept}));
     // Indexes that are kept in a storage bucket answer 403 for what they lack.
     if (response.status == 403 || response.status == 404 || response.status == 410) {
-      answers.push_back(StrCat(url, " answered ", response.status,
-                               response.status == 403 ? " (no such index or project, or no access)"
-                                                      : ""));
+      answers.push_back(
+          StrCat(url, " answered ", response.status,
+                 response.status == 403 ? " (no such index or project, or no access)" : ""));
       continue;
     }
     if (!response.ok()) return Refusal(url, response.status);
-    ASSIGN_OR_RETURN(worker::Listing listing,
-                     ParseListing(response.body,
-                                  absl::StrContains(response.Header("content-type"), "json"),
-                                  response.url));
+    ASSIGN_OR_RETURN(
+        worker::Listing listing,
+        ParseListing(response.body, absl::StrContains(response.Header("content-type"), "json"),
+                     response.url));
     if (!listing.files().empty()) return listing;
     answers.push_back(StrCat(url, " lists no file"));
   }

@@ -1,11 +1,11 @@
 #include "daemon/resolve/listing.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
+#include <nlohmann/json.hpp>
 #include <re2/re2.h>
 
-#include <nlohmann/json.hpp>
-
-#include "common/text.h"
+#include "common/files.h"
 #include "daemon/net/url.h"
 #include "daemon/util/sha256.h"
 
@@ -37,7 +37,7 @@ Attributes ParseAttributes(re2::StringPiece text) {
   std::string name;
   std::array<std::string, 3> value;
   while (RE2::FindAndConsume(&text, kAttribute, &name, value.data(), &value[1], &value[2])) {
-    attributes.emplace(Folded(name), Unescaped(value[0] + value[1] + value[2]));
+    attributes.emplace(Folded(name), Unescaped(StrCat(value[0], value[1], value[2])));
   }
   return attributes;
 }
@@ -45,8 +45,9 @@ Attributes ParseAttributes(re2::StringPiece text) {
 worker::IndexFile* AddFile(worker::Listing& listing, const std::string& base,
                            const std::string& link, const std::string& sha256) {
   // Most files are for other systems, and resolving their links would be most of the work.
+  const std::string name = BaseName(link);
   for (const char* foreign : {"-win_", "-win32.", "-macosx_", "-musllinux_"}) {
-    if (link.find(foreign, link.rfind('/') + 1) != std::string::npos) return nullptr;
+    if (absl::StrContains(name, foreign)) return nullptr;
   }
   const auto url = ResolveLink(base, link);
   if (!url) return nullptr;

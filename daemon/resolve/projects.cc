@@ -71,14 +71,15 @@ Status Projects::Load(const std::string& name, Project& project) {
   ASSIGN_OR_RETURN(const worker::Listing listing, FetchListing(http_, task_.routing(), name));
   project.absence = listing.absence();
   for (const Candidate& candidate : Candidates(name, listing, task_.python())) {
-    const bool is_locked = !project.releases.empty() && project.releases[0].version == candidate.version;
+    const bool is_locked =
+        !project.releases.empty() && project.releases[0].version == candidate.version;
     if (!is_locked && IsOffered(task_.offer(), name, candidate.version)) {
       project.releases.push_back(ReleaseOf(name, candidate));
     }
   }
   if (project.releases.empty() && project.absence.empty()) {
-    project.absence = StrCat("its index has no allowed version for Python ", task_.python().version(),
-                             " on ", task_.python().arch());
+    project.absence = StrCat("its index has no allowed version for Python ",
+                             task_.python().version(), " on ", task_.python().arch());
   }
   return absl::OkStatus();
 }
@@ -119,8 +120,8 @@ StatusOr<std::string> Projects::ReadWheel(Download& download, v1::Package& packa
   RETURN_IF_ERROR(download.Start());
   package.set_size_bytes(download.size().value_or(0));
   const auto read = [&]() -> StatusOr<std::string> {
-    ASSIGN_OR_RETURN(const auto zip, Zip::Open(std::bind_front(&Download::Read, &download),
-                                               package.size_bytes()));
+    ASSIGN_OR_RETURN(const auto zip,
+                     Zip::Open(std::bind_front(&Download::Read, &download), package.size_bytes()));
     ASSIGN_OR_RETURN(const std::vector<ZipEntry> entries, zip->Entries());
     package.set_disk_bytes(DiskBytes(entries));
     if (!want_metadata) return "";
@@ -143,8 +144,8 @@ Status Projects::Measure(Release& release) {
     return absl::OkStatus();
   }
   if (!package.has_size_bytes() || package.size_bytes() >= kSmallWheel) {
-    ASSIGN_OR_RETURN(const auto download, Download::Open(http_, task_.downloads_dir(),
-                                                         package.url(), package.sha256()));
+    ASSIGN_OR_RETURN(const auto download,
+                     Download::Open(http_, task_.downloads_dir(), package.url(), package.sha256()));
     if (const auto size = download->size()) package.set_size_bytes(*size);
     if (package.size_bytes() >= kSmallWheel && download->ServesRanges() &&
         !package.built_from_source()) {
@@ -181,7 +182,8 @@ void Projects::Report(worker::Resolution& resolution) const {
       (*resolution.mutable_absent())[name] = project.absence;
     }
     for (const Release& release : project.releases) {
-      for (const std::string& text : MetadataValues(release.metadata.value_or(""), "Requires-Dist")) {
+      for (const std::string& text :
+           MetadataValues(release.metadata.value_or(""), "Requires-Dist")) {
         AddEdge(&release, text, resolution);
       }
     }

@@ -37,20 +37,21 @@ StatusOr<Finished> RunUv(const worker::ResolveTask& task, const Gateway& gateway
   for (const char* name : {"PATH", "HOME", "TMPDIR"}) {
     environment[name] = GetVariable(name).value_or("");
   }
-  return RunAndCapture({.argv = {task.uv(), "pip", "compile", kInput, "--output-file", kOutput,
-                                 "--python", task.python().path(), "--no-build", "--no-config",
-                                 "--no-cache", "--no-header", "--annotation-style", "line",
-                                 "--quiet"},
-                        .environment = environment});
+  return RunAndCapture(
+      {.argv = {task.uv(), "pip", "compile", kInput, "--output-file", kOutput, "--python",
+                task.python().path(), "--no-build", "--no-config", "--no-cache", "--no-header",
+                "--annotation-style", "line", "--quiet"},
+       .environment = environment});
 }
 
-Status AddPackages(const std::vector<Pin>& pins, Projects& projects, worker::Resolution& resolution) {
+Status AddPackages(const std::vector<Pin>& pins, Projects& projects,
+                   worker::Resolution& resolution) {
   std::vector<v1::Package> packages(pins.size());
   RETURN_IF_ERROR(ParallelFor(pins.size(), kConnections, [&](size_t index, size_t) -> Status {
     const Pin& pin = pins[index];
-    ASSIGN_OR_RETURN(std::vector<Projects::Release>* releases, projects.Releases(pin.name));
-    const auto release = std::ranges::find(*releases, Version::Parse(pin.version),
-                                           &Projects::Release::version);
+    ASSIGN_OR_RETURN(std::vector<Projects::Release> * releases, projects.Releases(pin.name));
+    const auto release =
+        std::ranges::find(*releases, Version::Parse(pin.version), &Projects::Release::version);
     if (release == releases->end()) {
       return Failure(StrCat("uv chose ", pin.name, " ", pin.version, ", which was not on offer"));
     }

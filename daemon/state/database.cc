@@ -81,9 +81,9 @@ StatusOr<std::optional<v1::Generation>> Database::GetGeneration(const std::strin
 
 StatusOr<std::vector<std::pair<std::string, uint32_t>>> Database::GenerationKeys() {
   std::vector<std::pair<std::string, uint32_t>> keys;
-  RETURN_IF_ERROR(sqlite_->Run("SELECT stack, id FROM generations", {}, [&](const Sqlite::Row& row) {
-    keys.emplace_back(row.Bytes(0), row.Integer(1));
-  }));
+  RETURN_IF_ERROR(sqlite_->Run(
+      "SELECT stack, id FROM generations", {},
+      [&](const Sqlite::Row& row) { keys.emplace_back(row.Bytes(0), row.Integer(1)); }));
   return keys;
 }
 
@@ -97,17 +97,18 @@ StatusOr<int64_t> Database::LastJobId() { return sqlite_->Integer("SELECT max(id
 
 StatusOr<std::vector<v1::JobSummary>> Database::RecentJobs(const std::string& stack, int count) {
   std::vector<v1::JobSummary> jobs;
-  RETURN_IF_ERROR(sqlite_->Run(
-      "SELECT id, action, uid, state, created FROM jobs WHERE stack = ? ORDER BY id DESC LIMIT ?",
-      {stack, count}, [&](const Sqlite::Row& row) {
-        v1::JobSummary& job = jobs.emplace_back();
-        job.set_id(row.Integer(0));
-        job.set_stack(stack);
-        job.set_action(row.Bytes(1));
-        job.set_uid(row.Integer(2));
-        job.set_state(static_cast<v1::JobState>(row.Integer(3)));
-        job.set_created(row.Bytes(4));
-      }));
+  RETURN_IF_ERROR(
+      sqlite_->Run("SELECT id, action, uid, state, created FROM jobs "
+                   "WHERE stack = ? AND action NOT LIKE '%' || ? ORDER BY id DESC LIMIT ?",
+                   {stack, string_view(kDryRunSuffix), count}, [&](const Sqlite::Row& row) {
+                     v1::JobSummary& job = jobs.emplace_back();
+                     job.set_id(row.Integer(0));
+                     job.set_stack(stack);
+                     job.set_action(row.Bytes(1));
+                     job.set_uid(row.Integer(2));
+                     job.set_state(static_cast<v1::JobState>(row.Integer(3)));
+                     job.set_created(row.Bytes(4));
+                   }));
   std::ranges::reverse(jobs);
   return jobs;
 }

@@ -11,6 +11,9 @@
 
 namespace mlstack {
 
+// Ends the action of a job that only planned.
+inline constexpr char kDryRunSuffix[] = " --dry-run";
+
 // The daemon's state: an index of the generations with their latest checks, the jobs, and which
 // components have been seen to work on this machine's GPUs.
 class Database {
@@ -25,7 +28,7 @@ class Database {
 
   Status PutJob(const v1::JobSummary& job, string_view error);
   StatusOr<int64_t> LastJobId();
-  // Oldest first.
+  // Oldest first, without dry runs.
   StatusOr<std::vector<v1::JobSummary>> RecentJobs(const std::string& stack, int count);
   // Marks the jobs that the last daemon never finished.
   Status InterruptJobs();

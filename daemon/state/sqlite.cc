@@ -42,7 +42,8 @@ Sqlite::~Sqlite() { sqlite3_close(connection_); }
 Status Sqlite::Error() const {
   const int code = sqlite3_errcode(connection_);
   const std::string attempt = StrCat("cannot use the database ", path_);
-  if (code == SQLITE_FULL || (code == SQLITE_IOERR && sqlite3_system_errno(connection_) == ENOSPC)) {
+  if (code == SQLITE_FULL ||
+      (code == SQLITE_IOERR && sqlite3_system_errno(connection_) == ENOSPC)) {
     return SystemError(ENOSPC, attempt);
   }
   const std::string message = StrCat(attempt, ": ", sqlite3_errmsg(connection_));

@@ -102,10 +102,10 @@ StatusOr<std::vector<Script>> EntryPointScripts(string_view entry_points) {
       return BadWheel(StrCat("its entry point is unsafe or malformed: ", line));
     }
     std::erase_if(scripts, [&](const Script& script) { return script.name == name; });
-    scripts.push_back({.name = name,
-                       .body = StrCat("import sys\n\nfrom ", module, " import ", imported,
-                                      "\n\nif __name__ == \"__main__\":\n    sys.exit(", call,
-                                      "())\n")});
+    scripts.push_back(
+        {.name = name,
+         .body = StrCat("import sys\n\nfrom ", module, " import ", imported,
+                        "\n\nif __name__ == \"__main__\":\n    sys.exit(", call, "())\n")});
   }
   return scripts;
 }

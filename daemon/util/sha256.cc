@@ -13,7 +13,9 @@ Sha256::Sha256() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
   if (!context_ || EVP_DigestInit_ex(context_.get(), EVP_sha256(), nullptr) != 1) std::abort();
 }
 
-void Sha256::Update(string_view data) { EVP_DigestUpdate(context_.get(), data.data(), data.size()); }
+void Sha256::Update(string_view data) {
+  EVP_DigestUpdate(context_.get(), data.data(), data.size());
+}
 
 std::string Sha256::FinishRaw() {
   std::string digest(SHA256_DIGEST_LENGTH, '\0');

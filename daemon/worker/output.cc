@@ -37,7 +37,7 @@ Status EventReader::Feed(string_view data) {
                                                  static_cast<int>(buffer_.size()));
     uint32_t length = 0;
     const bool has_length = input.ReadVarint32(&length);
-    if (length > kLargestEvent || (!has_length && buffer_.size() > 10)) break;
+    if (has_length ? length > kLargestEvent : buffer_.size() > 10) break;
     const size_t start = input.CurrentPosition();
     if (!has_length || buffer_.size() - start < length) return absl::OkStatus();
     worker::Event event;

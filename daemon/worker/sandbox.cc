@@ -10,9 +10,9 @@ namespace mlstack {
 namespace {
 
 // Homes, /run, /var and the daemon's socket are not among them.
-constexpr std::array kSystemFolders = {"/usr",   "/etc",   "/opt",    "/bin",      "/sbin",
-                                       "/lib",   "/lib32", "/lib64",  "/libx32",   "/nix/store",
-                                       "/gnu/store"};
+constexpr std::array kSystemFolders = {"/usr",    "/etc",       "/opt",      "/bin",
+                                       "/sbin",   "/lib",       "/lib32",    "/lib64",
+                                       "/libx32", "/nix/store", "/gnu/store"};
 
 class Arguments {
  public:

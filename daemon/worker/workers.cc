@@ -112,8 +112,8 @@ Status Workers::ChooseUser(const std::string& name) {
 }
 
 Status Workers::TrySandbox() {
-  bwrap_ = FindProgram("bwrap", StrCat(kSystemPath, ":", GetVariable("PATH").value_or("")))
-               .value_or("");
+  bwrap_ =
+      FindProgram("bwrap", StrCat(kSystemPath, ":", GetVariable("PATH").value_or(""))).value_or("");
   if (bwrap_.empty()) return Failure("bubblewrap is not installed");
   // The trial writes nothing, so that a full disk cannot pass for a machine without namespaces.
   ASSIGN_OR_RETURN(const WorkerExit exit,
@@ -123,7 +123,8 @@ Status Workers::TrySandbox() {
 
 Status Workers::MakeWorkerDir(const std::string& path) const {
   RETURN_IF_ERROR(MakeDirs(path, 0700));
-  if (::lchown(path.c_str(), uid_, gid_) != 0) return ErrnoError("cannot give ", path, " to ", user_);
+  if (::lchown(path.c_str(), uid_, gid_) != 0)
+    return ErrnoError("cannot give ", path, " to ", user_);
   return absl::OkStatus();
 }
 

@@ -71,8 +71,8 @@ Status Change::Build(v1::Generation& generation) const {
       results, StrCat(previous.id() == 0 ? "nothing was activated"
                                          : StrCat("generation ", previous.id(), " is still active"),
                       "; mend the cause above and try again, or try another --channel (the full "
-                      "output is in ", context.config.state_dir(), "/logs/", job.Summary().id(),
-                      ".log)")));
+                      "output is in ",
+                      context.config.state_dir(), "/logs/", job.Summary().id(), ".log)")));
   generation.mutable_checks()->Assign(results.begin(), results.end());
 
   RETURN_IF_ERROR(job.CheckCancelled());

@@ -112,7 +112,8 @@ StatusOr<v1::CheckResult> RunCheck(Context& context, const catalog::Component* c
   job.Step(StrCat("Checking ", id));
   const auto start = std::chrono::steady_clock::now();
   const auto exit = Execute(context, generation, id, *component, bench, job);
-  result.set_seconds(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  result.set_seconds(
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   const Status failure =
       exit.ok() && exit->status != 0 ? WorkerFailure("it", *exit, "") : exit.status();
   if (failure.ok()) {

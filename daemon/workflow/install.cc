@@ -37,7 +37,8 @@ bool IsInstalledAlready(const v1::Generation& previous, v1::Recipe recipe) {
 class Installer {
  public:
   Installer(const Change& change, bool wsl)
-      : change_(change), inputs_{.catalog = change.catalog, .previous = change.previous, .wsl = wsl} {}
+      : change_(change),
+        inputs_{.catalog = change.catalog, .previous = change.previous, .wsl = wsl} {}
 
   // `outline` has the components, the channel and the GPUs.
   Status Run(const v1::Plan& outline) {
@@ -102,6 +103,9 @@ class Installer {
 Status Install(Context& context, const v1::InstallRequest& request, Job& job) {
   job.Phase("plan");
   ASSIGN_OR_RETURN(const auto catalog, context.catalog->Get());
+  if (request.components().empty()) {
+    return BadInput("no component was named", "run `mlstack list` to see them");
+  }
   Strings ids;
   for (const std::string& name : request.components()) {
     ASSIGN_OR_RETURN(ids.emplace_back(), FindComponent(*catalog, name));
@@ -123,8 +127,8 @@ Status Install(Context& context, const v1::InstallRequest& request, Job& job) {
       has_components ? &previous.recipe() : nullptr, plan));
   RETURN_IF_ERROR(AddComponents(*catalog, previous.recipe(), ids, plan));
   if (IsInstalledAlready(previous, plan.recipe())) {
-    return change.Unchanged(StrCat(Commas(ids), ids.size() == 1 ? " is" : " are",
-                                   " already installed"));
+    return change.Unchanged(
+        StrCat(Commas(ids), ids.size() == 1 ? " is" : " are", " already installed"));
   }
   job.Step(StrCat("Resolving ", Commas(ids), " in channel ", plan.recipe().channel()));
   return Installer(change, machine.wsl()).Run(plan);

@@ -62,19 +62,19 @@ StatusOr<v1::Python> Pythons::Probe(const std::string& path, Job& job) {
                         .scratch = scratch.path(),
                         .readable = {PrefixOf(found)},
                         .deadline = std::chrono::minutes(1)};
-  ASSIGN_OR_RETURN(const WorkerExit exit,
-                   workers_.RunCommand(spec,
-                                       {found.path(), "-I", "-S", "-c",
-                                        Resource("workflow/describe_python.py")},
-                                       job.Watch()));
+  ASSIGN_OR_RETURN(
+      const WorkerExit exit,
+      workers_.RunCommand(spec,
+                          {found.path(), "-I", "-S", "-c", Resource("workflow/describe_python.py")},
+                          job.Watch()));
   static const RE2 kAnswer(R"(cpython (3\.\d+\.\d+) (cp3\d+t?))");
   std::string version;
   std::string abi;
   if (exit.status != 0 || exit.tail.empty() ||
       !RE2::FullMatch(exit.tail.back(), kAnswer, &version, &abi)) {
-    return Failure(StrCat(path, " is not a CPython 3 that workers can run\n",
-                          absl::StrJoin(exit.tail, "\n")),
-                   "set `python` in the daemon's configuration to an interpreter, not to a shim");
+    return Failure(
+        StrCat(path, " is not a CPython 3 that workers can run\n", absl::StrJoin(exit.tail, "\n")),
+        "set `python` in the daemon's configuration to an interpreter, not to a shim");
   }
   found.MergeFrom(ForThisMachine(version, abi));
   found.set_managed(IsWithin(found.path(), config_.state_dir()));
@@ -129,7 +129,8 @@ StatusOr<v1::Python> Pythons::Install(const std::string& series, const std::stri
   });
   if (exit.status != 0 || folder == names.end()) {
     return WorkerFailure(spec.what, exit,
-                         StrCat("install Python ", series, " from your distro, or set "
+                         StrCat("install Python ", series,
+                                " from your distro, or set "
                                 "UV_PYTHON_INSTALL_MIRROR for the daemon, and try again"));
   }
   const Scratch staged(ManagedFolder(series) + ".new");

@@ -22,7 +22,8 @@ Status Remove(Context& context, const v1::RemoveRequest& request, Job& job) {
   v1::Plan plan;
   ASSIGN_OR_RETURN(*plan.mutable_recipe(), RemoveComponents(previous.recipe(), ids));
   if (plan.recipe().components_size() == previous.recipe().components_size()) {
-    return change.Unchanged(StrCat(Commas(ids), ids.size() == 1 ? " is" : " are", " not installed"));
+    return change.Unchanged(
+        StrCat(Commas(ids), ids.size() == 1 ? " is" : " are", " not installed"));
   }
 
   job.Phase("resolve");

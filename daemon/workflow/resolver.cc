@@ -69,9 +69,8 @@ StatusOr<worker::Resolution> Resolver::ResolveOnce(const worker::ResolveTask& ta
   worker::Task wrapped;
   *wrapped.mutable_resolve() = task;
   worker::Resolution resolution;
-  RETURN_IF_ERROR(context_.workers->RunTask(spec, wrapped, job_.Watch(), [&](const auto& event) {
-    resolution = event.resolution();
-  }));
+  RETURN_IF_ERROR(context_.workers->RunTask(
+      spec, wrapped, job_.Watch(), [&](const auto& event) { resolution = event.resolution(); }));
   const Stock stock(context_, job_, task);
   for (v1::Package& package : *resolution.mutable_packages()) {
     if (!IsWellFormed(package)) return absl::InternalError("the resolver's answer is malformed");
@@ -137,12 +136,11 @@ Status Resolver::Build(v1::Package package, const v1::Recipe& recipe,
     ASSIGN_OR_RETURN(const Scratch venv, context_.NewTemporary());
     RETURN_IF_ERROR(MakeBuildVenv(venv.path(), package, needs, recipe, task));
     ASSIGN_OR_RETURN(const Scratch scratch, context_.workers->NewScratch());
-    WorkerSpec spec{
-        .what = "its build",
-        .scratch = scratch.path(),
-        .readable = {venv.path(), PrefixOf(task.python()), task.downloads_dir()},
-        .environment = {{"PATH", StrCat(venv.path(), "/bin:", kSystemPath)}},
-        .deadline = std::chrono::hours(4)};
+    WorkerSpec spec{.what = "its build",
+                    .scratch = scratch.path(),
+                    .readable = {venv.path(), PrefixOf(task.python()), task.downloads_dir()},
+                    .environment = {{"PATH", StrCat(venv.path(), "/bin:", kSystemPath)}},
+                    .deadline = std::chrono::hours(4)};
     if (!task.build_inputs().empty()) {
       spec.environment.insert(std::pair<std::string, std::string>(
           absl::StrSplit(task.build_inputs(), absl::MaxSplits('=', 1))));

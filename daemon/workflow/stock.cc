@@ -158,7 +158,8 @@ Status Stock::Supply(Packages& packages) {
       return absl::OkStatus();
     }
     for (auto batch = arrivals.TakeBatch(); !batch.empty(); batch = arrivals.TakeBatch()) {
-      if (const Status status = Unpack(batch, downloads, observer); !status.ok()) arrivals.Close(status);
+      if (const Status status = Unpack(batch, downloads, observer); !status.ok())
+        arrivals.Close(status);
     }
     return absl::OkStatus();
   }).IgnoreError();

@@ -27,9 +27,9 @@ std::optional<std::string> ConfiguredIndex(const Context& context) {
     if (const std::string* url = Find(context.workers->network(), name)) return *url;
   }
   const std::string home = GetVariable("HOME").value_or("/nonexistent");
-  for (const std::string& file : Strings{JoinPath(home, ".config/pip/pip.conf"),
-                                         JoinPath(home, ".pip/pip.conf"), "/etc/pip.conf",
-                                         "/etc/xdg/pip/pip.conf"}) {
+  for (const std::string& file :
+       Strings{JoinPath(home, ".config/pip/pip.conf"), JoinPath(home, ".pip/pip.conf"),
+               "/etc/pip.conf", "/etc/xdg/pip/pip.conf"}) {
     if (auto url = IndexInPipConfig(ReadFile(file).value_or(""))) return url;
   }
   return std::nullopt;
@@ -72,12 +72,12 @@ StatusOr<std::string> DefaultIndexOfUv(Context& context, const std::string& uv,
   const WorkerSpec spec{.what = "asking uv for its default index",
                         .scratch = scratch.path(),
                         .readable = {uv, PrefixOf(python)}};
-  ASSIGN_OR_RETURN(const WorkerExit exit,
-                   context.workers->RunCommand(
-                       spec,
-                       {uv, "pip", "compile", "-", "--emit-index-url", "--no-header", "--no-cache",
-                        "--offline", "--python", python.path()},
-                       {.cancelled = job.Watch().cancelled}));
+  ASSIGN_OR_RETURN(
+      const WorkerExit exit,
+      context.workers->RunCommand(spec,
+                                  {uv, "pip", "compile", "-", "--emit-index-url", "--no-header",
+                                   "--no-cache", "--offline", "--python", python.path()},
+                                  {.cancelled = job.Watch().cancelled}));
   for (string_view line : exit.tail) {
     if (absl::ConsumePrefix(&line, "--index-url ")) return std::string(line);
   }

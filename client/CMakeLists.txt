@@ -1,0 +1,10 @@
+mlstack_sources(sources *.cc)
+list(REMOVE_ITEM sources main.cc)
+add_library(mlstack_client STATIC ${sources})
+target_link_libraries(mlstack_client PUBLIC mlstack_common mlstack_services)
+target_precompile_headers(mlstack_client REUSE_FROM mlstack_common)
+
+add_executable(mlstack main.cc)
+target_link_libraries(mlstack PRIVATE mlstack_client)
+target_link_options(mlstack PRIVATE ${MLSTACK_CLIENT_LINK_OPTIONS})
+install(TARGETS mlstack)

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <string>
+
+#include "client/daemon.h"
+#include "client/terminal.h"
+
+namespace mlstack::cli {
+
+// What the command line said. Each command reads the options that it declares.
+struct Invocation {
+  Strings arguments;
+  std::string stack;
+  std::string channel;
+  Strings targets;
+  std::string shell;
+  bool json = false;
+  bool yes = false;
+  bool dry_run = false;
+  bool verbose = false;
+};
+
+enum Option : uint16_t {
+  kStack = 1U << 0U,
+  kJson = 1U << 1U,
+  // --channel and --target.
+  kSource = 1U << 2U,
+  // --dry-run and --yes.
+  kConfirm = 1U << 3U,
+  kVerbose = 1U << 4U,
+  kShell = 1U << 5U,
+  // Its arguments are another program's command line.
+  kPassThrough = 1U << 6U,
+  // It takes --yes, as the other changes do, and never asks.
+  kNeverAsks = 1U << 7U,
+};
+
+inline constexpr int kMany = -1;
+
+struct Arguments {
+  const char* name = nullptr;
+  const char* help = nullptr;
+  int least = 0;
+  int most = 0;
+};
+
+struct Command {
+  const char* name;
+  const char* summary;
+  // The end of its --help.
+  const char* details;
+  unsigned int options = 0;
+  Arguments arguments;
+  // Gives the exit status, or an error that is yet to be shown.
+  StatusOr<int> (*run)(Daemon&, const Invocation&);
+};
+
+extern const Command kInstall, kRemove, kRollback, kVerify, kStatus, kList, kInfo, kGpus, kHistory,
+    kRun, kSubshell, kEnv;
+
+// 2 for what could not be tried, 130 after Ctrl-C, and 1 for what failed.
+int ExitStatus(const Status& status);
+
+// Asks about the invocation's stack, and prints the answer as JSON or through `show`.
+template <typename Request, typename Show>
+StatusOr<int> Report(Daemon& daemon, const Invocation& invocation, Request request, Show show) {
+  if constexpr (requires { request.stack(); }) request.set_stack(invocation.stack);
+  ASSIGN_OR_RETURN(const auto reply, daemon.Ask(request));
+  if (invocation.json) {
+    PrintJson(reply);
+  } else {
+    show(reply);
+  }
+  return 0;
+}
+
+}  // namespace mlstack::cli

@@ -1,0 +1,39 @@
+#include "client/cli/command.h"
+#include "client/plan_text.h"
+#include "common/json.h"
+
+namespace mlstack::cli {
+namespace {
+
+void Show(const v1::History& history) {
+  std::vector<Strings> generations = {{"  GEN", "CREATED", "CHANNEL", "COMPONENTS", "MADE BY"}};
+  for (const v1::Generation& generation : history.generations()) {
+    generations.push_back({StrCat(generation.active() ? "* " : "  ", generation.id()),
+                           generation.created(), ChannelText(generation.recipe()),
+                           ComponentsText(generation.recipe()), generation.action()});
+  }
+  Print(history.generations().empty() ? StrCat("Stack ", history.stack(), " has no generation.")
+                                      : FormatTable(generations));
+  std::vector<Strings> jobs = {{"JOB", "CREATED", "UID", "STATE", "ACTION"}};
+  for (const v1::JobSummary& job : history.jobs()) {
+    jobs.push_back(
+        {StrCat(job.id()), job.created(), StrCat(job.uid()), Word(job.state()), job.action()});
+  }
+  if (!history.jobs().empty()) Print(StrCat("\n", FormatTable(jobs, "  ")));
+}
+
+}  // namespace
+
+const Command kHistory = {
+    .name = "history",
+    .summary = "List the generations of a stack, and its recent jobs",
+    .details = R"(A star marks the active generation. `mlstack rollback N` makes another one active.
+
+Example:
+  mlstack history --stack default)",
+    .options = kStack | kJson,
+    .run = [](Daemon& daemon, const Invocation& invocation) {
+      return Report(daemon, invocation, v1::GetHistoryRequest(), Show);
+    }};
+
+}  // namespace mlstack::cli

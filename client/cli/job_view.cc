@@ -1,0 +1,47 @@
+#include "client/cli/job_view.h"
+
+#include "client/plan_text.h"
+
+namespace mlstack::cli {
+
+void JobView::ShowPlan(const v1::Plan& plan) {
+  if (std::exchange(digest_shown_, plan.digest()) == plan.digest()) return;
+  // The plan is a dry run's data, and otherwise only tells what is about to happen.
+  (invocation_.dry_run && !invocation_.json ? Print : Say)(PlanText(plan));
+  for (const std::string& notice : plan.notices()) SayNotice(notice);
+}
+
+void JobView::Show(const v1::JobEvent& event) {
+  if (event.has_progress()) return progress_.Show(event.progress());
+  if (event.has_log() && !invocation_.verbose) return;
+  progress_.Clear();
+  if (event.has_step() && event.step() != first_step_) Say(event.step());
+  if (event.has_step() && first_step_.empty()) first_step_ = event.step();
+  if (event.has_notice()) SayNotice(event.notice());
+  if (event.has_log()) Say(StrCat("  | ", event.log()));
+  if (event.has_plan()) ShowPlan(event.plan());
+  if (event.has_check() && event.check().outcome() != v1::OUTCOME_FAIL) {
+    Say(StrCat("  ", CheckText(event.check())));
+  }
+}
+
+int JobView::Conclude(const v1::JobResult& result) const {
+  if (invocation_.json) PrintJson(result);
+  if (result.has_error()) {
+    const Status error = FromProto(result.error());
+    SayError(error);
+    return ExitStatus(error);
+  }
+  if (!result.changed()) return 0;
+  const v1::Generation& active = result.generation();
+  Say(StrCat("Generation ", active.id(), " of stack ", active.stack(), " is active, with ",
+             ComponentsText(active.recipe()), "."));
+  const bool on_a_gpu = std::ranges::any_of(
+      active.checks(), [](const v1::CheckResult& check) { return !check.gpus().empty(); });
+  if (active.recipe().has_rocm() && !active.checks().empty() && !on_a_gpu) {
+    SayNotice("this generation is not verified on a GPU");
+  }
+  return 0;
+}
+
+}  // namespace mlstack::cli

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "client/cli/command.h"
+#include "client/progress.h"
+
+namespace mlstack::cli {
+
+// Shows a job's events as they come.
+class JobView {
+ public:
+  explicit JobView(const Invocation& invocation) : invocation_(invocation) {}
+
+  Daemon::OnEvent Listener() {
+    return [this](const v1::JobEvent& event) { Show(event); };
+  }
+
+  // Shows how the job ended, and gives the exit status.
+  int Conclude(const v1::JobResult& result) const;
+
+ private:
+  void Show(const v1::JobEvent& event);
+  void ShowPlan(const v1::Plan& plan);
+
+  const Invocation& invocation_;
+  ProgressView progress_;
+  // A plan that was confirmed is not shown again when it is applied.
+  std::string digest_shown_;
+  std::string first_step_;
+};
+
+// Runs an install or a removal. Unless told not to, it first shows the plan and asks; the daemon
+// then applies that plan or none.
+template <typename Request>
+StatusOr<int> RunChange(Daemon& daemon, const Invocation& invocation, Request request) {
+  request.set_stack(invocation.stack);
+  request.mutable_components()->Assign(invocation.arguments.begin(), invocation.arguments.end());
+  JobView view(invocation);
+  if (invocation.dry_run || !invocation.yes) {
+    request.set_dry_run(true);
+    ASSIGN_OR_RETURN(const v1::JobResult planned, daemon.Run(request, view.Listener()));
+    if (invocation.dry_run || planned.has_error() || !planned.has_plan())
+      return view.Conclude(planned);
+    ASSIGN_OR_RETURN(const bool agreed, Confirm("Go ahead?"));
+    if (!agreed) return Failure("declined: nothing was changed");
+    request.set_dry_run(false);
+    request.set_plan_digest(planned.plan().digest());
+  }
+  ASSIGN_OR_RETURN(const v1::JobResult result, daemon.Run(request, view.Listener()));
+  return view.Conclude(result);
+}
+
+}  // namespace mlstack::cli

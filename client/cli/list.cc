@@ -1,0 +1,38 @@
+#include "client/cli/command.h"
+#include "common/json.h"
+
+namespace mlstack::cli {
+namespace {
+
+void Show(const v1::ComponentList& list) {
+  std::vector<Strings> components = {{"COMPONENT", "TIER", "INSTALLED", "SUMMARY"}};
+  for (const v1::Component& component : list.components()) {
+    const char* mark = component.installed() ? "yes" : "-";
+    components.push_back({component.id(), Word(component.tier()),
+                          component.has_version() ? component.version() : mark,
+                          component.summary()});
+  }
+  std::vector<Strings> channels = {{"CHANNEL", "ROCM", "SUMMARY"}};
+  for (const v1::Channel& channel : list.channels()) {
+    channels.push_back(
+        {channel.id(), channel.has_rocm() ? channel.rocm() : "-", channel.summary()});
+  }
+  Print(StrCat(FormatTable(components), "\n\n", FormatTable(channels)));
+}
+
+}  // namespace
+
+const Command kList = {
+    .name = "list",
+    .summary = "List the components and channels in the catalog",
+    .details =
+        R"(A `candidate` becomes `validated` once its check has passed on a GPU of this machine.
+
+Example:
+  mlstack list --json | jq -r '.components[].id')",
+    .options = kStack | kJson,
+    .run = [](Daemon& daemon, const Invocation& invocation) {
+      return Report(daemon, invocation, v1::ListComponentsRequest(), Show);
+    }};
+
+}  // namespace mlstack::cli

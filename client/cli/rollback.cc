@@ -1,0 +1,39 @@
+#include <limits>
+
+#include "client/cli/job_view.h"
+
+namespace mlstack::cli {
+namespace {
+
+StatusOr<int> Rollback(Daemon& daemon, const Invocation& invocation) {
+  v1::RollbackRequest request;
+  request.set_stack(invocation.stack);
+  for (const std::string& word : invocation.arguments) {
+    const auto number = ParseUnsigned(word);
+    if (!number || *number > std::numeric_limits<uint32_t>::max()) {
+      return BadInput(StrCat("`", word, "` is not the number of a generation"),
+                      "run `mlstack history` to see the generations");
+    }
+    request.set_generation(*number);
+  }
+  JobView view(invocation);
+  ASSIGN_OR_RETURN(const v1::JobResult result, daemon.Run(request, view.Listener()));
+  return view.Conclude(result);
+}
+
+}  // namespace
+
+const Command kRollback = {
+    .name = "rollback",
+    .summary = "Make an earlier generation active again",
+    .details = R"(Without a number it goes to the generation that the active one was built from. It
+needs no network and never asks. Programs that are running keep their generation.
+
+Examples:
+  mlstack rollback
+  mlstack rollback 3    # any generation in `mlstack history`, a later one too)",
+    .options = kStack | kJson | kNeverAsks,
+    .arguments = {.name = "GENERATION", .help = "See `mlstack history`", .most = 1},
+    .run = Rollback};
+
+}  // namespace mlstack::cli

@@ -1,0 +1,65 @@
+#include "client/cli/command.h"
+#include "client/plan_text.h"
+#include "common/json.h"
+
+namespace mlstack::cli {
+namespace {
+
+std::string GpusText(const v1::DaemonStatus& status) {
+  std::map<std::string, int> counts;
+  for (const v1::Gpu& gpu : status.gpus()) {
+    ++counts[StrCat(gpu.name(), " (", gpu.has_problem() ? gpu.problem() : gpu.gfx(), ")")];
+  }
+  Strings kinds;
+  for (const auto& [kind, count] : counts)
+    kinds.push_back(count > 1 ? StrCat(count, " x ", kind) : kind);
+  return kinds.empty() ? "no AMD GPU" : Commas(kinds);
+}
+
+void ShowStack(const v1::Generation& active) {
+  const v1::Recipe& recipe = active.recipe();
+  std::vector<Strings> rows = {{"channel", ChannelText(recipe)}};
+  if (!recipe.targets().empty()) rows.push_back({"targets", Commas(recipe.targets())});
+  rows.push_back({"python", recipe.python().version()});
+  rows.push_back({"path", active.path()});
+  for (const v1::CheckResult& check : active.checks()) {
+    rows.push_back({check.component(), CheckText(check)});
+  }
+  Print(StrCat("\nStack ", active.stack(), ", generation ", active.id(), "\n",
+               FormatTable(rows, "  ")));
+}
+
+void Show(const v1::DaemonStatus& status) {
+  std::vector<Strings> rows = {{"Daemon", StrCat("mlstackd ", status.version(), ", pid ",
+                                                 status.pid(), ", state in ", status.state_dir())},
+                               {"Workers", StrCat(status.workers(), ", as ", status.worker_user())},
+                               {"System", status.distro().name()},
+                               {"GPUs", GpusText(status)}};
+  for (const v1::JobSummary& job : status.jobs()) {
+    rows.push_back({StrCat("Job ", job.id()),
+                    StrCat(job.action(), " in stack ", job.stack(), ": ", Word(job.state()))});
+  }
+  Print(FormatTable(rows));
+  for (const v1::Generation& active : status.stacks()) ShowStack(active);
+  if (status.stacks().empty())
+    Print("\nNothing is installed. Start with `mlstack install pytorch`.");
+  for (const std::string& warning : status.warnings()) SayNotice(warning);
+}
+
+}  // namespace
+
+const Command kStatus = {
+    .name = "status",
+    .summary = "Show the daemon, the stacks and their last checks",
+    .details =
+        R"(It shows every stack unless --stack names one. The checks are the last that were run:
+`mlstack verify` runs them again.
+
+Example:
+  mlstack status --json | jq '.stacks[].id')",
+    .options = kStack | kJson,
+    .run = [](Daemon& daemon, const Invocation& invocation) {
+      return Report(daemon, invocation, v1::GetStatusRequest(), Show);
+    }};
+
+}  // namespace mlstack::cli

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "common/status.h"
+#include "common/unique_fd.h"
+
+namespace mlstack {
+
+// Connects to the daemon at MLSTACK_SOCKET, else to the system's. On a machine without the
+// service it starts one: root's on the system paths, anyone else's under their own folders.
+StatusOr<UniqueFd> ConnectToDaemon();
+
+}  // namespace mlstack

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <csignal>
+#include <functional>
+#include <thread>
+
+namespace mlstack {
+
+// While it lives, the first Ctrl-C calls `on_interrupt` on another thread, and a second one ends
+// the program. There can be one at a time.
+class InterruptWatch {
+ public:
+  explicit InterruptWatch(std::function<void()> on_interrupt);
+  ~InterruptWatch();
+  InterruptWatch(const InterruptWatch&) = delete;
+  InterruptWatch& operator=(const InterruptWatch&) = delete;
+
+ private:
+  struct sigaction before_{};
+  std::jthread thread_;
+};
+
+}  // namespace mlstack

@@ -1,0 +1,165 @@
+#include <CLI/CLI.hpp>
+
+#include <array>
+
+#include "client/cli/command.h"
+#include "common/json.h"
+#include "mlstack/version.h"
+
+namespace mlstack::cli {
+namespace {
+
+const std::array kCommands = {&kInstall, &kRemove, &kRollback, &kVerify, &kRun,  &kSubshell,
+                              &kEnv,     &kStatus, &kGpus,     &kList,   &kInfo, &kHistory};
+
+constexpr char kFooter[] = R"(Start with:
+  mlstack install pytorch
+  mlstack run -- python train.py
+
+`mlstack COMMAND --help` tells more. The exit status is 0 when done, 1 on failure,
+and 2 when the command could not be tried or could not tell.)";
+
+void AddOptions(CLI::App& app, unsigned int options, Invocation& invocation) {
+  if ((options & kStack) != 0) {
+    app.add_option("--stack", invocation.stack, "The stack (default: default)")->type_name("NAME");
+  }
+  if ((options & kSource) != 0) {
+    app.add_option("--channel", invocation.channel, "Where ROCm comes from (see `mlstack list`)")
+        ->type_name("NAME");
+    app.add_option("--target", invocation.targets, "Build for this GPU; may be repeated")
+        ->type_name("gfxN")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+  }
+  if ((options & kConfirm) != 0) {
+    app.add_flag("--dry-run", invocation.dry_run, "Show the plan, and stop");
+  }
+  if ((options & (kConfirm | kNeverAsks)) != 0)
+    app.add_flag("-y,--yes", invocation.yes, "Do not ask");
+  if ((options & kShell) != 0) {
+    app.add_option("--shell", invocation.shell, "bash, zsh or fish (default: $SHELL)")
+        ->type_name("SHELL");
+  }
+  if ((options & kJson) != 0) app.add_flag("--json", invocation.json, "Print the result as JSON");
+  if ((options & kVerbose) != 0) {
+    app.add_flag("-v,--verbose", invocation.verbose, "Show what builds and checks print");
+  }
+}
+
+void AddCommand(CLI::App& app, const Command& command, Invocation& invocation) {
+  CLI::App& parser = *app.add_subcommand(command.name, command.summary);
+  parser.footer(command.details)->group("Commands");
+  AddOptions(parser, command.options, invocation);
+  const Arguments& arguments = command.arguments;
+  if (arguments.name == nullptr) return;
+  CLI::Option& option = *parser.add_option(arguments.name, invocation.arguments, arguments.help);
+  option.type_name("");
+  if (arguments.most != kMany) option.expected(1)->allow_extra_args(false);
+}
+
+const Command* Named(string_view name) {
+  const auto* const found = std::ranges::find(kCommands, name, &Command::name);
+  return found == kCommands.end() ? nullptr : *found;
+}
+
+Status UsageError(string_view problem, const Command* command) {
+  return BadInput(problem, StrCat("see `mlstack ", command != nullptr ? command->name : "",
+                                  command != nullptr ? " " : "", "--help`"));
+}
+
+// Where another program's command line begins, which the parser must not see.
+Strings::iterator EndOfOwnWords(Strings& words, Strings::iterator word) {
+  while (word != words.end() && word->starts_with('-') && *word != "--") {
+    word += *word == "--stack" && word + 1 != words.end() ? 2 : 1;
+  }
+  return word;
+}
+
+// Null if there is nothing left to do, as after --help.
+StatusOr<const Command*> Parse(Strings words, Invocation& invocation) {
+  const auto first = EndOfOwnWords(words, words.begin());
+  const Command* command = first != words.end() ? Named(*first) : nullptr;
+  if (first != words.end() && command == nullptr && *first != "help") {
+    Strings names;
+    for (const Command* known : kCommands) names.emplace_back(known->name);
+    return BadInput(StrCat("there is no command named `", *first, "`"),
+                    SuggestOr(*first, names, "see `mlstack --help`"));
+  }
+  // Options may come before the command's name too.
+  if (first != words.end()) std::rotate(words.begin(), first, first + 1);
+  if (!words.empty() && words[0] == "help") {
+    words.erase(words.begin());
+    words.emplace_back("--help");
+  }
+  Strings passed_on;
+  if (command != nullptr && (command->options & kPassThrough) != 0) {
+    const auto end = EndOfOwnWords(words, words.begin() + 1);
+    passed_on.assign(end != words.end() && *end == "--" ? end + 1 : end, words.end());
+    words.erase(end, words.end());
+  }
+
+  CLI::App app("PyTorch that is seen to work on your AMD GPU, and that stays working.", "mlstack");
+  app.footer(kFooter)->require_subcommand(0, 1);
+  app.set_version_flag("--version", StrCat("mlstack ", kVersion));
+  for (const Command* each : kCommands) {
+    if (command == nullptr || each == command) AddCommand(app, *each, invocation);
+  }
+  try {
+    std::ranges::reverse(words);
+    app.parse(words);
+  } catch (const CLI::Success& done) {
+    app.exit(done);
+    return nullptr;
+  } catch (const CLI::ParseError& error) {
+    return UsageError(error.what(), command);
+  }
+  if (command == nullptr) {
+    Say(app.help());
+    return BadInput("no command was given");
+  }
+  if (!passed_on.empty()) invocation.arguments = std::move(passed_on);
+  if (std::cmp_less(invocation.arguments.size(), command->arguments.least)) {
+    return UsageError(StrCat(command->name, " needs a ", command->arguments.name), command);
+  }
+  return command;
+}
+
+// What goes to the daemon must be UTF-8.
+void MakeSendable(const Command& command, Invocation& invocation) {
+  for (std::string* text : {&invocation.stack, &invocation.channel}) *text = Printable(*text);
+  for (std::string& text : invocation.targets) text = Printable(text);
+  if ((command.options & kPassThrough) != 0) return;
+  for (std::string& text : invocation.arguments) text = Printable(text);
+}
+
+int Main(Strings words, Daemon& daemon) {
+  Invocation invocation;
+  const StatusOr<const Command*> command = Parse(std::move(words), invocation);
+  if (command.ok() && *command == nullptr) return 0;
+  if (command.ok()) MakeSendable(**command, invocation);
+  const StatusOr<int> status =
+      command.ok() ? (*command)->run(daemon, invocation) : command.status();
+  if (status.ok()) {
+    if (!OutputFailed()) return *status;
+    SayError(Failure("cannot write to standard output"));
+    return 1;
+  }
+  if (invocation.json) {
+    v1::ErrorReport failure;
+    *failure.mutable_error() = ToProto(status.status());
+    PrintJson(failure);
+  }
+  SayError(status.status());
+  return ExitStatus(status.status());
+}
+
+}  // namespace
+}  // namespace mlstack::cli
+
+int main(int argc, char** argv) {  // NOLINT(*-exception-escape)
+  mlstack::Daemon daemon;
+  const int status = mlstack::cli::Main({argv + 1, argv + argc}, daemon);
+  std::cout.flush();
+  // Shutting gRPC down would take a fifth of a short command's time.
+  ::_exit(status);
+}

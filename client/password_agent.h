@@ -1,0 +1,26 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <memory>
+
+#include "common/status.h"
+
+namespace mlstack {
+
+// polkit's own prompt on this terminal, for as long as the object lives. A desktop's dialog takes
+// precedence. The password goes to polkit, and never through mlstack.
+class PasswordAgent {
+ public:
+  static StatusOr<std::unique_ptr<PasswordAgent>> Start();
+  ~PasswordAgent();
+  PasswordAgent(const PasswordAgent&) = delete;
+  PasswordAgent& operator=(const PasswordAgent&) = delete;
+
+ private:
+  explicit PasswordAgent(pid_t pid) : pid_(pid) {}
+
+  pid_t pid_;
+};
+
+}  // namespace mlstack

@@ -1,0 +1,75 @@
+#include "client/plan_text.h"
+
+#include "client/terminal.h"
+#include "common/json.h"
+
+namespace mlstack {
+namespace {
+
+// Cards that are alike share a row.
+void AddGpuRows(const v1::Recipe& recipe, std::vector<Strings>& rows) {
+  std::vector<std::pair<const v1::GpuIntent*, size_t>> groups;
+  for (const v1::GpuIntent& gpu : recipe.gpus()) {
+    const auto same = std::ranges::find_if(groups, [&](const auto& group) {
+      return group.first->name() == gpu.name() && group.first->reason() == gpu.reason();
+    });
+    if (same == groups.end()) {
+      groups.emplace_back(&gpu, 1);
+    } else {
+      ++same->second;
+    }
+  }
+  for (const auto& [gpu, count] : groups) {
+    rows.push_back(
+        {gpu->used() ? "gpu" : "hidden", gpu->has_gfx() ? gpu->gfx() : "unknown",
+         StrCat(count > 1 ? StrCat(count, " x ") : "", gpu->name(), ": ", gpu->reason())});
+  }
+}
+
+Strings ChangeRow(const v1::Plan& plan, const v1::PackageChange& change) {
+  if (!change.has_to()) return {"-", change.name(), change.from()};
+  const auto package = std::ranges::find(plan.packages(), change.name(), &v1::Package::name);
+  std::string size =
+      package->has_size_bytes() ? FormatBytes(package->size_bytes()) : "size unknown";
+  if (package->has_store_key()) size = "stored";
+  if (!change.has_from()) return {"+", change.name(), change.to(), size};
+  return {"~", change.name(), StrCat(change.from(), " -> ", change.to()), size};
+}
+
+}  // namespace
+
+std::string PlanText(const v1::Plan& plan) {
+  std::vector<Strings> choices;
+  for (const v1::Choice& choice : plan.choices()) {
+    choices.push_back({choice.subject(), choice.value(), choice.reason()});
+    if (choice.subject() == "channel") AddGpuRows(plan.recipe(), choices);
+  }
+  choices.push_back({"holds", ComponentsText(plan.recipe())});
+  std::vector<Strings> changes;
+  for (const v1::PackageChange& change : plan.changes()) changes.push_back(ChangeRow(plan, change));
+  const bool exact = std::ranges::all_of(plan.packages(), &v1::Package::has_size_bytes);
+  return StrCat("Plan for stack ", plan.stack(), ":\n", FormatTable(choices, "  "), "\n\n",
+                changes.empty() ? "  No package changes." : FormatTable(changes, "  "),
+                "\n\nDownload: ", exact ? "" : "at least ", FormatBytes(plan.download_bytes()),
+                ". Disk: ", FormatBytes(plan.disk_bytes()), ", of ", FormatBytes(plan.free_bytes()),
+                " free.");
+}
+
+std::string CheckText(const v1::CheckResult& check) {
+  // A failure's last line is where Python puts the cause.
+  const std::string detail = check.detail().substr(check.detail().rfind('\n') + 1);
+  return StrCat(Word(check.outcome()), detail.empty() ? "" : ": ", detail);
+}
+
+std::string ChannelText(const v1::Recipe& recipe) {
+  return recipe.has_rocm() ? StrCat(recipe.channel(), " (ROCm ", recipe.rocm(), ")")
+                           : recipe.channel();
+}
+
+std::string ComponentsText(const v1::Recipe& recipe) {
+  Strings ids;
+  for (const v1::InstalledComponent& component : recipe.components()) ids.push_back(component.id());
+  return ids.empty() ? "nothing" : Commas(ids);
+}
+
+}  // namespace mlstack

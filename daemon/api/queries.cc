@@ -1,0 +1,139 @@
+#include "daemon/api/queries.h"
+
+#include "daemon/hardware/probe.h"
+#include "daemon/packaging/requirement.h"
+#include "daemon/plan/channel.h"
+#include "daemon/plan/components.h"
+#include "daemon/util/log.h"
+#include "mlstack/version.h"
+
+namespace mlstack {
+namespace {
+
+constexpr int kJobsInHistory = 20;
+
+// What the catalog and one stack say about components.
+struct View {
+  static StatusOr<View> Of(Context& context, const std::string& written_stack) {
+    View view;
+    ASSIGN_OR_RETURN(view.stack, StackName(written_stack));
+    ASSIGN_OR_RETURN(view.catalog, context.catalog->Get());
+    ASSIGN_OR_RETURN(view.active, context.stacks->Active(view.stack));
+    ASSIGN_OR_RETURN(view.validated, context.database->Validated());
+    return view;
+  }
+
+  v1::Component Describe(const std::string& id) const {
+    const catalog::Component& source = catalog->component().at(id);
+    v1::Component component;
+    component.set_id(id);
+    component.set_summary(Printable(source.summary()));
+    const bool proven = source.tier() == v1::TIER_CANDIDATE && Contains(validated, id);
+    component.set_tier(proven ? v1::TIER_VALIDATED : source.tier());
+    *component.mutable_depends() = source.depends();
+    *component.mutable_requirements() = source.requirements();
+    *component.mutable_recommends() = source.recommends();
+    component.set_installed(FindInstalled(active.recipe(), id) != nullptr);
+    if (!component.installed()) return component;
+    for (const v1::Package& package : active.packages()) {
+      if (NameMatches(package.name(), source.main_package()))
+        component.set_version(package.version());
+    }
+    for (const v1::CheckResult& check : active.checks()) {
+      if (check.component() == id) *component.mutable_check() = check;
+    }
+    return component;
+  }
+
+  std::string stack;
+  std::shared_ptr<const Catalog> catalog;
+  v1::Generation active;
+  Strings validated;
+};
+
+}  // namespace
+
+StatusOr<v1::Machine> Answer(Context& context, const v1::GetMachineRequest& /*request*/) {
+  return ProbeMachine(context.config.sysroot(), *context.catalog->GetOrBuiltin(), Sensors::kRead);
+}
+
+StatusOr<v1::DaemonStatus> Answer(Context& context, const v1::GetStatusRequest& request) {
+  v1::DaemonStatus status;
+  status.set_version(kVersion);
+  status.set_pid(::getpid());
+  status.set_state_dir(Printable(context.config.state_dir()));
+  status.set_workers(context.workers->sandboxed() ? "sandboxed" : "unsandboxed");
+  status.set_worker_user(context.workers->user());
+  for (const std::string& warning : context.workers->warnings()) status.add_warnings(warning);
+  if (const Status loaded = context.catalog->Get().status(); !loaded.ok()) {
+    status.add_warnings(Printable(StrCat("the catalog cannot be used: ", loaded.message())));
+  }
+  const v1::Machine machine =
+      ProbeMachine(context.config.sysroot(), *context.catalog->GetOrBuiltin(), Sensors::kSkip);
+  *status.mutable_distro() = machine.distro();
+  *status.mutable_gpus() = machine.gpus();
+
+  ASSIGN_OR_RETURN(const std::string wanted, StackName(request.stack()));
+  for (const std::string& stack : context.stacks->Names()) {
+    if (!request.stack().empty() && stack != wanted) continue;
+    if (auto active = context.stacks->Active(stack); active.ok()) {
+      *status.add_stacks() = WithoutPackages(*std::move(active));
+    } else {
+      status.add_warnings(Printable(active.status().message()));
+    }
+  }
+  for (v1::JobSummary& job : context.jobs->Unfinished()) *status.add_jobs() = std::move(job);
+  return status;
+}
+
+StatusOr<v1::ComponentList> Answer(Context& context, const v1::ListComponentsRequest& request) {
+  ASSIGN_OR_RETURN(const View view, View::Of(context, request.stack()));
+  v1::ComponentList list;
+  list.set_stack(view.stack);
+  for (const std::string& id : SortedKeys(view.catalog->component())) {
+    *list.add_components() = view.Describe(id);
+  }
+  for (const std::string& id : ChannelsInOrder(*view.catalog)) {
+    const catalog::Channel& source = view.catalog->channel().at(id);
+    v1::Channel& channel = *list.add_channels();
+    channel.set_id(id);
+    channel.set_summary(Printable(source.summary()));
+    if (!source.rocm().empty()) channel.set_rocm(Printable(source.rocm()));
+    *channel.mutable_targets() = source.targets();
+  }
+  return list;
+}
+
+StatusOr<v1::Component> Answer(Context& context, const v1::GetComponentRequest& request) {
+  ASSIGN_OR_RETURN(const View view, View::Of(context, request.stack()));
+  ASSIGN_OR_RETURN(const std::string id, FindComponent(*view.catalog, request.id()));
+  return view.Describe(id);
+}
+
+StatusOr<v1::History> Answer(Context& context, const v1::GetHistoryRequest& request) {
+  v1::History history;
+  ASSIGN_OR_RETURN(*history.mutable_stack(), StackName(request.stack()));
+  for (const uint32_t id : context.stacks->Ids(history.stack())) {
+    auto generation = context.stacks->Get(history.stack(), id);
+    LogIfFailed(generation.status());
+    if (generation.ok()) *history.add_generations() = WithoutPackages(*std::move(generation));
+  }
+  ASSIGN_OR_RETURN(const auto jobs, context.database->RecentJobs(history.stack(), kJobsInHistory));
+  history.mutable_jobs()->Assign(jobs.begin(), jobs.end());
+  return history;
+}
+
+StatusOr<v1::Launch> Answer(Context& context, const v1::GetLaunchRequest& request) {
+  ASSIGN_OR_RETURN(const std::string stack, StackName(request.stack()));
+  ASSIGN_OR_RETURN(const v1::Generation active, context.stacks->RequireActive(stack));
+  v1::Launch launch;
+  launch.set_stack(stack);
+  launch.set_generation(active.id());
+  launch.set_path(active.path());
+  launch.set_current(context.stacks->CurrentLink(stack));
+  *launch.mutable_gpus() = active.recipe().gpus();
+  launch.set_sysroot(context.config.sysroot());
+  return launch;
+}
+
+}  // namespace mlstack

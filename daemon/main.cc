@@ -1,0 +1,94 @@
+#include <CLI/CLI.hpp>
+#include <malloc.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <systemd/sd-daemon.h>
+
+#include <csignal>
+
+#include "daemon/api/server.h"
+#include "daemon/config/config.h"
+#include "daemon/util/log.h"
+#include "daemon/worker/supervisor.h"
+#include "mlstack/version.h"
+
+namespace mlstack {
+namespace {
+
+struct Options {
+  std::optional<std::string> config;
+  uint32_t idle_seconds = 0;
+};
+
+// Returns a descriptor for the signals that stop the daemon. No thread may exist yet.
+UniqueFd PrepareProcess() {
+  // Every user must be able to read what is installed.
+  ::umask(022);
+  (void)std::signal(SIGPIPE, SIG_IGN);
+  (void)std::signal(SIGCHLD, SIG_DFL);
+  // An arena for each of many short-lived threads would only keep memory.
+  ::mallopt(M_ARENA_MAX, 2);
+  if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = std::min<rlim_t>(files.rlim_max, 65536);
+    ::setrlimit(RLIMIT_NOFILE, &files);
+  }
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGINT);
+  ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return UniqueFd(::signalfd(-1, &signals, SFD_CLOEXEC));
+}
+
+Status Serve(const Options& options) {
+  const UniqueFd signals = PrepareProcess();
+  const bool activated =
+      sd_listen_fds(1) == 1 && sd_is_socket(SD_LISTEN_FDS_START, AF_UNIX, SOCK_STREAM, 1) > 0;
+  ASSIGN_OR_RETURN(Config config, LoadConfig(options.config));
+  ASSIGN_OR_RETURN(const auto context, Context::Open(std::move(config)));
+  for (const std::string& warning : context->workers->warnings()) Log(Level::kWarning, warning);
+  // What needs no catalog, such as a rollback, must work even so.
+  LogIfFailed(context->catalog->Get().status());
+
+  const std::string& socket = context->config.socket();
+  ASSIGN_OR_RETURN(UniqueFd listener,
+                   activated ? UniqueFd(SD_LISTEN_FDS_START) : ListenOnSocket(socket));
+  Server server(*context, std::move(listener));
+  Log(Level::kInfo,
+      StrCat("version ", kVersion, " is listening on ", activated ? "systemd's socket" : socket));
+  server.Run(signals.get(), std::chrono::seconds(options.idle_seconds));
+  if (!activated) ::unlink(socket.c_str());
+  return absl::OkStatus();
+}
+
+int Main(int argc, char** argv) {
+  if (argc > 1 && string_view(argv[1]) == kWorkerFlag) {
+    return SupervisorMain(Strings(argv + 2, argv + argc));
+  }
+  Options options;
+  CLI::App app("The daemon of mlstack. It stays in the foreground.", "mlstackd");
+  app.add_option("--config", options.config,
+                 "Configuration (default: /etc/mlstack/mlstackd.toml for root, else "
+                 "~/.config/mlstack/mlstackd.toml)")
+      ->type_name("FILE");
+  app.add_option("--exit-when-idle", options.idle_seconds, "Exit after this long without a client")
+      ->type_name("SECONDS");
+  app.set_version_flag("--version", StrCat("mlstackd ", kVersion));
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  const Status status = Serve(options);
+  if (status.ok()) return 0;
+  const auto hint = HintOf(status);
+  Log(Level::kError, StrCat(status.message(), hint ? "; " : "", hint.value_or("")));
+  return absl::IsInvalidArgument(status) ? 2 : 1;
+}
+
+}  // namespace
+}  // namespace mlstack
+
+int main(int argc, char** argv) { return mlstack::Main(argc, argv); }  // NOLINT(*-exception-escape)

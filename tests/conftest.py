@@ -1,0 +1,86 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.support import rocm, sysroot
+from tests.support.daemon import Daemon
+from tests.support.index import Index
+
+
+def pytest_addoption(parser):
+    parser.addoption("--real", action="store_true", help="also install real packages from PyPI")
+
+
+def pytest_collection_modifyitems(config, items):
+    if os.geteuid() != 0:
+        raise pytest.UsageError("these tests change user: run them with ./bootstrap test")
+    for item in items:
+        if "real" in item.keywords and not config.getoption("--real"):
+            item.add_marker(pytest.mark.skip(reason="downloads gigabytes: give --real"))
+
+
+@pytest.fixture
+def folder():
+    """A folder that other users can enter, with a path short enough for a socket."""
+    path = Path(tempfile.mkdtemp(prefix="mlstack-test-"))
+    path.chmod(0o755)
+    yield path
+    shutil.rmtree(path)
+
+
+@pytest.fixture
+def serve():
+    indexes = []
+
+    def make(*dists, **options):
+        indexes.append(Index(*dists, **options))
+        return indexes[-1]
+
+    yield make
+    for index in indexes:
+        index.close()
+
+
+@pytest.fixture
+def pypi(serve):
+    return serve(*rocm.pypi_packages())
+
+
+@pytest.fixture
+def start(folder, pypi):
+    """Starts a daemon on a machine with the given cards."""
+    daemons = []
+
+    def make(*cards, **config):
+        home = folder / str(len(daemons))
+        config.setdefault("sysroot", sysroot.build(home / "machine", cards))
+        config.setdefault("pypi_index", pypi.url)
+        daemons.append(Daemon(home, **config))
+        return daemons[-1].start()
+
+    yield make
+    for daemon in daemons:
+        daemon.stop()
+
+
+@pytest.fixture
+def daemon(start):
+    """A daemon on a machine with no GPU."""
+    return start()
+
+
+@pytest.fixture
+def mirror(serve):
+    """Points a daemon's built-in channel at a stand-in for its index, with that index's quirks."""
+
+    def make(daemon, channel, dists=None):
+        index = serve(*(rocm.channel_packages(channel) if dists is None else dists))
+        index.missing_status = 403
+        index.hashes = index.metadata_files = channel in ("stable", "legacy")
+        daemon.table(f"channel.{channel}", index=index.url)
+        return index
+
+    return make

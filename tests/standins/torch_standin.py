@@ -1,0 +1,129 @@
+"""Stands in for ROCm's torch: the part of its API that the checks use, over one number per tensor.
+
+What matters is faithful. It finds GPUs as the ROCm runtime does, by KFD's topology, the override
+and the mask; it needs to open their device nodes; and it fails at the first kernel on a GPU whose
+target the build lacks. The wheel adds _build.py, which says what it was built for.
+"""
+
+import contextlib
+import math
+import os
+import random
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+from typing import NamedTuple
+
+from ._build import FAULT, TARGETS, VERSION
+
+__version__ = VERSION
+version = SimpleNamespace(hip=None if FAULT == "cpu-build" else "7.17.0")
+float32, float64 = "float32", "float64"
+manual_seed = random.seed
+
+
+class device(NamedTuple):
+    type: str
+    number: int | None = None
+
+    def __str__(self):
+        return self.type if self.number is None else f"{self.type}:{self.number}"
+
+
+def _gpus():
+    found = []
+    nodes = Path("/sys/class/kfd/kfd/topology/nodes")
+    for node in sorted(nodes.glob("*"), key=lambda path: int(path.name)):
+        facts = dict(line.split() for line in (node / "properties").read_text().splitlines())
+        if facts["simd_count"] == "0":
+            continue
+        for path in ("/dev/kfd", f"/dev/dri/renderD{facts['drm_render_minor']}"):
+            os.close(os.open(path, os.O_RDWR))
+        number = int(facts["gfx_target_version"])
+        parts = number // 10000, number // 100 % 100, number % 100
+        if override := os.environ.get(f"HSA_OVERRIDE_GFX_VERSION_{node.name}"):
+            parts = tuple(map(int, override.split(".")))
+        found.append("gfx{}{:x}{:x}".format(*parts))
+    mask = os.environ.get("ROCR_VISIBLE_DEVICES")
+    return found if mask is None else [found[int(index)] for index in mask.split(",") if index]
+
+
+cuda = SimpleNamespace(
+    is_available=lambda: FAULT != "no-gpu" and bool(_gpus()),
+    device_count=lambda: len(_gpus()),
+    get_device_properties=lambda index: SimpleNamespace(gcnArchName=f"{_gpus()[index]}:xnack-"),
+    device=lambda _: contextlib.nullcontext(),
+)
+
+
+def _kernel(name, value, *inputs):
+    where = inputs[0].device
+    if where.type == "cuda":
+        target = _gpus()[where.number]
+        if target not in TARGETS and not Path(__file__).with_name(f"{target}.kpack").exists():
+            raise RuntimeError("HIP error: no kernel image is available for execution")
+        if f"wrong-{name}" == FAULT:
+            value += 1
+        if f"fallback-{name}" == FAULT:
+            where = device("cpu")
+    return Tensor(value, where, inputs)
+
+
+class Tensor:
+    def __init__(self, value, where=None, inputs=()):
+        self.value, self.device, self.inputs, self.grad = value, where or device("cpu"), inputs, None
+
+    def to(self, where, dtype=None):
+        return Tensor(self.value, device(where) if isinstance(where, str) else where)
+
+    def requires_grad_(self):
+        return self
+
+    def backward(self):
+        self.grad = _kernel("backward", 0.5, self)
+        for source in self.inputs:
+            source.backward()
+
+    def item(self):
+        return self.value
+
+    def abs(self):
+        return _kernel("reduce", abs(self.value), self)
+
+    def __add__(self, other):
+        if isinstance(other, Tensor):
+            return _kernel("add", self.value + other.value, self, other)
+        return _kernel("elementwise", self.value + other, self)
+
+    def __sub__(self, other):
+        return _kernel("add", self.value - other.value, self, other)
+
+    def __mul__(self, factor):
+        return _kernel("multiply", self.value * factor, self)
+
+    def __matmul__(self, other):
+        return _kernel("matmul", self.value * other.value, self, other)
+
+    detach = sum = max = requires_grad_
+
+
+def randn(shape):
+    return Tensor(random.uniform(-0.6, -0.4))
+
+
+def zeros(shape):
+    return Tensor(0.0)
+
+
+def tanh(tensor):
+    return _kernel("tanh", math.tanh(tensor.value), tensor)
+
+
+def _conv2d(image, filters):
+    if FAULT == "crash" and image.device.type == "cuda":
+        sys.stderr.write("Memory access fault by GPU node-1\n")
+        os.abort()
+    return _kernel("convolution", image.value * filters.value, image, filters)
+
+
+nn = SimpleNamespace(functional=SimpleNamespace(conv2d=_conv2d))

@@ -1,0 +1,58 @@
+"""Makes wheels and source archives in memory."""
+
+import io
+import tarfile
+import zipfile
+from dataclasses import dataclass
+
+
+@dataclass
+class Dist:
+    name: str
+    filename: str
+    data: bytes
+    metadata: bytes | None = None
+    yanked: bool = False
+
+
+def metadata_text(name, version, requires):
+    extras = sorted({text.split('extra == "')[1][:-1] for text in requires if "extra ==" in text})
+    lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+    lines += [f"Provides-Extra: {extra}" for extra in extras]
+    lines += [f"Requires-Dist: {text}" for text in requires]
+    return "\n".join(lines) + "\n"
+
+
+def wheel(name, version, requires=(), files=None, tag="py3-none-any", scripts=None):
+    """Without `files`, it holds one module that knows its version."""
+    module = name.replace("-", "_")
+    info = f"{module}-{version}.dist-info"
+    metadata = metadata_text(name, version, requires)
+    if files is None:
+        files = {f"{module}/__init__.py": f"__version__ = {version!r}\n"}
+    files = {
+        **files,
+        f"{info}/METADATA": metadata,
+        f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
+        f"{info}/RECORD": "",
+    }
+    if scripts:
+        lines = "".join(f"{script} = {target}\n" for script, target in scripts.items())
+        files[f"{info}/entry_points.txt"] = f"[console_scripts]\n{lines}"
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for path, contents in files.items():
+            archive.writestr(path, contents)
+    return Dist(name, f"{module}-{version}-{tag}.whl", data.getvalue(), metadata.encode())
+
+
+def sdist(name, version, files):
+    stem = f"{name.replace('-', '_')}-{version}"
+    data = io.BytesIO()
+    with tarfile.open(fileobj=data, mode="w:gz") as archive:
+        for path, text in {"PKG-INFO": metadata_text(name, version, []), **files}.items():
+            entry = tarfile.TarInfo(f"{stem}/{path}")
+            entry.size = len(text.encode())
+            entry.mtime = 1_700_000_000
+            archive.addfile(entry, io.BytesIO(text.encode()))
+    return Dist(name, f"{stem}.tar.gz", data.getvalue())
