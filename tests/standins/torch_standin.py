@@ -18,6 +18,7 @@ from ._build import FAULT, TARGETS, VERSION
 
 __version__ = VERSION
 version = SimpleNamespace(hip=None if FAULT == "cpu-build" else "7.17.0")
+dtype = str
 float32, float64 = "float32", "float64"
 manual_seed = random.seed
 

@@ -104,7 +104,7 @@ class Daemon:
             options["stdin"] = subprocess.PIPE
         process = self.popen(*args, **options)
         out, err = process.communicate(input, timeout)
-        assert process.returncode == status, f"{args}: {process.returncode}\n{out}\n{err}"
+        assert process.returncode == status, f"{args}: {process.returncode}\n{out[:500]}\n{err}"
         return subprocess.CompletedProcess(args, status, out, err)
 
     def json(self, *args, **options):

@@ -1,0 +1,56 @@
+"""The gRPC API, as other programs see it."""
+
+import concurrent.futures
+import contextlib
+import json
+import socket
+import subprocess
+
+import pytest
+
+from tests.support.daemon import CONDA, wait_until
+from tests.support.sysroot import RX9070XT
+
+needs_grpcurl = pytest.mark.skipif(not CONDA.exists(), reason="needs grpcurl, from micromamba")
+
+
+def grpcurl(daemon, *words, data=None):
+    body = ["-d", json.dumps(data)] if data else []
+    command = [CONDA / "bin/grpcurl", "-plaintext", *body, f"unix://{daemon.config['socket']}"]
+    return subprocess.check_output([*command, *words], text=True)
+
+
+@needs_grpcurl
+def test_stock_grpcurl_finds_and_calls_everything(start):
+    daemon = start(RX9070XT)
+    assert {"grpc.health.v1.Health", "mlstack.v1.StackService"} <= set(grpcurl(daemon, "list").split())
+    assert json.loads(grpcurl(daemon, "grpc.health.v1.Health/Check"))["status"] == "SERVING"
+    machine = json.loads(grpcurl(daemon, "mlstack.v1.MachineService/GetMachine"))
+    assert machine["gpus"][0]["gfx"] == "gfx1201"
+    daemon.component("lock", "filelock")
+    request = {"components": ["lock"], "channel": "pypi"}
+    assert "JOB_STATE_SUCCEEDED" in grpcurl(daemon, "mlstack.v1.StackService/Install", data=request)
+    assert "filelock" in daemon.versions()
+
+
+def test_many_clients_at_once(daemon):
+    with concurrent.futures.ThreadPoolExecutor(20) as pool:
+        answers = list(pool.map(lambda _: daemon.json("status")["pid"], range(100)))
+    assert answers == [daemon.process.pid] * 100
+
+
+def test_one_users_connections_are_capped_and_do_not_starve_another(daemon):
+    with contextlib.ExitStack() as held:
+        for _ in range(260):
+            connection = held.enter_context(socket.socket(socket.AF_UNIX))
+            connection.connect(str(daemon.config["socket"]))
+        assert connection.recv(1) == b""
+        daemon.run("status", user=12345)
+    wait_until(lambda: daemon.popen("status").wait() == 0)
+
+
+def test_garbage_on_the_socket_harms_nothing(daemon):
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(str(daemon.config["socket"]))
+        connection.sendall(b"GET / HTTP/1.1\r\n\r\n" + bytes(range(256)))
+    daemon.run("status")
