@@ -23,7 +23,7 @@ function(generate target language suffix)
 endfunction()
 
 generate(mlstack_messages cpp .pb ${api})
-generate(mlstack_internal_messages cpp .pb ${internal})
+generate(mlstack_internal_messages cpp .pb ${internal} grpc/health/v1/health.proto)
 generate(mlstack_services grpc .grpc.pb ${services})
 target_link_libraries(mlstack_messages PUBLIC mlstack::rpc)
 target_link_libraries(mlstack_internal_messages PUBLIC mlstack_messages)

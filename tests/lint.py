@@ -1,9 +1,11 @@
 """Runs every formatter check and linter over the repository.
 
-clang-tidy takes many seconds for each file, so a pass is remembered by the contents of the file
-and of the project's headers that it includes.
+clang-tidy spends nearly all of its time in the libraries' headers. So the files of a folder are
+checked as one unit, which asks that their private names differ, and a pass is remembered by the
+contents of each file and of the project's headers that it includes.
 """
 
+import collections
 import concurrent.futures
 import functools
 import hashlib
@@ -13,6 +15,7 @@ import re
 import shlex
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -51,33 +54,41 @@ def flags(entry):
     return [word for word in words if word.startswith(("-I", "-D", "-std="))] + system
 
 
-def tidy(entry, version):
-    path = Path(entry["file"])
+def stamp(entry, version):
     digest = hashlib.sha256(version + (ROOT / ".clang-tidy").read_bytes())
     digest.update(" ".join(flags(entry)).replace(str(ROOT), "").encode())
-    for part in closure(path):
+    for part in closure(Path(entry["file"])):
         digest.update(part.read_bytes())
-    stamp = PASSES / digest.hexdigest()
-    if stamp.exists():
-        return True
-    command = [TIDY, "--quiet", str(path), "--", *flags(entry)]
-    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    return PASSES / digest.hexdigest()
+
+
+def tidy(batch):
+    with tempfile.NamedTemporaryFile("w", suffix=".cc", dir=BUILD) as unit:
+        unit.writelines(f'#include "{entry["file"]}"\n' for entry in batch.values())
+        unit.flush()
+        entry = next(iter(batch.values()))
+        command = [TIDY, "--quiet", f"--config-file={ROOT}/.clang-tidy", unit.name, "--"]
+        result = subprocess.run([*command, *flags(entry)], capture_output=True, text=True)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
         return False
-    stamp.touch()
+    for passed in batch:
+        passed.touch()
     return True
 
 
 def tidy_all():
     PASSES.mkdir(parents=True, exist_ok=True)
     version = subprocess.check_output([TIDY, "--version"]).splitlines()[0]
-    entries = {
-        entry["file"]: entry for entry in json.loads((BUILD / "compile_commands.json").read_text())
-    }
-    sources = [entries[str(ROOT / name)] for name in tracked("*.cc")]
+    commands = json.loads((BUILD / "compile_commands.json").read_text())
+    entries = {entry["file"]: entry for entry in commands}
+    batches = collections.defaultdict(dict)
+    for name in tracked("*.cc"):
+        entry = entries[str(ROOT / name)]
+        if not (passed := stamp(entry, version)).exists():
+            batches[Path(name).parent][passed] = entry
     with concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        passes = list(pool.map(lambda entry: tidy(entry, version), sources))
+        passes = list(pool.map(tidy, batches.values()))
     return all(passes)
 
 

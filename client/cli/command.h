@@ -63,7 +63,10 @@ int ExitStatus(const Status& status);
 
 // Asks about the invocation's stack, and prints the answer as JSON or through `show`.
 template <typename Request, typename Show>
-StatusOr<int> Report(Daemon& daemon, const Invocation& invocation, Request request, Show show) {
+StatusOr<int> Report(Daemon& daemon, const Invocation& invocation, const Request& asked,
+                     Show show) {
+  Request request;
+  request.MergeFrom(asked);
   if constexpr (requires { request.stack(); }) request.set_stack(invocation.stack);
   ASSIGN_OR_RETURN(const auto reply, daemon.Ask(request));
   if (invocation.json) {

@@ -21,7 +21,7 @@ std::string Remarks(const v1::Gpu& gpu) {
   return absl::StrJoin(remarks, "; ");
 }
 
-void Show(const v1::Machine& machine) {
+void ShowGpus(const v1::Machine& machine) {
   std::vector<Strings> rows = {{"PCI", "NAME", "TARGET", "VRAM", "TEMP", "POWER", "BUSY", "NOTES"}};
   for (const v1::Gpu& gpu : machine.gpus()) {
     rows.push_back({gpu.pci(), gpu.name(), gpu.has_gfx() ? gpu.gfx() : "-",
@@ -51,7 +51,7 @@ Example:
   mlstack gpus --json | jq -r '.gpus[].gfx')",
     .options = kJson,
     .run = [](Daemon& daemon, const Invocation& invocation) {
-      return Report(daemon, invocation, v1::GetMachineRequest(), Show);
+      return Report(daemon, invocation, v1::GetMachineRequest(), ShowGpus);
     }};
 
 }  // namespace mlstack::cli

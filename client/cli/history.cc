@@ -5,7 +5,7 @@
 namespace mlstack::cli {
 namespace {
 
-void Show(const v1::History& history) {
+void ShowHistory(const v1::History& history) {
   std::vector<Strings> generations = {{"  GEN", "CREATED", "CHANNEL", "COMPONENTS", "MADE BY"}};
   for (const v1::Generation& generation : history.generations()) {
     generations.push_back({StrCat(generation.active() ? "* " : "  ", generation.id()),
@@ -33,7 +33,7 @@ Example:
   mlstack history --stack default)",
     .options = kStack | kJson,
     .run = [](Daemon& daemon, const Invocation& invocation) {
-      return Report(daemon, invocation, v1::GetHistoryRequest(), Show);
+      return Report(daemon, invocation, v1::GetHistoryRequest(), ShowHistory);
     }};
 
 }  // namespace mlstack::cli

@@ -5,7 +5,7 @@
 namespace mlstack::cli {
 namespace {
 
-void Show(const v1::Component& component) {
+void ShowInfo(const v1::Component& component) {
   std::vector<Strings> rows = {{"tier", Word(component.tier())},
                                {"depends on", Commas(component.depends())},
                                {"requires", Commas(component.requirements())},
@@ -35,7 +35,7 @@ Example:
     .run = [](Daemon& daemon, const Invocation& invocation) {
       v1::GetComponentRequest request;
       request.set_id(invocation.arguments[0]);
-      return Report(daemon, invocation, request, Show);
+      return Report(daemon, invocation, request, ShowInfo);
     }};
 
 }  // namespace mlstack::cli

@@ -4,7 +4,7 @@
 namespace mlstack::cli {
 namespace {
 
-void Show(const v1::ComponentList& list) {
+void ShowList(const v1::ComponentList& list) {
   std::vector<Strings> components = {{"COMPONENT", "TIER", "INSTALLED", "SUMMARY"}};
   for (const v1::Component& component : list.components()) {
     const char* mark = component.installed() ? "yes" : "-";
@@ -32,7 +32,7 @@ Example:
   mlstack list --json | jq -r '.components[].id')",
     .options = kStack | kJson,
     .run = [](Daemon& daemon, const Invocation& invocation) {
-      return Report(daemon, invocation, v1::ListComponentsRequest(), Show);
+      return Report(daemon, invocation, v1::ListComponentsRequest(), ShowList);
     }};
 
 }  // namespace mlstack::cli

@@ -29,7 +29,7 @@ void ShowStack(const v1::Generation& active) {
                FormatTable(rows, "  ")));
 }
 
-void Show(const v1::DaemonStatus& status) {
+void ShowStatus(const v1::DaemonStatus& status) {
   std::vector<Strings> rows = {{"Daemon", StrCat("mlstackd ", status.version(), ", pid ",
                                                  status.pid(), ", state in ", status.state_dir())},
                                {"Workers", StrCat(status.workers(), ", as ", status.worker_user())},
@@ -59,7 +59,7 @@ Example:
   mlstack status --json | jq '.stacks[].id')",
     .options = kStack | kJson,
     .run = [](Daemon& daemon, const Invocation& invocation) {
-      return Report(daemon, invocation, v1::GetStatusRequest(), Show);
+      return Report(daemon, invocation, v1::GetStatusRequest(), ShowStatus);
     }};
 
 }  // namespace mlstack::cli

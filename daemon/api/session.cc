@@ -11,6 +11,7 @@
 #include "daemon/api/gate.h"
 #include "daemon/api/queries.h"
 #include "daemon/workflow/workflows.h"
+#include "grpc/health/v1/health.pb.h"
 #include "mlstack/v1/job.grpc.pb.h"
 #include "mlstack/v1/machine.grpc.pb.h"
 #include "mlstack/v1/stack.grpc.pb.h"
@@ -189,6 +190,7 @@ void InitGrpc() {
   // Never undone, so that the library does not start and stop with each server.
   grpc_init();
   grpc::EnableDefaultHealthCheckService(true);
+  google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
 }
 

@@ -57,8 +57,10 @@ bool IsWebUrl(const std::string& url) { return Url(url).IsWeb(); }
 std::optional<std::string> ResolveLink(const std::string& base, const std::string& link) {
   Url url(base);
   url.Follow(link);
-  if (!url.IsWeb()) return std::nullopt;
-  return url.Public();
+  // libcurl decodes a host name, which may leave bytes that are no URL.
+  std::string text = url.Public();
+  if (!std::ranges::all_of(text, absl::ascii_isgraph) || !IsWebUrl(text)) return std::nullopt;
+  return text;
 }
 
 std::string WithoutCredentials(const std::string& url) { return Url(url).Public(); }

@@ -15,7 +15,7 @@
 namespace mlstack {
 namespace {
 
-constexpr size_t kConnections = 16;
+constexpr size_t kParallelRequests = 16;
 constexpr char kInput[] = "requirements.in";
 constexpr char kOutput[] = "requirements.txt";
 
@@ -28,7 +28,7 @@ StatusOr<Finished> RunUv(const worker::ResolveTask& task, const Gateway& gateway
   RETURN_IF_ERROR(CreateFile(kOutput, preferred, 0600));
   RETURN_IF_ERROR(CreateFile(kInput, absl::StrJoin(task.requirements(), "\n"), 0600));
   Variables environment = {{"UV_INDEX_URL", gateway.index_url()},
-                           {"UV_CONCURRENT_DOWNLOADS", StrCat(kConnections)},
+                           {"UV_CONCURRENT_DOWNLOADS", StrCat(kParallelRequests)},
                            // The gateway may be reading a whole wheel from a server without ranges.
                            {"UV_HTTP_TIMEOUT", "7200"},
                            {"UV_PYTHON_DOWNLOADS", "never"},
@@ -47,7 +47,7 @@ StatusOr<Finished> RunUv(const worker::ResolveTask& task, const Gateway& gateway
 Status AddPackages(const std::vector<Pin>& pins, Projects& projects,
                    worker::Resolution& resolution) {
   std::vector<v1::Package> packages(pins.size());
-  RETURN_IF_ERROR(ParallelFor(pins.size(), kConnections, [&](size_t index, size_t) -> Status {
+  RETURN_IF_ERROR(ParallelFor(pins.size(), kParallelRequests, [&](size_t index, size_t) -> Status {
     const Pin& pin = pins[index];
     ASSIGN_OR_RETURN(std::vector<Projects::Release> * releases, projects.Releases(pin.name));
     const auto release =

@@ -23,7 +23,9 @@ def grpcurl(daemon, *words, data=None):
 @needs_grpcurl
 def test_stock_grpcurl_finds_and_calls_everything(start):
     daemon = start(RX9070XT)
-    assert {"grpc.health.v1.Health", "mlstack.v1.StackService"} <= set(grpcurl(daemon, "list").split())
+    assert {"grpc.health.v1.Health", "mlstack.v1.StackService"} <= set(
+        grpcurl(daemon, "list").split()
+    )
     assert json.loads(grpcurl(daemon, "grpc.health.v1.Health/Check"))["status"] == "SERVING"
     machine = json.loads(grpcurl(daemon, "mlstack.v1.MachineService/GetMachine"))
     assert machine["gpus"][0]["gfx"] == "gfx1201"

@@ -8,7 +8,8 @@ import pytest
 from tests.support.daemon import MLSTACKD
 from tests.support.packages import wheel
 
-COMMANDS = "install remove status list info gpus history rollback verify run shell env".split()
+COMMANDS = ["install", "remove", "rollback", "verify", "run", "shell", "env"]
+COMMANDS += ["status", "list", "info", "gpus", "history"]
 
 
 @pytest.mark.parametrize(
@@ -65,7 +66,9 @@ def test_help_needs_no_daemon_and_other_commands_say_that_they_do(daemon):
 def test_a_bad_configuration_stops_the_daemon_with_file_line_and_cause(folder, text, expected):
     config = folder / "bad.toml"
     config.write_text(text)
-    result = subprocess.run([MLSTACKD, "--config", config], capture_output=True, text=True, timeout=20)
+    result = subprocess.run(
+        [MLSTACKD, "--config", config], capture_output=True, text=True, timeout=20
+    )
     assert result.returncode == 2 and f"{config}{expected}" in result.stderr
 
 

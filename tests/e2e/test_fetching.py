@@ -117,7 +117,8 @@ def test_a_damaged_wheel_without_a_hash_is_refused(big, pypi):
 
 
 @pytest.mark.parametrize(
-    "path", ["../../../escaped", "{}/escaped", "evil-1.0.data/data/../../escaped", "a/../../escaped"]
+    "path",
+    ["../../../escaped", "{}/escaped", "evil-1.0.data/data/../../escaped", "a/../../escaped"],
 )
 def test_a_wheel_with_a_path_that_escapes_is_refused(daemon, pypi, folder, path):
     pypi.add(wheel("evil", "1.0", files={path.format(folder): "x"}))
@@ -137,7 +138,9 @@ def test_every_part_of_a_wheel_goes_to_its_place(daemon, pypi):
         "template.py": "{{ this is not Python }",
     }
     pypi.add(wheel("parts", "1.0", files=files))
-    check = "import importlib.metadata as m; assert all(f.locate().exists() for f in m.files('parts'))"
+    check = (
+        "import importlib.metadata as m; assert all(f.locate().exists() for f in m.files('parts'))"
+    )
     daemon.component("parts", "parts", check=check)
     daemon.install("parts")
     assert daemon.run("run", "sh", "-c", "hello; plain").stdout == "hello\nplain\n"
@@ -238,7 +241,9 @@ def test_uv_is_installed_by_hash_and_the_default_index_is_found(start, serve):
 @pytest.mark.skipif(not CONDA.exists(), reason="needs a second Python, from micromamba")
 def test_uv_installs_a_python_when_the_systems_has_no_wheels(start, serve, mirror, folder):
     facts = "import platform as p; print(p.python_version(), p.machine())"
-    version, machine = subprocess.check_output([CONDA / "bin/python", "-c", facts], text=True).split()
+    version, machine = subprocess.check_output(
+        [CONDA / "bin/python", "-c", facts], text=True
+    ).split()
     archive = folder / "python.tar.gz"
     with tarfile.open(archive, "w:gz", compresslevel=0) as tar:
         skipped = ("/site-packages/", "/test/", "/idlelib/", "/config-3")

@@ -26,7 +26,11 @@ def test_a_card_and_an_igpu_are_told_apart(start):
     daemon = start(RX7900XTX, RAPHAEL, Card(0x2704, None, driver="nvidia", vendor=0x10DE))
     machine = daemon.json("gpus")
     card, igpu = machine["gpus"]
-    assert (card["name"], card["gfx"], card["integrated"]) == ("Radeon RX 7900 XTX", "gfx1100", False)
+    assert (card["name"], card["gfx"], card["integrated"]) == (
+        "Radeon RX 7900 XTX",
+        "gfx1100",
+        False,
+    )
     assert (card["vram_bytes"], card["temperature_c"], card["power_w"]) == (8 << 30, 41.5, 30)
     assert (igpu["gfx"], igpu["integrated"], igpu["hip_indices"]) == ("gfx1036", True, [1])
     assert [other["vendor"] for other in machine["other_gpus"]] == ["NVIDIA"]

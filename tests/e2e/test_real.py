@@ -23,7 +23,9 @@ for _ in range(2):
 def test_real_pytorch_installs_trains_and_rolls_back(start):
     daemon = start(uv=None, python=None, pypi_index=None, env=network_env())
     daemon.install("wandb", timeout=3600)
-    checks = {c["component"]: c for c in daemon.install("pytorch", "triton", timeout=3600)["checks"]}
+    checks = {
+        c["component"]: c for c in daemon.install("pytorch", "triton", timeout=3600)["checks"]
+    }
     assert "computes correctly on the CPU; not verified on a GPU" in checks["pytorch"]["detail"]
     assert "compiles a kernel for gfx1100" in checks["triton"]["detail"]
     assert checks["wandb"]["outcome"] == "pass"

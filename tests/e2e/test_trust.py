@@ -77,7 +77,9 @@ def test_a_check_reaches_the_card_and_nothing_else(start, pypi, folder):
 def test_a_source_package_never_runs_with_a_network_or_a_gpu(start, pypi, folder):
     daemon = start(RX7900XTX, env={"A_SECRET": "x"})
     setup = look_around(daemon, pypi, folder) + "\nimport setuptools\n"
-    pypi.add(sdist("spy", "1.0", {"setup.py": setup + "setuptools.setup(name='spy', version='1.0')"}))
+    pypi.add(
+        sdist("spy", "1.0", {"setup.py": setup + "setuptools.setup(name='spy', version='1.0')"})
+    )
     daemon.component("spy", "spy")
     for facts in facts_in(daemon.run("install", "-yv", "spy", "--channel", "pypi")):
         assert facts == {**CONFINED, "uid": worker_uid(daemon), "groups": [], "gpu": False}
@@ -159,6 +161,8 @@ def test_a_users_own_daemon_starts_by_itself(daemon, pypi, folder):
         daemon.install("lock", **user)
         assert daemon.json("status", **user)["pid"] == status["pid"]
         write = "import filelock; open(filelock.__path__[0] + '/new.py', 'w')"
-        assert "PermissionError" in daemon.run("run", "python", "-c", write, status=1, **user).stderr
+        assert (
+            "PermissionError" in daemon.run("run", "python", "-c", write, status=1, **user).stderr
+        )
     finally:
         os.kill(status["pid"], 15)

@@ -72,7 +72,12 @@ def _kernel(name, value, *inputs):
 
 class Tensor:
     def __init__(self, value, where=None, inputs=()):
-        self.value, self.device, self.inputs, self.grad = value, where or device("cpu"), inputs, None
+        self.value, self.device, self.inputs, self.grad = (
+            value,
+            where or device("cpu"),
+            inputs,
+            None,
+        )
 
     def to(self, where, dtype=None):
         return Tensor(self.value, device(where) if isinstance(where, str) else where)

@@ -88,7 +88,11 @@ class Daemon:
 
     def popen(self, *args, env=None, **options):
         """Starts the client through a descriptor, so that any user can, wherever it was built."""
-        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        streams = {
+            "stdin": subprocess.DEVNULL,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.PIPE,
+        }
         with MLSTACK.open("rb") as program:
             return subprocess.Popen(
                 ["mlstack", *map(str, args)],

@@ -141,7 +141,9 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         tag = zlib.crc32(index._hashes[dist.filename].encode())
         headers = {"ETag": f'"{tag}"', **({"Accept-Ranges": "bytes"} if index.ranges else {})}
         status, begin, end = 200, 0, size
-        if index.ranges and (match := re.fullmatch(r"bytes=(\d*)-(\d*)", self.headers["Range"] or "")):
+        if index.ranges and (
+            match := re.fullmatch(r"bytes=(\d*)-(\d*)", self.headers["Range"] or "")
+        ):
             first, last = match.groups()
             begin = int(first) if first else max(size - int(last), 0)
             end = min(int(last) + 1, size) if first and last else size

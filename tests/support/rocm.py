@@ -54,7 +54,9 @@ def setuptools_wheel():
     }
     entry_points = f"setuptools-{real.version}.dist-info/entry_points.txt"
     return wheel(
-        "setuptools", real.version, files={**files, entry_points: real.read_text("entry_points.txt")}
+        "setuptools",
+        real.version,
+        files={**files, entry_points: real.read_text("entry_points.txt")},
     )
 
 
@@ -124,7 +126,9 @@ def pytorch_org_release(rocm, torch, vision, triton, targets, fault=None):
     torch, vision = f"{torch}+rocm{rocm}", f"{vision}+rocm{rocm}"
     triton_name, triton_version = triton.split("==")
     return [
-        wheel("torch", torch, [*PLAIN_DEPENDENCIES, triton], torch_files(torch, targets, fault), tag),
+        wheel(
+            "torch", torch, [*PLAIN_DEPENDENCIES, triton], torch_files(torch, targets, fault), tag
+        ),
         wheel("torchvision", vision, ["numpy", f"torch=={torch}"], tag=tag),
         wheel(triton_name, triton_version, files=triton_files(triton_version), tag=tag),
     ]
@@ -144,7 +148,9 @@ def channel_packages(channel):
         return builds[0] + builds[1] + plain_packages()
     if channel == "stable":
         return stable_release()
-    return pytorch_org_release("6.4", "2.9.1", "0.24.1", "pytorch-triton-rocm==3.5.1", COMMON_TARGETS)
+    return pytorch_org_release(
+        "6.4", "2.9.1", "0.24.1", "pytorch-triton-rocm==3.5.1", COMMON_TARGETS
+    )
 
 
 def pypi_packages():

@@ -1,0 +1,17 @@
+"""Runs the benchmarks that are named, or all. docs/performance.md describes them."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.bench import gpus, pytorch, throttled
+
+BENCHMARKS = {"pytorch": pytorch.run, "throttled": throttled.run, "gpus": gpus.run}
+
+if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
+    sys.exit(f"no benchmark is named {unknown.pop()}; there are {', '.join(BENCHMARKS)}")
+for name in sys.argv[1:] or BENCHMARKS:
+    # /tmp may be in memory.
+    with tempfile.TemporaryDirectory(prefix="mlstack-bench-", dir="/var/tmp") as folder:
+        Path(folder).chmod(0o755)
+        BENCHMARKS[name](Path(folder))

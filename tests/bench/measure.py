@@ -1,0 +1,37 @@
+import os
+import statistics
+import subprocess
+import time
+
+from tests.support.daemon import PLAIN_ENV, PYTHON, UV
+
+ROUNDS = 3
+
+
+def timed(action):
+    # Nobody pays for flushing what another wrote.
+    os.sync()
+    start = time.perf_counter()
+    result = action()
+    return time.perf_counter() - start, result
+
+
+def mlstack_install(daemon, *args):
+    """The seconds of the whole command, less those of its checks."""
+    seconds, result = timed(lambda: daemon.install(*args, timeout=3600))
+    return seconds - sum(p["seconds"] for p in result["phases"] if p["name"] == "check")
+
+
+def uv_install(venv, cache, index, *requirements):
+    subprocess.run([UV, "venv", "-q", "--python", PYTHON, venv], env=PLAIN_ENV, check=True)
+    command = [UV, "pip", "install", "-q", "--compile-bytecode", "--python", venv / "bin/python"]
+    command += ["--cache-dir", cache, "--index-url", index.url, *requirements]
+    return timed(lambda: subprocess.run(command, env=PLAIN_ENV, check=True))[0]
+
+
+def compare(work, ours, peer, theirs):
+    def spread(samples):
+        return f"{statistics.median(samples):.3g} s ({min(samples):.3g} to {max(samples):.3g})"
+
+    ratio = statistics.median(theirs) / statistics.median(ours)
+    print(f"{work}: mlstack {spread(ours)}, {peer} {spread(theirs)}: {ratio:.2f} times as fast")

@@ -1,0 +1,114 @@
+"""A Debian 12 with real systemd, D-Bus and polkit, booted in namespaces of its own."""
+
+import concurrent.futures
+import contextlib
+import ctypes
+import hashlib
+import os
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+
+from tests.support.daemon import MLSTACKD, PLAIN_ENV, wait_until
+
+CACHE = Path("/var/cache/mlstack-tests")
+PACKAGES = ["systemd", "systemd-sysv", "dbus", "polkitd", "bubblewrap", "python3", "procps"]
+
+
+def library_packages():
+    """The Debian packages of the libraries that the daemon links."""
+    needed = subprocess.check_output(["readelf", "-d", MLSTACKD], text=True)
+    patterns = [f"*/{name}" for name in re.findall(r"Shared library: \[(lib.*)\]", needed)]
+    owners = subprocess.check_output(["dpkg-query", "-S", *patterns], text=True)
+    return {
+        line.partition(":")[0]
+        for line in owners.splitlines()
+        if line.startswith("lib") and not re.match(r"lib(x?32|64)|\S*-(i386|x32|amd64)", line)
+    }
+
+
+def image(packages):
+    """Built once for each list of packages, and never changed."""
+    names = ",".join(sorted(packages))
+    path = CACHE / hashlib.sha256(names.encode()).hexdigest()[:16]
+    if not path.exists():
+        CACHE.mkdir(exist_ok=True)
+        partial = tempfile.mkdtemp(dir=CACHE)
+        options = ["--quiet", "--mode=root", "--variant=apt", f"--include={names}"]
+        options.append('--aptopt=Acquire::Check-Valid-Until "false"')
+        subprocess.run(["mmdebstrap", *options, "bookworm", partial], check=True)
+        os.chmod(partial, 0o755)
+        os.rename(partial, path)
+    return path
+
+
+class Container:
+    def __init__(self, root):
+        self.root = root
+        self.log = root.with_name("boot.log")
+        self.nspawn = self.leader = None
+
+    def boot(self):
+        script = (
+            'mount -t tmpfs tmpfs /run && exec systemd-nspawn -q -b -D "$0" --register=no '
+            "--keep-unit --link-journal=no --resolv-conf=off --timezone=off --console=read-only "
+            "--private-network"
+        )
+        with self.log.open("w") as log:
+            self.nspawn = subprocess.Popen(
+                ["unshare", "--mount", "--propagation", "private", "sh", "-c", script, self.root],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        self.leader = wait_until(self._find_leader)
+        state = ["systemctl", "is-system-running", "--wait"]
+        wait_until(lambda: self.run(*state, status=None).stdout.strip() in ("running", "degraded"))
+
+    def _find_leader(self):
+        assert self.nspawn.poll() is None, self.log.read_text()
+        command = ["pgrep", "-P", str(self.nspawn.pid), "-x", "systemd"]
+        return subprocess.run(command, capture_output=True, text=True).stdout.strip()
+
+    def on_its_network(self, make):
+        """Calls `make` on a thread in the container's network, where its sockets then stay."""
+
+        def enter():
+            with open(f"/proc/{self.leader}/ns/net") as network:
+                assert ctypes.CDLL(None).setns(network.fileno(), 0) == 0
+            return make()
+
+        with concurrent.futures.ThreadPoolExecutor(1) as thread:
+            return thread.submit(enter).result()
+
+    def power_off(self):
+        if self.leader:
+            self.run("systemctl", "poweroff", status=None)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.nspawn.wait(60)
+        self.nspawn.kill()
+
+    def command(self, *words, user=None):
+        become = ["setpriv", f"--reuid={user}", f"--regid={user}", "--init-groups"] if user else []
+        path = f"PATH=/usr/local/bin:{PLAIN_ENV['PATH']}"
+        return ["nsenter", "-t", self.leader, "-a", *become, "env", "-i", path, *words]
+
+    def run(self, *words, user=None, status=0):
+        result = subprocess.run(
+            self.command(*words, user=user),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        if status not in (None, result.returncode):
+            journal = self.run("journalctl", "-n20", "-u", "mlstackd", status=None).stdout
+            raise AssertionError(f"{words}\n{result.stdout}\n{result.stderr}\n{journal}")
+        return result
+
+    def write(self, path, text):
+        target = self.root / path.lstrip("/")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_text(text)

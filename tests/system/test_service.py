@@ -1,0 +1,111 @@
+"""The installed product, under real systemd and polkit."""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pexpect
+import pytest
+
+from tests.support import rocm, sysroot
+from tests.support.daemon import BUILD, UV, toml, wait_until
+from tests.support.index import Index
+from tests.system import container
+
+
+@pytest.fixture(scope="module")
+def machine():
+    """alice is in the mlstack group, bob is in none, and carol is an administrator."""
+    image = container.image({*container.PACKAGES, *container.library_packages()})
+    with tempfile.TemporaryDirectory(dir=container.CACHE) as folder:
+        box = container.Container(Path(folder) / "root")
+        subprocess.run(["cp", "-a", image, box.root], check=True)
+        install = ["cmake", "--install", BUILD]
+        subprocess.run(install, env={**os.environ, "DESTDIR": str(box.root)}, check=True)
+        (BUILD / "install_manifest.txt").unlink()
+        shutil.copy(UV, box.root / "usr/local/bin")
+        sysroot.build(box.root / "srv/machine", [sysroot.RAPHAEL, sysroot.RX7900XTX])
+        box.write("/etc/systemd/system/mlstackd.service.d/test.conf", "[Service]\nWatchdogSec=4")
+        try:
+            box.boot()
+            pypi = box.on_its_network(lambda: Index(*rocm.pypi_packages()))
+            amd = box.on_its_network(lambda: Index(*rocm.channel_packages("latest")))
+            config = {"sysroot": "/srv/machine", "pypi_index": pypi.url}
+            box.write("/etc/mlstack/mlstackd.toml", toml(config))
+            box.write("/etc/mlstack/catalog.d/site.toml", f'channel.latest.index = "{amd.url}"')
+            box.run("systemd-sysusers")
+            for user, groups in {"alice": "mlstack", "bob": "users", "carol": "sudo"}.items():
+                box.run("useradd", "--create-home", "--user-group", "--groups", groups, user)
+            box.run("sh", "-c", "echo carol:opensesame | chpasswd")
+            down = box.run("mlstack", "status", user="alice", status=2)
+            assert "sudo systemctl enable --now mlstackd" in down.stderr
+            box.run("systemctl", "enable", "--now", "mlstackd")
+            yield box
+            pypi.close()
+            amd.close()
+        finally:
+            box.power_off()
+
+
+def status(machine):
+    return json.loads(machine.run("mlstack", "status", "--json", user="bob").stdout)
+
+
+def test_a_member_installs_and_another_user_is_refused_but_may_run(machine):
+    assert (status(machine)["workers"], status(machine)["worker_user"]) == (
+        "sandboxed",
+        "mlstack-worker",
+    ), status(machine)
+    refused = machine.run("mlstack", "install", "-y", "pytorch", user="bob", status=2)
+    assert "not authorized" in refused.stderr and "mlstack group" in refused.stderr
+    assert status(machine)["stacks"] == []
+
+    installed = machine.run("mlstack", "install", "-y", "pytorch", user="alice")
+    assert "computes correctly on GPU 0 (gfx1100" in installed.stderr
+    code = "import torch; print(torch.__version__)"
+    ran = machine.run("mlstack", "run", "--", "python", "-c", code, user="bob")
+    assert ran.stdout == "2.15.0+rocm10.2.0\n"
+    machine.run("mlstack", "verify", user="alice")
+    assert "uid 1000) succeeded" in machine.run("journalctl", "-u", "mlstackd").stdout
+
+
+@pytest.mark.parametrize(("password", "exit_status"), [("wrong", 2), ("opensesame", 0)])
+def test_an_administrator_is_asked_for_a_password_on_a_terminal(machine, password, exit_status):
+    command = machine.command("mlstack", "install", "-y", "pytorch", "--stack", "c", user="carol")
+    terminal = pexpect.spawn(command[0], command[1:], timeout=60)
+    terminal.expect_exact("Password:")
+    terminal.waitnoecho()
+    terminal.sendline(password)
+    terminal.expect(pexpect.EOF)
+    assert terminal.wait() == exit_status, terminal.before
+    assert ("c" in [stack["stack"] for stack in status(machine)["stacks"]]) == (exit_status == 0)
+
+
+def test_the_socket_starts_the_daemon(machine):
+    machine.run("systemctl", "stop", "mlstackd.service")
+    assert "Radeon RX 7900 XTX" in machine.run("mlstack", "gpus", user="bob").stdout
+    assert machine.run("systemctl", "show", "-P", "StatusText", "mlstackd").stdout == "Idle\n"
+
+
+def test_the_watchdog_replaces_a_daemon_that_hangs(machine):
+    def main_pid():
+        return int(machine.run("systemctl", "show", "-P", "MainPID", "mlstackd").stdout)
+
+    before = status(machine)["pid"]
+    machine.run("kill", "-STOP", str(before))
+    wait_until(lambda: main_pid() not in (0, before))
+    assert status(machine)["pid"] != before
+    assert "Watchdog timeout" in machine.run("journalctl", "-u", "mlstackd").stdout
+
+
+def test_the_unit_is_hardened_and_leaves_the_gpu_within_reach(machine):
+    verified = machine.run("systemd-analyze", "verify", "mlstackd.service")
+    assert verified.stdout + verified.stderr == ""
+    pid = str(status(machine)["pid"])
+    machine.run("nsenter", "-t", pid, "-m", "touch", "/etc/written", status=1)
+    shown = machine.run("systemctl", "show", "mlstackd").stdout.splitlines()
+    assert {"PrivateDevices=no", "MemoryDenyWriteExecute=no", "DevicePolicy=auto"} <= set(shown)
+    assert not [line for line in shown if line.startswith("DeviceAllow=")]

@@ -1,0 +1,19 @@
+#include "tests/unit/testing.h"
+
+#include "common/files.h"
+#include "daemon/util/tree.h"
+
+namespace mlstack::testing {
+
+TempDir::TempDir() { REQUIRE(::mkdtemp(path_.data()) != nullptr); }
+
+TempDir::~TempDir() { RemoveTree(path_).IgnoreError(); }
+
+std::string TempDir::Write(const std::string& name, string_view text) const {
+  std::string file = JoinPath(path_, name);
+  REQUIRE(MakeDirs(ParentOf(file)).ok());
+  REQUIRE(ReplaceFile(file, text, 0644).ok());
+  return file;
+}
+
+}  // namespace mlstack::testing
