@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <thread>
@@ -39,7 +40,11 @@ StatusOr<UniqueFd> StartDaemon(const Locations& places) {
                     "install mlstack, or point MLSTACK_SOCKET at a daemon");
   }
   const std::string log_path = JoinPath(places.state_dir, "mlstackd.log");
-  RETURN_IF_ERROR(MakeDirs(places.state_dir));
+  // Every user must be able to read what root's daemon installs.
+  const mode_t mask = ::umask(022);
+  const Status made = MakeDirs(places.state_dir);
+  ::umask(mask);
+  RETURN_IF_ERROR(made);
   ASSIGN_OR_RETURN(const UniqueFd log, Open(log_path, O_RDWR | O_CREAT | O_APPEND, 0640));
   const off_t log_start = ::lseek(log.get(), 0, SEEK_END);
   Command command{.argv = {*program},

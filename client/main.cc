@@ -26,7 +26,7 @@ void AddOptions(CLI::App& app, unsigned int options, Invocation& invocation) {
   if ((options & kSource) != 0) {
     app.add_option("--channel", invocation.channel, "Where ROCm comes from (see `mlstack list`)")
         ->type_name("NAME");
-    app.add_option("--target", invocation.targets, "Build for this GPU; may be repeated")
+    app.add_option("--target", invocation.targets, "Build for this GPU, or `auto`; may be repeated")
         ->type_name("gfxN")
         ->delimiter(',')
         ->allow_extra_args(false);

@@ -11,11 +11,12 @@ StatusOr<std::unique_ptr<PasswordAgent>> PasswordAgent::Start() {
   const auto program = FindProgram("pkttyagent", kSystemPath);
   const auto self = ReadProcessFacts(::getpid());
   if (!program || !self) return Failure("pkttyagent is not installed");
+  // Not with --fallback, which polkit ignores for a process that has no login session.
   ASSIGN_OR_RETURN(Pipe ready, MakePipe());
   ASSIGN_OR_RETURN(
       const pid_t pid,
       Spawn({.argv = {*program, "--process", StrCat(::getpid(), ",", self->start_time),
-                      "--fallback", "--notify-fd", "3"},
+                      "--notify-fd", "3"},
              .environment = CurrentVariables(),
              .descriptors = {STDIN_FILENO, STDERR_FILENO, STDERR_FILENO, ready.write.get()}}));
   ready.write.reset();

@@ -8,8 +8,8 @@
 
 namespace mlstack {
 
-// polkit's own prompt on this terminal, for as long as the object lives. A desktop's dialog takes
-// precedence. The password goes to polkit, and never through mlstack.
+// polkit's own prompt on this terminal, for as long as the object lives. The password goes to
+// polkit, and never through mlstack.
 class PasswordAgent {
  public:
   static StatusOr<std::unique_ptr<PasswordAgent>> Start();

@@ -27,6 +27,11 @@ void Set(v1::Environment& changes, const std::string& name, const std::string& v
   variable.set_reason(reason);
 }
 
+void Unset(v1::Environment& changes, const std::string& name, const std::string& reason) {
+  Set(changes, name, "", reason);
+  changes.mutable_variables()->rbegin()->clear_value();
+}
+
 std::string ValueOf(const Variables& variables, const char* name) {
   const std::string* value = Find(variables, name);
   return value != nullptr ? *value : "";
@@ -78,7 +83,7 @@ void AddMask(v1::Environment& changes, const GpuIntents& intents,
     if (intent == nullptr || intent->used()) {
       shown.push_back(*node.hip_index);
       any_used |= intent != nullptr;
-    } else if (std::string why = StrCat(intent->name(), " (", intent->reason(), ")");
+    } else if (std::string why = StrCat(intent->name(), ": ", intent->reason());
                !Contains(hidden, why)) {
       hidden.push_back(std::move(why));
     }
@@ -120,15 +125,15 @@ v1::Environment LaunchEnvironment(const std::string& path, const GpuIntents& int
   }
 
   v1::Environment changes;
-  Set(changes, "PATH", SearchPath(path, inherited), "finds the stack's programs first");
+  Set(changes, "PATH", SearchPath(path, inherited), "finds the programs of the stack first");
   Set(changes, "VIRTUAL_ENV", path, "tells editors and tools which Python to use");
-  Set(changes, kOurVenv, path, "names the stack's folder");
+  Set(changes, kOurVenv, path, "names the folder of the stack");
+  if (inherited.contains("PYTHONHOME"))
+    Unset(changes, "PYTHONHOME", "would hide the packages of the stack");
   const Variables kept = Applied(users, gpu);
   for (const auto& variable : inherited) {
-    if (kept.contains(variable.first)) continue;
-    v1::Variable& stale = *changes.add_variables();
-    stale.set_name(variable.first);
-    stale.set_reason("was set for another generation");
+    if (!kept.contains(variable.first))
+      Unset(changes, variable.first, "was set for another generation");
   }
   changes.MergeFrom(gpu);
   return changes;

@@ -74,7 +74,9 @@ std::string Printable(string_view text) {
     size_t length = PrintableLength(text);
     if (length > 0) {
       clean.append(text.data(), length);
-    } else if (length = ColourCodeLength(text); length == 0) {
+    } else if (const size_t colour = ColourCodeLength(text); colour > 0) {
+      length = colour;
+    } else {
       length = 1;
       if (text != "\r" && !absl::StartsWith(text, "\r\n")) clean += "\uFFFD";
     }

@@ -47,6 +47,8 @@ Status Serve(const Options& options) {
   const bool activated =
       sd_listen_fds(1) == 1 && sd_is_socket(SD_LISTEN_FDS_START, AF_UNIX, SOCK_STREAM, 1) > 0;
   ASSIGN_OR_RETURN(Config config, LoadConfig(options.config));
+  // The folder that it was started in must stay free to be unmounted.
+  if (::chdir("/") != 0) return ErrnoError("cannot enter /");
   ASSIGN_OR_RETURN(const auto context, Context::Open(std::move(config)));
   for (const std::string& warning : context->workers->warnings()) Log(Level::kWarning, warning);
   // What needs no catalog, such as a rollback, must work even so.

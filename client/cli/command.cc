@@ -12,8 +12,7 @@ int ExitStatus(const Status& status) {
     case absl::StatusCode::kUnauthenticated:
     case absl::StatusCode::kUnavailable:
       return 2;
-    case absl::StatusCode::kCancelled:
-      return 130;
+
     default:
       return 1;
   }

@@ -58,7 +58,7 @@ struct Command {
 extern const Command kInstall, kRemove, kRollback, kVerify, kStatus, kList, kInfo, kGpus, kHistory,
     kRun, kSubshell, kEnv;
 
-// 2 for what could not be tried, 130 after Ctrl-C, and 1 for what failed.
+// 2 for what could not be tried, and 1 for what failed or was cancelled.
 int ExitStatus(const Status& status);
 
 // Asks about the invocation's stack, and prints the answer as JSON or through `show`.

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
+#include "common/files.h"
 #include "common/launch.h"
 
 namespace mlstack::cli {
@@ -16,6 +17,12 @@ StatusOr<v1::Launch> FindLaunch(Daemon& daemon, const Invocation& invocation) {
 v1::Environment ChangesFor(const v1::Launch& launch, const std::string& path) {
   const auto nodes =
       launch.gpus().empty() ? std::vector<KfdNode>() : ReadKfdNodes(launch.sysroot());
+  const std::string device = JoinPath(launch.sysroot(), "dev/kfd");
+  if (!nodes.empty() && ::access(device.c_str(), R_OK | W_OK) != 0 && errno == EACCES) {
+    SayNotice(
+        "you may not open /dev/kfd, so programs will find no GPU: join its group "
+        "(sudo usermod -aG render $USER), and log in again");
+  }
   return LaunchEnvironment(path, launch.gpus(), nodes, CurrentVariables());
 }
 

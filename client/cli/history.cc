@@ -7,7 +7,7 @@ namespace {
 
 void ShowHistory(const v1::History& history) {
   std::vector<Strings> generations = {{"  GEN", "CREATED", "CHANNEL", "COMPONENTS", "MADE BY"}};
-  for (const v1::Generation& generation : history.generations()) {
+  for (const v1::GenerationSummary& generation : history.generations()) {
     generations.push_back({StrCat(generation.active() ? "* " : "  ", generation.id()),
                            generation.created(), ChannelText(generation.recipe()),
                            ComponentsText(generation.recipe()), generation.action()});

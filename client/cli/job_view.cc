@@ -15,9 +15,8 @@ void JobView::Show(const v1::JobEvent& event) {
   if (event.has_progress()) return progress_.Show(event.progress());
   if (event.has_log() && !invocation_.verbose) return;
   progress_.Clear();
-  if (event.has_step() && event.step() != first_step_) Say(event.step());
-  if (event.has_step() && first_step_.empty()) first_step_ = event.step();
-  if (event.has_notice()) SayNotice(event.notice());
+  if (event.has_step() && said_.insert(event.step()).second) Say(event.step());
+  if (event.has_notice() && said_.insert(event.notice()).second) SayNotice(event.notice());
   if (event.has_log()) Say(StrCat("  | ", event.log()));
   if (event.has_plan()) ShowPlan(event.plan());
   if (event.has_check() && event.check().outcome() != v1::OUTCOME_FAIL) {

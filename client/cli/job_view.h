@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "client/cli/command.h"
 #include "client/progress.h"
 
@@ -23,9 +25,9 @@ class JobView {
 
   const Invocation& invocation_;
   ProgressView progress_;
-  // A plan that was confirmed is not shown again when it is applied.
+  // What the dry run showed is not shown again when its plan is applied.
   std::string digest_shown_;
-  std::string first_step_;
+  std::set<std::string> said_;
 };
 
 // Runs an install or a removal. Unless told not to, it first shows the plan and asks; the daemon
@@ -38,12 +40,12 @@ StatusOr<int> RunChange(Daemon& daemon, const Invocation& invocation, Request re
   if (invocation.dry_run || !invocation.yes) {
     request.set_dry_run(true);
     ASSIGN_OR_RETURN(const v1::JobResult planned, daemon.Run(request, view.Listener()));
-    if (invocation.dry_run || planned.has_error() || !planned.has_plan())
-      return view.Conclude(planned);
-    ASSIGN_OR_RETURN(const bool agreed, Confirm("Go ahead?"));
+    if (invocation.dry_run || planned.has_error()) return view.Conclude(planned);
+    // With nothing to build, the daemon still notes that the components were asked for.
+    ASSIGN_OR_RETURN(const bool agreed, planned.has_plan() ? Confirm("Go ahead?") : true);
     if (!agreed) return Failure("declined: nothing was changed");
     request.set_dry_run(false);
-    request.set_plan_digest(planned.plan().digest());
+    request.set_plan_digest(planned.has_plan() ? planned.plan().digest() : "none");
   }
   ASSIGN_OR_RETURN(const v1::JobResult result, daemon.Run(request, view.Listener()));
   return view.Conclude(result);

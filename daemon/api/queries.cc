@@ -4,6 +4,7 @@
 #include "daemon/packaging/requirement.h"
 #include "daemon/plan/channel.h"
 #include "daemon/plan/components.h"
+#include "daemon/plan/drift.h"
 #include "daemon/util/log.h"
 #include "mlstack/version.h"
 
@@ -68,16 +69,19 @@ StatusOr<v1::DaemonStatus> Answer(Context& context, const v1::GetStatusRequest& 
   if (const Status loaded = context.catalog->Get().status(); !loaded.ok()) {
     status.add_warnings(Printable(StrCat("the catalog cannot be used: ", loaded.message())));
   }
-  const v1::Machine machine =
-      ProbeMachine(context.config.sysroot(), *context.catalog->GetOrBuiltin(), Sensors::kSkip);
+  const auto catalog = context.catalog->GetOrBuiltin();
+  const v1::Machine machine = ProbeMachine(context.config.sysroot(), *catalog, Sensors::kSkip);
   *status.mutable_distro() = machine.distro();
   *status.mutable_gpus() = machine.gpus();
 
   ASSIGN_OR_RETURN(const std::string wanted, StackName(request.stack()));
+  RETURN_IF_ERROR(context.stacks->CheckKnown(wanted));
   for (const std::string& stack : context.stacks->Names()) {
     if (!request.stack().empty() && stack != wanted) continue;
     if (auto active = context.stacks->Active(stack); active.ok()) {
-      *status.add_stacks() = WithoutPackages(*std::move(active));
+      for (const std::string& notice : GpuDrift(*catalog, *active, machine))
+        status.add_warnings(notice);
+      *status.add_stacks() = *std::move(active);
     } else {
       status.add_warnings(Printable(active.status().message()));
     }
@@ -116,7 +120,11 @@ StatusOr<v1::History> Answer(Context& context, const v1::GetHistoryRequest& requ
   for (const uint32_t id : context.stacks->Ids(history.stack())) {
     auto generation = context.stacks->Get(history.stack(), id);
     LogIfFailed(generation.status());
-    if (generation.ok()) *history.add_generations() = WithoutPackages(*std::move(generation));
+    if (!generation.ok()) continue;
+    // The two messages number their fields alike.
+    generation->clear_packages();
+    generation->clear_format();
+    history.add_generations()->ParseFromString(generation->SerializeAsString());
   }
   ASSIGN_OR_RETURN(const auto jobs, context.database->RecentJobs(history.stack(), kJobsInHistory));
   history.mutable_jobs()->Assign(jobs.begin(), jobs.end());

@@ -90,14 +90,16 @@ StatusOr<Catalog> BuildCatalog(const std::vector<CatalogFile>& files) {
 }
 
 StatusOr<std::string> FindComponent(const Catalog& catalog, string_view name) {
-  const std::string wanted = Folded(name);
+  std::string wanted = Folded(name);
   if (catalog.component().contains(wanted)) return wanted;
   const Strings ids = SortedKeys(catalog.component());
   for (const std::string& id : ids) {
     if (Contains(catalog.component().at(id).aliases(), wanted)) return id;
   }
   return WithHint(absl::NotFoundError(StrCat("there is no component named `", name, "`")),
-                  SuggestOr(wanted, ids, "run `mlstack list` to see the components"));
+                  SuggestOr(wanted.substr(0, wanted.find_first_of("=<>[")), ids,
+                            "`mlstack list` shows the components; any other package becomes one "
+                            "with three lines in a site catalog (docs/catalog.md)"));
 }
 
 // The tests hold that the built-in catalog is valid.

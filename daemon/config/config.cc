@@ -1,6 +1,7 @@
 #include "daemon/config/config.h"
 
 #include <absl/strings/str_split.h>
+#include <pwd.h>
 
 #include <array>
 #include <filesystem>
@@ -51,6 +52,14 @@ Status CheckValues(const Config& config, const Origins& origins) {
   if (config.state_dir().find_first_of(":\n") != std::string::npos) {
     return origins.Error("state_dir", "holds a colon or a line break, which PATH cannot carry",
                          "choose another folder");
+  }
+  if (const std::string& user = config.worker_user(); !user.empty() && user != kDefaultWorkerUser) {
+    const passwd* account = ::getpwnam(user.c_str());
+    if (account == nullptr || account->pw_uid == 0 || account->pw_gid == 0) {
+      return origins.Error("worker_user",
+                           StrCat("names ", user, ", which is no unprivileged user here"),
+                           "name an account without root's user and group, or remove the key");
+    }
   }
   const std::map<std::string, std::string> must_exist = {{"sysroot", config.sysroot()},
                                                          {"uv", config.uv()},

@@ -9,6 +9,8 @@
 
 namespace mlstack {
 
+inline constexpr char kDefaultWorkerUser[] = "mlstack-worker";
+
 // Fills in the defaults and checks the values. Relative paths start at the file's folder.
 StatusOr<Config> ParseConfig(string_view text, const std::string& file, const Locations& defaults);
 

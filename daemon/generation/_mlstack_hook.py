@@ -9,19 +9,20 @@ import os
 import site
 import sys
 
-_STARTED_IN = sys.prefix
-_GENERATION = os.path.realpath(_STARTED_IN)
+_GENERATION = os.path.realpath(sys.prefix)
+_STACK = os.path.dirname(os.path.dirname(_GENERATION))
+# A script names its own generation, and may still have `current` on its PATH.
+_ALIASES = (sys.prefix, os.path.join(_STACK, "current"))
 
 
 def _real(path: str) -> str:
-    if path == _STARTED_IN or path.startswith(_STARTED_IN + os.sep):
-        return _GENERATION + path[len(_STARTED_IN) :]
+    for alias in _ALIASES:
+        if path == alias or path.startswith(alias + os.sep):
+            return _GENERATION + path[len(alias) :]
     return path
 
 
 def pin() -> None:
-    if _STARTED_IN == _GENERATION:
-        return
     sys.prefix = sys.exec_prefix = _GENERATION
     sys.executable = _real(sys.executable)
     sys.path[:] = dict.fromkeys(map(_real, sys.path))

@@ -102,6 +102,11 @@ StatusOr<v1::Generation> Stacks::RequireActive(const std::string& stack) const {
                   SuggestOr(stack, Names(), StrCat("run `mlstack install pytorch", option, "`")));
 }
 
+Status Stacks::CheckKnown(const std::string& stack) const {
+  if (stack == "default" || LinkedId(stack, kCurrent) != 0) return absl::OkStatus();
+  return RequireActive(stack).status();
+}
+
 Status Stacks::Begin(v1::Generation& generation) {
   const std::string& stack = generation.stack();
   RETURN_IF_ERROR(Abandon(stack));
@@ -175,11 +180,6 @@ Status Stacks::Recover() {
     if (!Exists(PathOf(stack, id))) LogIfFailed(database_.DeleteGeneration(stack, id));
   }
   return absl::OkStatus();
-}
-
-v1::Generation WithoutPackages(v1::Generation generation) {
-  generation.clear_packages();
-  return generation;
 }
 
 }  // namespace mlstack

@@ -33,6 +33,8 @@ class Stacks {
   StatusOr<v1::Generation> Active(const std::string& stack) const;
   // The same, but then NOT_FOUND.
   StatusOr<v1::Generation> RequireActive(const std::string& stack) const;
+  // NOT_FOUND for a name that is probably mistyped: it has no generation, and is not "default".
+  Status CheckKnown(const std::string& stack) const;
   StatusOr<v1::Generation> Get(const std::string& stack, uint32_t id) const;
   // Oldest first.
   std::vector<uint32_t> Ids(const std::string& stack) const;
@@ -56,8 +58,5 @@ class Stacks {
   const std::string folder_;
   Database& database_;
 };
-
-// What replies carry, where the package list would only be long.
-v1::Generation WithoutPackages(v1::Generation generation);
 
 }  // namespace mlstack

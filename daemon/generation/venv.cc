@@ -46,6 +46,7 @@ class Linker {
     }));
     for (const std::string& file : contested_) RETURN_IF_ERROR(Settle(file));
     for (const v1::Package& package : packages_) RETURN_IF_ERROR(WriteScripts(package));
+    RETURN_IF_ERROR(WritePipGuard());
     return ToStrings(notices_);
   }
 
@@ -68,7 +69,10 @@ class Linker {
                                       python_.version(), "\nexecutable = ", python_.path(), "\n")));
     RETURN_IF_ERROR(WriteOwn(StrCat(site_, "/", kHookModule, ".py"),
                              Resource(StrCat("generation/", kHookModule, ".py"))));
-    const std::string line = StrCat("import ", kHookModule, "; ", kHookModule, ".pin()\n");
+    // Run by root, the import would otherwise write bytecode into the generation.
+    const std::string line = StrCat(
+        "import sys; before = sys.dont_write_bytecode; sys.dont_write_bytecode = True; import ",
+        kHookModule, " as hook; sys.dont_write_bytecode = before; hook.pin()\n");
     RETURN_IF_ERROR(WriteOwn(JoinPath(site_, "00-mlstack.pth"), line));
     return WriteOwn(JoinPath(site_, "~mlstack.pth"), line);
   }
@@ -166,6 +170,18 @@ class Linker {
       if (Exists(target)) continue;
       ASSIGN_OR_RETURN(const std::string body, ReadFile(JoinPath(folder, name)));
       RETURN_IF_ERROR(CreateFile(target, Shebang(JoinPath(path_, "bin/python")) + body, 0555));
+    }
+    return absl::OkStatus();
+  }
+
+  // Otherwise `pip` in a stack would be another Python's, and would change that one unnoticed.
+  Status WritePipGuard() const {
+    for (const char* name : {"pip", "pip3"}) {
+      const std::string target = JoinPath(path_, "bin", name);
+      if (Exists(target)) continue;
+      RETURN_IF_ERROR(CreateFile(
+          target, Shebang(JoinPath(path_, "bin/python")) + Resource("generation/pip_guard.py"),
+          0555));
     }
     return absl::OkStatus();
   }

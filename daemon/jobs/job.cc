@@ -68,7 +68,8 @@ void Job::Log(const std::string& line) {
 }
 
 void Job::Write(string_view line) {
-  if (!log_ || line.empty() || (log_bytes_ += line.size()) > kLargestLog) return;
+  log_bytes_ += line.size();
+  if (!log_ || line.empty() || log_bytes_ > kLargestLog) return;
   WriteAll(log_.get(), StrCat(line, "\n"), "the job's log").IgnoreError();
 }
 

@@ -129,7 +129,7 @@ void JobQueue::Serve() {
     lock.unlock();
     entry.job->Finish(status);
     entry = {};
-    ::malloc_trim(0);
+    (void)::malloc_trim(0);
     lock.lock();
   }
 }

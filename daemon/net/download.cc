@@ -95,8 +95,7 @@ StatusOr<std::unique_ptr<Download>> Download::Open(Http& http, const std::string
     ASSIGN_OR_RETURN(download->file_,
                      mlstack::Open(DownloadPath(folder, url), O_RDWR | O_CREAT | O_NOFOLLOW, 0600));
     // With a hash to check against, there is no need to ask whether the file is still the same.
-    const Status status =
-        download->size() && !sha256.empty() ? absl::OkStatus() : download->Inspect();
+    Status status = download->size() && !sha256.empty() ? absl::OkStatus() : download->Inspect();
     if (status.ok()) return download;
     if (!absl::IsAborted(status) || attempt > 0) return status;
   }
@@ -124,8 +123,9 @@ Status Download::Inspect() {
   if (!response.ok()) return absl::OkStatus();
   auto size = ParseUnsigned(response.Header("content-length"));
   if (size == 0) size.reset();
-  RETURN_IF_ERROR(Accept(size, ValidatorOf(response),
-                         ServesRanges() || response.Header("accept-ranges") == "bytes"));
+  RETURN_IF_ERROR(
+      Accept(size, ValidatorOf(response),
+             Received() > 0 ? ServesRanges() : response.Header("accept-ranges") == "bytes"));
   const std::lock_guard lock(mutex_);
   return Save();
 }
@@ -222,7 +222,8 @@ Status Download::Fill(Range range) {
 }
 
 Status Download::Start() {
-  if (size() && ServesRanges()) return absl::OkStatus();
+  // A server that only claims to serve ranges is found out by the first request.
+  if (size() && ServesRanges() && Received() > 0) return absl::OkStatus();
   if (!size() && Received() > 0) {
     const std::lock_guard lock(mutex_);
     extents_ = {};

@@ -57,8 +57,15 @@ class Chooser {
     for (const std::string& gfx : targets_) {
       const auto present = [&](const v1::Gpu& gpu) { return IsWorking(gpu) && gpu.gfx() == gfx; };
       if (std::ranges::any_of(gpus_, present)) continue;
+      // A card that is out of reach, as in the build of a container image, counts as absent, and
+      // is served by its target once it works.
+      std::erase_if(gpus_, [&](const v1::Gpu& gpu) {
+        if (gpu.gfx() == gfx)
+          AddNotice(plan_, StrCat(Describe(gpu), " cannot be used now: ", gpu.problem()));
+        return gpu.gfx() == gfx;
+      });
       v1::Gpu& absent = gpus_.emplace_back();
-      absent.set_name("a GPU that is not in this machine");
+      absent.set_name("a GPU that is not at hand");
       absent.set_gfx(gfx);
     }
   }
@@ -161,12 +168,13 @@ class Chooser {
     const Strings others = ChannelsFor(catalog_, gpu.gfx());
     if (others.empty()) return StrCat("no ROCm channel has kernels for ", gpu.gfx());
     if (channel.empty()) return "";
-    return StrCat("channel ", channel, " has no kernels for ", gpu.gfx(), " (try --channel ",
-                  absl::StrJoin(others, " or "), ")");
+    return StrCat("channel ", channel, " has no kernels for ", gpu.gfx(), ", unlike ",
+                  Commas(others));
   }
 
   Status Refusal(const std::string& channel) const {
     Strings reasons;
+    Strings better;
     bool driver = false;
     for (const v1::Gpu& gpu : gpus_) {
       const std::string obstacle = Obstacle(gpu, channel);
@@ -174,6 +182,11 @@ class Chooser {
       reasons.push_back(StrCat("cannot build for ", gpu.pci().empty() ? gpu.gfx() : Describe(gpu),
                                ": ", obstacle));
       driver |= gpu.has_problem();
+      if (IsWorking(gpu) && better.empty()) better = ChannelsFor(catalog_, gpu.gfx());
+    }
+    if (!better.empty()) {
+      return Failure(absl::StrJoin(reasons, "\n"),
+                     StrCat("give --channel ", absl::StrJoin(better, " or ")));
     }
     return Failure(
         absl::StrJoin(reasons, "\n"),
@@ -227,6 +240,7 @@ StatusOr<Strings> ParseTargets(const Catalog& catalog, const ChannelRequest& req
   Strings targets;
   for (const std::string& written : request.targets) {
     const std::string gfx = Folded(written);
+    if (gfx == kAutomaticTarget) continue;
     if (!catalog.target().contains(gfx) && !(any_target && OverrideValue(gfx))) {
       return BadInput(StrCat("the catalog has no GPU target named `", written, "`"),
                       StrCat("the targets are ", Commas(SortedKeys(catalog.target()))));
@@ -242,6 +256,13 @@ Strings UsedTargets(const v1::Recipe& recipe) {
     if (gpu.used() && !Contains(targets, gpu.gfx())) targets.push_back(gpu.gfx());
   }
   return targets;
+}
+
+bool HasLostItsGpu(const v1::Recipe& recipe, const v1::Machine& machine) {
+  return std::ranges::none_of(machine.gpus(), IsWorking) ||
+         std::ranges::any_of(machine.gpus(), [&](const v1::Gpu& gpu) {
+           return gpu.has_problem() && Contains(UsedTargets(recipe), gpu.gfx());
+         });
 }
 
 }  // namespace
@@ -273,16 +294,15 @@ Status ChooseChannel(const Catalog& catalog, const v1::Machine& machine,
   ASSIGN_OR_RETURN(Strings targets,
                    ParseTargets(catalog, {.channel = channel, .targets = request.targets}));
   // A driver that is down for the moment must not cost the stack its kernels.
-  const bool inherit = targets.empty() && previous != nullptr &&
-                       (previous->explicit_targets() ||
-                        std::none_of(machine.gpus().begin(), machine.gpus().end(), IsWorking));
+  const bool inherit = request.targets.empty() && previous != nullptr &&
+                       (previous->explicit_targets() || HasLostItsGpu(*previous, machine));
   if (inherit) targets = UsedTargets(*previous);
 
   Chooser chooser(catalog, machine, targets, plan);
   RETURN_IF_ERROR(channel.empty() ? chooser.ChooseAutomatically() : chooser.Use(channel, reason));
-  if (inherit && channel == previous->channel() && !previous->explicit_targets()) {
+  if (inherit && !previous->explicit_targets()) {
     plan.mutable_recipe()->set_explicit_targets(false);
-    *plan.mutable_recipe()->mutable_gpus() = previous->gpus();
+    if (channel == previous->channel()) *plan.mutable_recipe()->mutable_gpus() = previous->gpus();
   }
   if (machine.wsl() && machine.gpus().empty() && targets.empty()) {
     AddNotice(plan, "WSL2 does not show which GPU this is: give --target gfxN to install ROCm");

@@ -8,6 +8,9 @@
 
 namespace mlstack {
 
+// As a target, it makes a stack follow the hardware again.
+inline constexpr char kAutomaticTarget[] = "auto";
+
 struct ChannelRequest {
   // Empty: the stack's own, or the best for the GPUs.
   std::string channel;

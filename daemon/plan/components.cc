@@ -70,6 +70,13 @@ const v1::InstalledComponent* FindInstalled(const v1::Recipe& recipe, const std:
 Status AddComponents(const Catalog& catalog, const v1::Recipe& previous, const Strings& ids,
                      v1::Plan& plan) {
   Components all = ById(previous);
+  // Another channel may have a recommended package that the last one lacked.
+  for (auto& [id, component] : all) {
+    const catalog::Component* source = Find(catalog.component(), id);
+    if (source != nullptr && previous.channel() != plan.recipe().channel()) {
+      *component.mutable_recommends() = source->recommends();
+    }
+  }
   for (const std::string& id : ids) RETURN_IF_ERROR(Add(catalog, id, "", all, plan));
   SetComponents(all, *plan.mutable_recipe());
   return absl::OkStatus();

@@ -1,6 +1,7 @@
 #include "daemon/plan/isolation.h"
 
 #include <absl/strings/match.h>
+#include <absl/strings/strip.h>
 
 #include <deque>
 #include <set>
@@ -21,7 +22,11 @@ class Judge {
  public:
   Judge(const Catalog& catalog, const v1::Recipe& recipe, const worker::ResolveTask& task,
         const worker::Resolution& resolution)
-      : packages_(catalog.packages()), recipe_(recipe), task_(task), resolution_(resolution) {
+      : catalog_(catalog),
+        packages_(catalog.packages()),
+        recipe_(recipe),
+        task_(task),
+        resolution_(resolution) {
     for (const Edge& edge : resolution.edges()) {
       if (Counts(edge)) edges_.push_back(&edge);
     }
@@ -103,8 +108,8 @@ class Judge {
 
   static Status Refused(string_view what, string_view chains) {
     return Failure(StrCat("refused: this would ", what, "\n", chains),
-                   "use a version of that package that works with ROCm, or install the component "
-                   "in a stack of its own (--stack NAME)");
+                   "require a version of that package that works with this PyTorch, or give it a "
+                   "stack with another one (--stack NAME --channel NAME)");
   }
 
   Status Cuda(const std::string& name) const {
@@ -127,6 +132,14 @@ class Judge {
         return Refused(StrCat("replace ", recipe_.has_rocm() ? "ROCm's " : "", name, " ", *version),
                        Chain(*edge));
       }
+      for (const auto& [id, rule] : catalog_.known_bad()) {
+        if (rule.package() != name || !Contains(task_.offer().never(), name + rule.versions()))
+          continue;
+        return Failure(
+            StrCat("no usable version of ", name, " fits: ", name, rule.versions(),
+                   " is known to be bad (", rule.reason(), ")\n", Chain(*edge)),
+            StrCat("require another version, or change [known_bad.", id, "] in the catalog"));
+      }
       if (core && recipe_.has_rocm()) {
         return Refused(StrCat("take ", name, " from outside channel ", recipe_.channel(), ", as ",
                               WithoutCredentials(task_.routing().channel_index()),
@@ -140,11 +153,19 @@ class Judge {
                        "check the name, and the index that should have it");
       }
     }
-    return Failure(StrCat("these requirements cannot all be met\n", resolution_.failure()),
+    std::string askers;
+    for (const Edge* edge : edges_) {
+      if (edge->from().empty() && absl::StrContains(resolution_.failure(), edge->to())) {
+        absl::StrAppend(&askers, Chain(*edge), "\n");
+      }
+    }
+    return Failure(StrCat("these requirements cannot all be met\n", askers,
+                          "uv says: ", absl::StripPrefix(resolution_.failure(), "error: ")),
                    "loosen one of them, or install the component in a stack of its own "
                    "(--stack NAME)");
   }
 
+  const Catalog& catalog_;
   const catalog::Packages& packages_;
   const v1::Recipe& recipe_;
   const worker::ResolveTask& task_;
@@ -202,13 +223,12 @@ worker::ResolveTask ResolveTaskFor(const Catalog& catalog, const v1::Generation&
   }
 
   if (recipe.has_rocm()) *task.mutable_refused() = catalog.packages().cuda();
-  if (const catalog::Channel* channel = Find(catalog.channel(), recipe.channel())) {
-    *task.mutable_routing() = RoutingFor(catalog, *channel);
-    for (const std::string& name : StampVersioned(catalog, *channel)) {
-      offer.add_stamp_versioned(name);
-    }
-    const catalog::Layout* layout = Find(catalog.layout(), channel->layout());
-    if (layout != nullptr && !layout->target_variable().empty() && !recipe.targets().empty()) {
+  const catalog::Channel* channel = Find(catalog.channel(), recipe.channel());
+  const bool own_layout = recipe.has_layout() || channel == nullptr;
+  if (const auto* layout =
+          Find(catalog.layout(), own_layout ? recipe.layout() : channel->layout())) {
+    for (const std::string& name : StampVersioned(*layout)) offer.add_stamp_versioned(name);
+    if (!layout->target_variable().empty() && !recipe.targets().empty()) {
       task.set_build_inputs(StrCat(layout->target_variable(), "=", recipe.targets(0)));
     }
   }

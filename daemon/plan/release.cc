@@ -17,35 +17,69 @@ const catalog::Channel& ChannelOf(const ReleaseInputs& inputs, const v1::Recipe&
   return inputs.catalog.channel().at(recipe.channel());
 }
 
-// Empty when the stack needs no PyTorch set. Without ROCm, uv alone picks the versions.
-SetWanted Wanted(const ReleaseInputs& inputs, const v1::Recipe& recipe) {
-  const catalog::Packages& packages = inputs.catalog.packages();
-  SetWanted wanted{.targets = ToStrings(recipe.targets())};
-  const bool sealed = IsSealed(inputs.previous, recipe);
-  bool has_anchor = inputs.anchor_is_needed || (sealed && !inputs.previous.recipe().pins().empty());
-  for (const std::string& requirement : DirectRequirements(recipe)) {
-    const std::string name = RequiredName(requirement);
-    if (name != packages.anchor() && !packages.pairs().contains(name)) continue;
-    wanted.requirements.push_back(requirement);
-    has_anchor = true;
-  }
-  if (!has_anchor || !recipe.has_rocm()) return {};
-  wanted.requirements.push_back(packages.anchor());
-  for (const std::string& pin : sealed ? ToStrings(inputs.previous.recipe().pins()) : Strings()) {
-    const std::string name = RequiredName(pin);
-    if (name == packages.anchor() || packages.pairs().contains(name)) {
-      wanted.requirements.push_back(pin);
-    }
-  }
-  return wanted;
+bool IsMember(const Catalog& catalog, const std::string& name) {
+  return name == catalog.packages().anchor() || catalog.packages().pairs().contains(name);
 }
 
-// The previous pins serve as long as the GPUs are the same. A new requirement that they do not
-// meet is then for the resolver to refuse, which can say who asked.
+bool HasPin(const v1::Recipe& recipe, const std::string& name) {
+  return std::ranges::count(recipe.pins(), name, RequiredName) > 0;
+}
+
+// Empty when the stack needs no PyTorch set. Without ROCm, uv alone picks the versions.
+SetWanted Wanted(const ReleaseInputs& inputs, const v1::Recipe& recipe) {
+  Strings requirements = DirectRequirements(recipe);
+  requirements.insert(requirements.end(), inputs.also_needed.begin(), inputs.also_needed.end());
+  if (IsSealed(inputs.previous, recipe)) {
+    const auto& pins = inputs.previous.recipe().pins();
+    requirements.insert(requirements.end(), pins.begin(), pins.end());
+  }
+  std::erase_if(requirements, [&](const std::string& requirement) {
+    return !IsMember(inputs.catalog, RequiredName(requirement));
+  });
+  if (requirements.empty() || !recipe.has_rocm()) return {};
+  requirements.push_back(inputs.catalog.packages().anchor());
+  return {.requirements = requirements, .targets = ToStrings(recipe.targets())};
+}
+
+// What rules this Python out before any index is consulted, or "".
+std::string Objection(const ReleaseInputs& inputs, const v1::Recipe& recipe,
+                      const v1::Python& python) {
+  const catalog::Channel& channel = ChannelOf(inputs, recipe);
+  if (!Satisfies(python.version(), channel.python())) {
+    return StrCat("channel ", recipe.channel(), " needs Python ", channel.python());
+  }
+  for (const v1::InstalledComponent& installed : recipe.components()) {
+    const catalog::Component* component = Find(inputs.catalog.component(), installed.id());
+    if (component != nullptr && !Satisfies(python.version(), component->python())) {
+      return StrCat(installed.id(), " needs Python ", component->python());
+    }
+  }
+  return "";
+}
+
+// The previous pins serve as long as they cover the set, and the GPUs and the Python stay. A new
+// requirement that they do not meet is then for the resolver to refuse, which can say who asked.
 bool KeepsPins(const ReleaseInputs& inputs, const v1::Recipe& recipe) {
   const v1::Recipe& before = inputs.previous.recipe();
+  const auto is_pinned = [&](const std::string& text) {
+    return HasPin(before, RequiredName(text));
+  };
   return IsSealed(inputs.previous, recipe) && !before.pins().empty() &&
-         std::ranges::equal(before.targets(), recipe.targets());
+         std::ranges::equal(before.targets(), recipe.targets()) &&
+         std::ranges::all_of(Wanted(inputs, recipe).requirements, is_pinned) &&
+         !inputs.pythons.empty() && inputs.pythons[0].abi() == before.python().abi() &&
+         Objection(inputs, recipe, inputs.pythons[0]).empty();
+}
+
+// The channel as it is, or in each layout if it does not say which it has.
+std::vector<catalog::Channel> PossibleLayouts(const ReleaseInputs& inputs,
+                                              const v1::Recipe& recipe) {
+  std::vector<catalog::Channel> channels = {ChannelOf(inputs, recipe)};
+  if (!channels[0].layout().empty()) return channels;
+  for (const std::string& layout : SortedKeys(inputs.catalog.layout())) {
+    channels.emplace_back(ChannelOf(inputs, recipe)).set_layout(layout);
+  }
+  return channels;
 }
 
 Strings NewRecommendations(const ReleaseInputs& inputs, const v1::Recipe& recipe) {
@@ -75,22 +109,6 @@ void DropUnlisted(const worker::Listings& listings, v1::Plan& plan) {
       }
     }
   }
-}
-
-// What rules this Python out before any index is consulted, or "".
-std::string Objection(const ReleaseInputs& inputs, const v1::Recipe& recipe,
-                      const v1::Python& python) {
-  const catalog::Channel& channel = ChannelOf(inputs, recipe);
-  if (!Satisfies(python.version(), channel.python())) {
-    return StrCat("channel ", recipe.channel(), " needs Python ", channel.python());
-  }
-  for (const v1::InstalledComponent& installed : recipe.components()) {
-    const catalog::Component* component = Find(inputs.catalog.component(), installed.id());
-    if (component != nullptr && !Satisfies(python.version(), component->python())) {
-      return StrCat(installed.id(), " needs Python ", component->python());
-    }
-  }
-  return "";
 }
 
 void UsePython(const v1::Python& python, const Strings& objections, const ReleaseInputs& inputs,
@@ -135,6 +153,7 @@ void KeepSet(const ReleaseInputs& inputs, v1::Plan& plan) {
   *recipe.mutable_pins() = before.pins();
   recipe.set_rocm(before.rocm());
   if (before.has_stamp()) recipe.set_stamp(before.stamp());
+  if (before.has_layout()) recipe.set_layout(before.layout());
   const std::string& pin = before.pins(0);
   AddChoice(plan, RequiredName(pin), pin.substr(pin.rfind('=') + 1),
             "installed already, and an install does not move it");
@@ -157,7 +176,7 @@ Status NoSet(const ReleaseInputs& inputs, const v1::Recipe& recipe,
   skipped.resize(std::min(skipped.size(), kSkippedToShow));
   return Failure(StrCat(start, "complete set", recipe.targets().empty() ? "" : " for ",
                         Commas(recipe.targets()), "\n", absl::StrJoin(skipped, "\n")),
-                 "give another --channel, or try again when the index has been filled");
+                 "give another --channel; a wheel that is missing may also appear later");
 }
 
 }  // namespace
@@ -171,20 +190,27 @@ Strings NamesToList(const ReleaseInputs& inputs, const v1::Recipe& recipe) {
   Strings names = NewRecommendations(inputs, recipe);
   const SetWanted wanted = Wanted(inputs, recipe);
   if (!wanted.requirements.empty() && !KeepsPins(inputs, recipe)) {
-    const Strings more = SetNames(inputs.catalog, ChannelOf(inputs, recipe), wanted);
-    names.insert(names.end(), more.begin(), more.end());
+    for (const catalog::Channel& channel : PossibleLayouts(inputs, recipe)) {
+      const Strings more = SetNames(inputs.catalog, channel, wanted);
+      names.insert(names.end(), more.begin(), more.end());
+    }
   }
   return ToStrings(std::set(names.begin(), names.end()));
 }
 
 Status ChooseRelease(const ReleaseInputs& inputs, const worker::Listings& listings,
-                     const std::vector<v1::Python>& pythons, v1::Plan& plan) {
+                     v1::Plan& plan) {
   DropUnlisted(listings, plan);
   const v1::Recipe& recipe = plan.recipe();
-  const catalog::Channel& channel = ChannelOf(inputs, recipe);
   const SetWanted wanted = Wanted(inputs, recipe);
+  catalog::Channel channel = ChannelOf(inputs, recipe);
+  for (const catalog::Channel& possible : PossibleLayouts(inputs, recipe)) {
+    if (ListsDeviceWheels(inputs.catalog, possible, wanted, listings)) channel = possible;
+  }
+  const catalog::Layout* layout = Find(inputs.catalog.layout(), channel.layout());
   const bool search_needed = !wanted.requirements.empty() && !KeepsPins(inputs, recipe);
-  if (search_needed && recipe.targets().empty() && !channel.layout().empty()) {
+  if (search_needed && recipe.targets().empty() && layout != nullptr &&
+      !layout->device_extra().empty()) {
     return BadInput(StrCat("channel ", recipe.channel(),
                            " has kernels for each GPU, and this machine has no AMD GPU"),
                     "say which GPU to build for, as in --target gfx1100");
@@ -193,7 +219,7 @@ Status ChooseRelease(const ReleaseInputs& inputs, const worker::Listings& listin
   const KnownBad known_bad(inputs.catalog, recipe, inputs.wsl);
   Strings objections;
   std::optional<Strings> first_skipped;
-  for (const v1::Python& python : pythons) {
+  for (const v1::Python& python : inputs.pythons) {
     if (const std::string objection = Objection(inputs, recipe, python); !objection.empty()) {
       objections.push_back(StrCat("Python ", python.version(), " does not fit: ", objection));
       continue;
@@ -207,6 +233,7 @@ Status ChooseRelease(const ReleaseInputs& inputs, const worker::Listings& listin
         continue;
       }
       UseSet(inputs, search, *search.found, known_bad, plan);
+      if (layout != nullptr) plan.mutable_recipe()->set_layout(channel.layout());
     } else if (!wanted.requirements.empty()) {
       KeepSet(inputs, plan);
     }
@@ -217,6 +244,30 @@ Status ChooseRelease(const ReleaseInputs& inputs, const worker::Listings& listin
   return Failure(StrCat("no Python fits\n", absl::StrJoin(objections, "\n")),
                  "install these components in separate stacks (--stack), or set `python` in "
                  "the daemon's configuration");
+}
+
+Strings UnpinnedMembers(const Catalog& catalog, const v1::Plan& plan) {
+  Strings names;
+  for (const v1::Package& package : plan.packages()) {
+    if (plan.recipe().has_rocm() && IsMember(catalog, package.name()) &&
+        !HasPin(plan.recipe(), package.name())) {
+      names.push_back(package.name());
+    }
+  }
+  return names;
+}
+
+Strings PinsStillNeeded(const Catalog& catalog, const v1::Recipe& recipe, const v1::Plan& plan) {
+  Strings pins;
+  bool needed = false;
+  // Each member's pin is followed by those of its device wheels.
+  for (const std::string& pin : recipe.pins()) {
+    if (const std::string name = RequiredName(pin); IsMember(catalog, name)) {
+      needed = std::ranges::count(plan.packages(), name, &v1::Package::name) > 0;
+    }
+    if (needed) pins.push_back(pin);
+  }
+  return pins;
 }
 
 }  // namespace mlstack

@@ -13,8 +13,10 @@ struct ReleaseInputs {
   // The active generation, or an empty one.
   const v1::Generation& previous;
   bool wsl = false;
-  // The resolver met the anchor although no component requires it by name.
-  bool anchor_is_needed = false;
+  // In order of preference. One without a path is yet to be installed.
+  std::vector<v1::Python> pythons;
+  // Packages of the set that the resolver met although no component names them.
+  Strings also_needed;
 };
 
 // Whether the core packages of the previous generation must stay as they are.
@@ -24,8 +26,14 @@ bool IsSealed(const v1::Generation& previous, const v1::Recipe& recipe);
 Strings NamesToList(const ReleaseInputs& inputs, const v1::Recipe& recipe);
 
 // Picks the Python and the PyTorch set, and drops the recommended packages that no index has.
-// `pythons` are in order of preference; one without a path is yet to be installed.
-Status ChooseRelease(const ReleaseInputs& inputs, const worker::Listings& listings,
-                     const std::vector<v1::Python>& pythons, v1::Plan& plan);
+
+Status ChooseRelease(const ReleaseInputs& inputs, const worker::Listings& listings, v1::Plan& plan);
+
+// The packages of the set that a ROCm plan holds without a pin. Left to the resolver, they would
+// come without their kernels.
+Strings UnpinnedMembers(const Catalog& catalog, const v1::Plan& plan);
+
+// The pins of `recipe` for those packages of the set that the plan still holds.
+Strings PinsStillNeeded(const Catalog& catalog, const v1::Recipe& recipe, const v1::Plan& plan);
 
 }  // namespace mlstack

@@ -17,6 +17,11 @@ const catalog::Layout& LayoutOf(const Catalog& catalog, const catalog::Channel& 
   return layout != nullptr ? *layout : catalog::Layout::default_instance();
 }
 
+bool HasFiles(const worker::Listings& listings, const std::string& name) {
+  const worker::Listing* listing = Find(listings.by_name(), name);
+  return listing != nullptr && !listing->files().empty();
+}
+
 struct Part {
   std::string name;
   // It holds the kernels for one target.
@@ -74,10 +79,7 @@ class Search {
   }
 
  private:
-  bool IsListed(const std::string& name) const {
-    const worker::Listing* listing = Find(listings_.by_name(), name);
-    return listing != nullptr && !listing->files().empty();
-  }
+  bool IsListed(const std::string& name) const { return HasFiles(listings_, name); }
 
   // The versions that this Python can install, newest first.
   const std::vector<Version>& Versions(const std::string& name) {
@@ -106,14 +108,17 @@ class Search {
         if (parsed && !file.yanked()) all.insert(parsed->version);
       }
     }
-    std::vector<std::tuple<bool, std::optional<Version>, Version>> ranked;
+    std::vector<std::tuple<bool, bool, std::optional<Version>, Version>> ranked;
     for (const Version& version : all) {
       const std::string text = StampOf(version, false);
       const bool in_bounds = channel_.stamps().empty() || Satisfies(text, channel_.stamps());
       if (!in_bounds || !IsWanted(anchor_, version)) continue;
       const auto stamp = Version::Parse(text);
       const bool prerelease = version.IsPrerelease() || (stamp && stamp->IsPrerelease());
-      ranked.emplace_back(channel_.prereleases() || !prerelease, stamp, version);
+      // A channel without bounds is taken at its word, where the index lets it be.
+      const bool declared =
+          channel_.stamps().empty() && Satisfies(text, StrCat("==", channel_.rocm(), ".*"));
+      ranked.emplace_back(declared, channel_.prereleases() || !prerelease, stamp, version);
     }
     std::ranges::sort(ranked, std::greater<>());
     std::vector<Version> anchors;
@@ -239,9 +244,16 @@ SetSearch FindReleaseSet(const Catalog& catalog, const catalog::Channel& channel
   return Search(catalog, channel, wanted, known_bad, listings, python).Run();
 }
 
-Strings StampVersioned(const Catalog& catalog, const catalog::Channel& channel) {
+bool ListsDeviceWheels(const Catalog& catalog, const catalog::Channel& channel,
+                       const SetWanted& wanted, const worker::Listings& listings) {
+  return std::ranges::any_of(DeviceWheels(catalog, LayoutOf(catalog, channel),
+                                          catalog.packages().anchor(), wanted.targets),
+                             [&](const Part& part) { return HasFiles(listings, part.name); });
+}
+
+Strings StampVersioned(const catalog::Layout& layout) {
   Strings patterns;
-  for (const std::string& pattern : LayoutOf(catalog, channel).runtime()) {
+  for (const std::string& pattern : layout.runtime()) {
     patterns.push_back(absl::StrReplaceAll(pattern, {{"{target}", "*"}, {"{family}", "*"}}));
   }
   return patterns;

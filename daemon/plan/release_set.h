@@ -31,6 +31,10 @@ struct SetWanted {
 // The index pages that the search reads.
 Strings SetNames(const Catalog& catalog, const catalog::Channel& channel, const SetWanted& wanted);
 
+// Whether the index has the anchor's kernels in wheels of their own, as the channel's layout says.
+bool ListsDeviceWheels(const Catalog& catalog, const catalog::Channel& channel,
+                       const SetWanted& wanted, const worker::Listings& listings);
+
 // The newest set within the channel's bounds in which every wheel exists for this Python, with
 // one stamp, and none is known to be bad.
 SetSearch FindReleaseSet(const Catalog& catalog, const catalog::Channel& channel,
@@ -38,6 +42,6 @@ SetSearch FindReleaseSet(const Catalog& catalog, const catalog::Channel& channel
                          const worker::Listings& listings, const v1::Python& python);
 
 // The names whose whole version is the stamp.
-Strings StampVersioned(const Catalog& catalog, const catalog::Channel& channel);
+Strings StampVersioned(const catalog::Layout& layout);
 
 }  // namespace mlstack

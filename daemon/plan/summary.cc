@@ -44,14 +44,16 @@ void Summarize(const v1::Generation& previous, uint64_t free_bytes, v1::Plan& pl
   plan.set_digest(digest.Finish());
 }
 
-Status CheckSpace(const v1::Plan& plan, string_view state_dir) {
-  const uint64_t needed = plan.download_bytes() + plan.disk_bytes();
+Status CheckSpace(const v1::Plan& plan, uint64_t downloaded_bytes, string_view state_dir) {
+  const uint64_t to_download =
+      plan.download_bytes() - std::min(plan.download_bytes(), downloaded_bytes);
+  const uint64_t needed = to_download + plan.disk_bytes();
   if (needed <= plan.free_bytes()) return absl::OkStatus();
   return WithHint(
-      absl::ResourceExhaustedError(StrCat(
-          "not enough disk space in ", state_dir, ": this needs ", FormatBytes(needed), " (",
-          FormatBytes(plan.download_bytes()), " of downloads, ", FormatBytes(plan.disk_bytes()),
-          " unpacked), and ", FormatBytes(plan.free_bytes()), " is free")),
+      absl::ResourceExhaustedError(
+          StrCat("not enough disk space in ", state_dir, ": this needs ", FormatBytes(needed), " (",
+                 FormatBytes(to_download), " of downloads, ", FormatBytes(plan.disk_bytes()),
+                 " unpacked), and ", FormatBytes(plan.free_bytes()), " is free")),
       StrCat("free ", FormatBytes(needed - plan.free_bytes()),
              ", or move state_dir to a larger disk, and try again"));
 }

@@ -9,7 +9,8 @@ namespace mlstack {
 void Summarize(const v1::Generation& previous, uint64_t free_bytes, v1::Plan& plan);
 
 // Refuses a plan whose downloads and unpacked files do not fit on the disk together.
-Status CheckSpace(const v1::Plan& plan, string_view state_dir);
+// `downloaded_bytes` of the downloads are there already.
+Status CheckSpace(const v1::Plan& plan, uint64_t downloaded_bytes, string_view state_dir);
 
 // Whether a generation built from `next` would be the same as one built from `previous`.
 bool SameRecipe(const v1::Recipe& previous, const v1::Recipe& next);

@@ -121,7 +121,8 @@ Status Extract(File& file, size_t thread) {
   RETURN_IF_ERROR(zip->Extract(placement.entry, [&](string_view data) {
     hash.Update(data);
     // The disk starts on a large file now, so that the final flush has little left to wait for.
-    if ((unflushed += data.size()) > kWriteBackEvery) {
+    unflushed += data.size();
+    if (unflushed > kWriteBackEvery) {
       ::sync_file_range(out.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
       unflushed = 0;
     }

@@ -23,7 +23,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr char kDefaultUser[] = "mlstack-worker";
 constexpr int kPollMilliseconds = 50;
 // A process that is stuck in the GPU driver cannot be killed, and must not hold up the daemon.
 constexpr auto kPatienceAfterKill = std::chrono::seconds(5);
@@ -94,17 +93,15 @@ Status Workers::ChooseUser(const std::string& name) {
     user_ = self != nullptr ? self->pw_name : StrCat(uid_);
     return absl::OkStatus();
   }
-  user_ = name.empty() ? kDefaultUser : name;
-  if (user_ == kDefaultUser && ::getpwnam(kDefaultUser) == nullptr) {
+  user_ = name.empty() ? kDefaultWorkerUser : name;
+  if (user_ == kDefaultWorkerUser && ::getpwnam(kDefaultWorkerUser) == nullptr) {
     user_ = "nobody";
-    warnings_.push_back(StrCat("there is no user ", kDefaultUser,
+    warnings_.push_back(StrCat("there is no user ", kDefaultWorkerUser,
                                ", so workers run as nobody; `systemd-sysusers` creates it"));
   }
   const passwd* account = ::getpwnam(user_.c_str());
   if (account == nullptr || account->pw_uid == 0 || account->pw_gid == 0) {
-    return BadInput(StrCat("`worker_user` names ", user_, ", which ",
-                           account == nullptr ? "is no user here" : "has root's user or group"),
-                    "name an unprivileged account, or remove the key");
+    return BadInput(StrCat(user_, " is no unprivileged user here"), "set `worker_user`");
   }
   uid_ = account->pw_uid;
   gid_ = account->pw_gid;
@@ -119,6 +116,22 @@ Status Workers::TrySandbox() {
   ASSIGN_OR_RETURN(const WorkerExit exit,
                    RunCommand({.what = "bubblewrap", .scratch = scratch_root_}, {}, {}));
   return exit.status == 0 ? absl::OkStatus() : Failure(absl::StrJoin(exit.tail, "; "));
+}
+
+std::string Workers::GpuObstacle() const {
+  for (const Mount& node : FindGpuAccess(sysroot_).devices) {
+    struct stat info{};
+    if (::stat(node.source.c_str(), &info) != 0) continue;
+    const mode_t rights = info.st_mode | (info.st_gid != 0 ? info.st_mode >> 3U : 0);
+    if (::geteuid() == 0 ? (rights & 06U) == 06U
+                         : ::access(node.source.c_str(), R_OK | W_OK) == 0) {
+      continue;
+    }
+    return StrCat(user_, " cannot open ", node.target, ", so a check on the GPU will fail: ",
+                  ::geteuid() == 0 ? "give it to the render group, with mode 0660"
+                                   : "join its group, log in again, and restart the daemon");
+  }
+  return "";
 }
 
 Status Workers::MakeWorkerDir(const std::string& path) const {

@@ -66,6 +66,9 @@ class Workers {
   const Strings& warnings() const { return warnings_; }
   const Variables& network() const { return network_; }
 
+  // Why a check could not open the GPUs' device nodes, or "".
+  std::string GpuObstacle() const;
+
   StatusOr<Scratch> NewScratch();
   // Creates a folder that only workers can use.
   Status MakeWorkerDir(const std::string& path) const;

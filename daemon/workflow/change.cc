@@ -11,7 +11,7 @@ namespace mlstack {
 
 Status ReportActive(Context& context, const std::string& stack, Job& job) {
   ASSIGN_OR_RETURN(v1::Generation active, context.stacks->Active(stack));
-  if (active.id() != 0) *job.result().mutable_generation() = WithoutPackages(std::move(active));
+  if (active.id() != 0) *job.result().mutable_generation() = std::move(active);
   return absl::OkStatus();
 }
 
@@ -31,7 +31,8 @@ Status Change::Apply(v1::Plan plan, const worker::ResolveTask& task) const {
     return WithHint(absl::AbortedError("the plan has changed since it was shown"),
                     "run the command again to see the new one");
   }
-  RETURN_IF_ERROR(CheckSpace(plan, context.config.state_dir()));
+  RETURN_IF_ERROR(CheckSpace(plan, BytesDownloaded(context.DownloadsDir(), plan.packages()),
+                             context.config.state_dir()));
   if (dry_run) return ReportActive(context, plan.stack(), job);
 
   v1::Generation generation;
@@ -70,8 +71,7 @@ Status Change::Build(v1::Generation& generation) const {
   RETURN_IF_ERROR(FirstFailure(
       results, StrCat(previous.id() == 0 ? "nothing was activated"
                                          : StrCat("generation ", previous.id(), " is still active"),
-                      "; mend the cause above and try again, or try another --channel (the full "
-                      "output is in ",
+                      "; mend the cause above and try again (the full output is in ",
                       context.config.state_dir(), "/logs/", job.Summary().id(), ".log)")));
   generation.mutable_checks()->Assign(results.begin(), results.end());
 

@@ -2,10 +2,13 @@
 
 #include <absl/strings/str_replace.h>
 
+#include <set>
+
 #include "common/files.h"
 #include "common/launch.h"
 #include "daemon/generation/venv.h"
 #include "daemon/hardware/probe.h"
+#include "daemon/plan/drift.h"
 #include "daemon/resources.h"
 #include "daemon/util/log.h"
 
@@ -16,16 +19,19 @@ namespace {
 struct Bench {
   Variables environment;
   Strings gpus;
+  // What mlstack_check.passed prints for each of their partitions.
+  std::set<std::string> proofs;
   // The targets that no GPU of this machine has.
   Strings absent;
   // GPUs that are here and that the runtime cannot reach.
   Strings broken;
+  bool wsl = false;
 };
 
 Bench SetUpBench(const v1::Generation& generation, const v1::Machine& machine,
                  const std::vector<KfdNode>& nodes) {
   const v1::Recipe& recipe = generation.recipe();
-  Bench bench;
+  Bench bench{.wsl = machine.wsl()};
   bench.environment =
       Applied({}, LaunchEnvironment(generation.path(), recipe.gpus(), nodes, Variables()));
   Strings devices;
@@ -37,6 +43,7 @@ Bench SetUpBench(const v1::Generation& generation, const v1::Machine& machine,
     if (intent != nullptr) {
       devices.push_back(StrCat(index, ",", node.pci, ",",
                                intent->has_runs_as() ? intent->runs_as() : intent->gfx()));
+      bench.proofs.insert(StrCat("mlstack-check-passed: ", index));
       reached.push_back(intent->gfx());
       if (!Contains(bench.gpus, node.pci)) bench.gpus.push_back(node.pci);
     }
@@ -57,24 +64,32 @@ Bench SetUpBench(const v1::Generation& generation, const v1::Machine& machine,
   return bench;
 }
 
-// For a check that ended well, having last printed `said`.
+struct Run {
+  WorkerExit exit;
+  // It vouched for every GPU of the bench.
+  bool proven = false;
+};
+
+// For a check that ended well.
 void JudgeSuccess(const catalog::Component& component, const v1::Recipe& recipe, const Bench& bench,
-                  const std::string& said, v1::CheckResult& result) {
+                  const Run& run, v1::CheckResult& result) {
+  const std::string said = run.exit.tail.empty() ? "" : run.exit.tail.back();
   result.set_outcome(v1::OUTCOME_PASS);
   result.set_detail(said);
   if (!component.check_uses_gpu()) return;
-  result.mutable_gpus()->Assign(bench.gpus.begin(), bench.gpus.end());
-  if (!bench.gpus.empty() && bench.absent.empty()) return;
-  std::string why = StrCat("this machine has no ", Commas(bench.absent));
+  if (run.proven) result.mutable_gpus()->Assign(bench.gpus.begin(), bench.gpus.end());
+  if (!result.gpus().empty() && bench.absent.empty()) return;
+  std::string why = StrCat("this machine has no usable ", Commas(bench.absent));
+  if (bench.wsl) why = "checks cannot find the GPUs of WSL2";
   if (bench.absent.empty()) why = "the stack was built for none";
+  if (!run.proven) why = "the check did not call mlstack_check.passed for each";
   if (!recipe.has_rocm()) why = StrCat("channel ", recipe.channel(), " has no ROCm");
   result.set_outcome(v1::OUTCOME_UNVERIFIED);
   result.set_detail(StrCat(said, said.empty() ? "" : "; ", "not verified on a GPU: ", why));
 }
 
-StatusOr<WorkerExit> Execute(Context& context, const v1::Generation& generation,
-                             const std::string& id, const catalog::Component& component,
-                             const Bench& bench, Job& job) {
+StatusOr<Run> Execute(Context& context, const v1::Generation& generation, const std::string& id,
+                      const catalog::Component& component, const Bench& bench, Job& job) {
   // A real file, because Triton reads the source of its kernels.
   ASSIGN_OR_RETURN(const Scratch code, context.NewTemporary());
   const std::string script =
@@ -83,25 +98,35 @@ StatusOr<WorkerExit> Execute(Context& context, const v1::Generation& generation,
   RETURN_IF_ERROR(CreateFile(JoinPath(code.path(), "mlstack_check.py"),
                              Resource("catalog/builtin/checks/mlstack_check.py"), 0444));
   ASSIGN_OR_RETURN(const Scratch scratch, context.workers->NewScratch());
-  return context.workers->RunCommand(
-      {.what = "it",
-       .scratch = scratch.path(),
-       .readable = {generation.path(), code.path(), PrefixOf(generation.recipe().python())},
-       .gpus = true,
-       .environment = bench.environment,
-       .deadline = std::chrono::seconds(component.check_timeout_s())},
-      {JoinPath(generation.path(), "bin/python"), "-B", "-u", script}, job.Watch());
+  std::set<std::string> owed = bench.proofs;
+  Observer observer = job.Watch();
+  observer.log = [&](const std::string& line) {
+    if (owed.erase(line) == 0) job.Log(line);
+  };
+  ASSIGN_OR_RETURN(
+      WorkerExit exit,
+      context.workers->RunCommand(
+          {.what = "it",
+           .scratch = scratch.path(),
+           .readable = {generation.path(), code.path(), PrefixOf(generation.recipe().python())},
+           .gpus = true,
+           .environment = bench.environment,
+           .deadline = std::chrono::seconds(component.check_timeout_s())},
+          {JoinPath(generation.path(), "bin/python"), "-B", "-u", script}, observer));
+  std::erase_if(exit.tail, [&](const std::string& line) { return bench.proofs.contains(line); });
+  return Run{.exit = std::move(exit), .proven = owed.empty()};
 }
 
 StatusOr<v1::CheckResult> RunCheck(Context& context, const catalog::Component* component,
                                    const v1::Generation& generation, const std::string& id,
                                    const Bench& bench, Job& job) {
+  job.Step(StrCat("Checking ", id));
   v1::CheckResult result;
   result.set_component(id);
   result.set_checked(Timestamp());
   if (component == nullptr || component->check().empty()) {
     result.set_outcome(v1::OUTCOME_UNVERIFIED);
-    result.set_detail("not verified: the catalog has no check for it");
+    result.set_detail("the catalog has no check for it");
     return result;
   }
   result.set_outcome(v1::OUTCOME_FAIL);
@@ -109,16 +134,15 @@ StatusOr<v1::CheckResult> RunCheck(Context& context, const catalog::Component* c
     result.set_detail(absl::StrJoin(bench.broken, "\n"));
     return result;
   }
-  job.Step(StrCat("Checking ", id));
+
   const auto start = std::chrono::steady_clock::now();
-  const auto exit = Execute(context, generation, id, *component, bench, job);
+  const auto run = Execute(context, generation, id, *component, bench, job);
   result.set_seconds(
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   const Status failure =
-      exit.ok() && exit->status != 0 ? WorkerFailure("it", *exit, "") : exit.status();
+      run.ok() && run->exit.status != 0 ? WorkerFailure("it", run->exit, "") : run.status();
   if (failure.ok()) {
-    JudgeSuccess(*component, generation.recipe(), bench,
-                 exit->tail.empty() ? "" : exit->tail.back(), result);
+    JudgeSuccess(*component, generation.recipe(), bench, *run, result);
   } else if (absl::IsDeadlineExceeded(failure) || absl::IsFailedPrecondition(failure)) {
     result.set_detail(std::string(failure.message()));
   } else {
@@ -134,8 +158,9 @@ StatusOr<std::vector<v1::CheckResult>> RunChecks(Context& context, const Catalog
                                                  const Strings& ids, Job& job) {
   job.Phase("check");
   const std::string& sysroot = context.config.sysroot();
-  const Bench bench =
-      SetUpBench(generation, ProbeMachine(sysroot, catalog, Sensors::kSkip), ReadKfdNodes(sysroot));
+  const v1::Machine machine = ProbeMachine(sysroot, catalog, Sensors::kSkip);
+  const Bench bench = SetUpBench(generation, machine, ReadKfdNodes(sysroot));
+  for (const std::string& notice : GpuDrift(catalog, generation, machine)) job.Notice(notice);
   std::vector<v1::CheckResult> results;
   for (const std::string& id : ids) {
     v1::JobEvent event;

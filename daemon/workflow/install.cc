@@ -2,6 +2,8 @@
 #include "daemon/hardware/probe.h"
 #include "daemon/plan/channel.h"
 #include "daemon/plan/components.h"
+#include "daemon/plan/drift.h"
+#include "daemon/plan/explain.h"
 #include "daemon/plan/isolation.h"
 #include "daemon/plan/release.h"
 #include "daemon/plan/summary.h"
@@ -20,9 +22,10 @@ bool IsInstalledAlready(const v1::Generation& previous, v1::Recipe recipe) {
   *recipe.mutable_python() = before.python();
   *recipe.mutable_pins() = before.pins();
   if (before.has_stamp()) recipe.set_stamp(before.stamp());
+  if (before.has_layout()) recipe.set_layout(before.layout());
   if (before.has_rocm()) recipe.set_rocm(before.rocm());
   recipe.set_explicit_targets(before.explicit_targets());
-  // To name a component that came as a dependency asks for nothing new.
+  // To name a component that came as a dependency needs no new generation.
   const auto by_id = [](v1::Recipe& each) {
     for (auto& component : *each.mutable_components()) component.clear_requested();
     std::sort(each.mutable_components()->begin(), each.mutable_components()->end(),
@@ -32,6 +35,12 @@ bool IsInstalledAlready(const v1::Generation& previous, v1::Recipe recipe) {
   by_id(installed);
   by_id(recipe);
   return SameRecipe(installed, recipe);
+}
+
+// What a user has named must not go when what first brought it is removed.
+Status RecordRequests(Context& context, v1::Generation active, const v1::Recipe& wanted) {
+  *active.mutable_recipe()->mutable_components() = wanted.components();
+  return context.database->PutGeneration(active);
 }
 
 class Installer {
@@ -45,11 +54,8 @@ class Installer {
     ASSIGN_OR_RETURN(Resolver resolver, FindTools(outline.recipe()));
     v1::Plan plan = outline;
     RETURN_IF_ERROR(Complete(resolver, plan));
-    // Left to the resolver, torch would come without its kernels and from any stamp.
-    const bool met_anchor = std::ranges::count(plan.packages(), change_.catalog.packages().anchor(),
-                                               &v1::Package::name) > 0;
-    if (met_anchor && plan.recipe().has_rocm() && plan.recipe().pins().empty()) {
-      inputs_.anchor_is_needed = true;
+    inputs_.also_needed = UnpinnedMembers(change_.catalog, plan);
+    if (!inputs_.also_needed.empty()) {
       plan = outline;
       RETURN_IF_ERROR(Complete(resolver, plan));
     }
@@ -60,20 +66,21 @@ class Installer {
   StatusOr<Resolver> FindTools(const v1::Recipe& recipe) {
     Context& context = change_.context;
     const Catalog& catalog = change_.catalog;
-    ASSIGN_OR_RETURN(pythons_, context.pythons->Candidates(
-                                   catalog, change_.previous.recipe().python(), change_.job));
-    ASSIGN_OR_RETURN(uv_, FindUv(context, catalog, pythons_, change_.job));
-    if (pythons_.empty()) return Failure("this machine has no Python 3", "install it");
-    RETURN_IF_ERROR(InstallIfAbsent(pythons_[0]));
+    ASSIGN_OR_RETURN(
+        inputs_.pythons,
+        context.pythons->Candidates(catalog, change_.previous.recipe().python(), change_.job));
+    ASSIGN_OR_RETURN(uv_, FindUv(context, catalog, inputs_.pythons, change_.job));
+    if (inputs_.pythons.empty()) return Failure("this machine has no Python 3", "install it");
+    RETURN_IF_ERROR(InstallIfAbsent(inputs_.pythons[0]));
     worker::Routing routing = RoutingFor(catalog, catalog.channel().at(recipe.channel()));
     ASSIGN_OR_RETURN(*routing.mutable_pypi_index(),
-                     FindPypiIndex(context, uv_, pythons_[0], change_.job));
+                     FindPypiIndex(context, uv_, inputs_.pythons[0], change_.job));
     return Resolver::Create(context, catalog, change_.job, uv_, std::move(routing));
   }
 
   Status InstallIfAbsent(v1::Python& python) {
     if (!python.path().empty()) return absl::OkStatus();
-    const auto candidate = std::ranges::find(pythons_, python.abi(), &v1::Python::abi);
+    const auto candidate = std::ranges::find(inputs_.pythons, python.abi(), &v1::Python::abi);
     ASSIGN_OR_RETURN(python, change_.context.pythons->Install(python.version(), uv_, change_.job));
     *candidate = python;
     return absl::OkStatus();
@@ -83,7 +90,7 @@ class Installer {
     change_.job.Phase("plan");
     ASSIGN_OR_RETURN(const worker::Listings listings,
                      resolver.List(NamesToList(inputs_, plan.recipe())));
-    RETURN_IF_ERROR(ChooseRelease(inputs_, listings, pythons_, plan));
+    RETURN_IF_ERROR(ChooseRelease(inputs_, listings, plan));
     RETURN_IF_ERROR(InstallIfAbsent(*plan.mutable_recipe()->mutable_python()));
     change_.job.Phase("resolve");
     task_ = ResolveTaskFor(change_.catalog, change_.previous, plan.recipe(), inputs_.wsl);
@@ -93,7 +100,7 @@ class Installer {
 
   const Change& change_;
   ReleaseInputs inputs_;
-  std::vector<v1::Python> pythons_;
+
   std::string uv_;
   worker::ResolveTask task_;
 };
@@ -127,8 +134,17 @@ Status Install(Context& context, const v1::InstallRequest& request, Job& job) {
       has_components ? &previous.recipe() : nullptr, plan));
   RETURN_IF_ERROR(AddComponents(*catalog, previous.recipe(), ids, plan));
   if (IsInstalledAlready(previous, plan.recipe())) {
+    for (const std::string& notice : GpuDrift(*catalog, previous, machine)) job.Notice(notice);
+    for (const v1::CheckResult& check : previous.checks()) {
+      if (check.outcome() != v1::OUTCOME_FAIL) continue;
+      job.Notice(StrCat(check.component(), " failed its last check: see `mlstack verify`"));
+    }
+    if (!request.dry_run()) RETURN_IF_ERROR(RecordRequests(context, previous, plan.recipe()));
     return change.Unchanged(
         StrCat(Commas(ids), ids.size() == 1 ? " is" : " are", " already installed"));
+  }
+  if (!plan.recipe().targets().empty()) {
+    AddNotice(plan, context.workers->GpuObstacle());
   }
   job.Step(StrCat("Resolving ", Commas(ids), " in channel ", plan.recipe().channel()));
   return Installer(change, machine.wsl()).Run(plan);

@@ -1,5 +1,6 @@
 #include "daemon/plan/components.h"
 #include "daemon/plan/isolation.h"
+#include "daemon/plan/release.h"
 #include "daemon/workflow/change.h"
 #include "daemon/workflow/resolver.h"
 #include "daemon/workflow/uv.h"
@@ -10,6 +11,7 @@ namespace mlstack {
 Status Remove(Context& context, const v1::RemoveRequest& request, Job& job) {
   job.Phase("plan");
   ASSIGN_OR_RETURN(const auto catalog, context.catalog->Get());
+  RETURN_IF_ERROR(context.stacks->CheckKnown(job.Summary().stack()));
   ASSIGN_OR_RETURN(const v1::Generation previous, context.stacks->Active(job.Summary().stack()));
   ASSIGN_OR_RETURN(const Strings ids,
                    InstalledIds(*catalog, previous.recipe(), ToStrings(request.components())));
@@ -38,9 +40,8 @@ Status Remove(Context& context, const v1::RemoveRequest& request, Job& job) {
   // The pins stay only if what remains still needs torch, directly or not.
   plan.mutable_recipe()->clear_pins();
   ASSIGN_OR_RETURN(worker::ResolveTask task, resolve());
-  if (!previous.recipe().pins().empty() &&
-      std::ranges::count(plan.packages(), catalog->packages().anchor(), &v1::Package::name) > 0) {
-    *plan.mutable_recipe()->mutable_pins() = previous.recipe().pins();
+  if (const Strings pins = PinsStillNeeded(*catalog, previous.recipe(), plan); !pins.empty()) {
+    plan.mutable_recipe()->mutable_pins()->Assign(pins.begin(), pins.end());
     ASSIGN_OR_RETURN(task, resolve());
   }
   return change.Apply(std::move(plan), task);

@@ -179,6 +179,16 @@ Status Stock::AddBuilt(v1::Package& package, const std::string& folder, const st
   return context_.store->Commit();
 }
 
+uint64_t BytesDownloaded(const std::string& folder, const Packages& packages) {
+  uint64_t bytes = 0;
+  for (const v1::Package& package : packages) {
+    if (struct stat info{}; ::lstat(DownloadPath(folder, package.url()).c_str(), &info) == 0) {
+      bytes += static_cast<uint64_t>(info.st_blocks) * 512;
+    }
+  }
+  return bytes;
+}
+
 void TidyDownloads(const std::string& folder, std::time_t since) {
   constexpr std::time_t kWeek = std::time_t{7} * 24 * 3600;
   for (const std::string& name : ListDir(folder)) {

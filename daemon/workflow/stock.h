@@ -42,6 +42,9 @@ class Stock {
   const StoreVariant variant_;
 };
 
+// The disk space that partial downloads of these packages take.
+uint64_t BytesDownloaded(const std::string& folder, const Packages& packages);
+
 // Removes the partial downloads that were touched since `since`, or not for a week.
 void TidyDownloads(const std::string& folder, std::time_t since);
 

@@ -23,6 +23,9 @@ COMMANDS += ["status", "list", "info", "gpus", "history"]
         (["install", "pytorch", "--channel", "latest"], "--target gfx1100"),
         (["install", "pytorch", "--stack", "../up"], "cannot name a stack"),
         (["install"], "needs a COMPONENT"),
+        (["install", "pytorch==2.9"], "did you mean `pytorch`"),
+        (["status", "--stack", "nope"], "nothing is installed in stack nope"),
+        (["remove", "wandb", "--stack", "nope"], "nothing is installed in stack nope"),
         (["instal", "pytorch"], "did you mean `install`"),
         (["status", "--frobnicate"], "--frobnicate"),
         (["info", "pytorch", "wandb"], "wandb"),
@@ -57,6 +60,7 @@ def test_help_needs_no_daemon_and_other_commands_say_that_they_do(daemon):
     [
         ('\nstate_dir = "unclosed\n', ":2: "),
         ('\n\nstat_dir = "x"', ":3: `stat_dir` is not a known key; did you mean `state_dir`?"),
+        ('worker_user = "root"', ":1: `worker_user` names root"),
         ("socket = 5", ":1: `socket` must be a string"),
         ('pypi_index = "mirror/simple"', ":1: `pypi_index` is not an http or https URL"),
         ('uv = "/no/such/uv"', ":1: `uv` names /no/such/uv, which does not exist"),
@@ -103,6 +107,16 @@ def test_a_catalog_as_windows_saves_it(daemon):
     (daemon.catalogs / "SITE.TOML").write_bytes(text.encode("utf-8-sig"))
     assert daemon.install("demo")["checks"][0]["outcome"] == "pass"
     assert daemon.json("info", "demo")["tier"] == "validated"
+
+
+def test_an_unmet_requirement_names_who_asked_and_why(daemon, pypi):
+    pypi.add(wheel("numpy", "1.26.0"))
+    daemon.component("old", "numpy<2")
+    daemon.component("new", "numpy>=2")
+    error = daemon.refuses("install", "old", "new")
+    assert "component old -> numpy<2" in error and "component new -> numpy>=2" in error
+    daemon.table("known_bad.eats", package="numpy", versions=">=2", reason="it eats data")
+    assert "it eats data" in daemon.refuses("install", "new")
 
 
 def test_a_blocked_component_is_not_installed(daemon):

@@ -160,15 +160,78 @@ def test_a_new_gpu_gets_its_kernels_and_torch_stays(start, mirror):
     assert daemon.versions()["amd-torch-device-gfx1201"] == "2.14.0+rocm10.1.0"
 
 
+def test_a_stack_that_does_not_serve_the_gpu_says_how_to_mend_that(start, mirror):
+    daemon = start(RX9070XT)
+    mirror(daemon, "latest")
+    daemon.install("pytorch", "--target", "gfx942")
+    daemon.install("pytorch", "--channel", "pypi", "--stack", "cpu")
+    assert "(gfx1201) in this machine" in daemon.run("install", "pytorch").stderr
+    commands = [warning.split("`")[1] for warning in daemon.json("status")["warnings"][-2:]]
+    for command in commands:
+        assert daemon.json(*command.split()[1:], "-y")["checks"][0]["outcome"] == "pass"
+    assert "not built for" not in daemon.run("status").stderr
+
+
+def test_a_check_that_vouches_for_no_gpu_is_no_pass(start, serve):
+    daemon = start(RX9070XT)
+    daemon.table("channel.lab", rocm="10.1.0", index=serve().url)
+    daemon.component("idle", "filelock", check="print('fine')", check_uses_gpu=True)
+    [check] = daemon.install("idle", "--channel", "lab")["checks"]
+    assert (check["outcome"], check["gpus"]) == ("unverified", [])
+
+
+def test_device_nodes_that_cannot_be_opened_are_pointed_out(start, mirror):
+    daemon = start(RX9070XT)
+    mirror(daemon, "stable")
+    daemon.install("pytorch", "--channel", "stable")
+    assert "may not open /dev/kfd" in daemon.run("run", "true", user=12345).stderr
+    (daemon.config["sysroot"] / "dev/kfd").chmod(0o600)
+    assert "cannot open /dev/kfd" in daemon.run("install", "triton", "--dry-run").stderr
+
+
 def test_torch_that_comes_as_a_dependency_gets_its_kernels_too(start, mirror, pypi):
     daemon = start(RX7900XTX)
     mirror(daemon, "latest")
-    pypi.add(wheel("trainer", "1.0", ["torch>=2"]))
-    daemon.component("trainer", "trainer")
+    pypi.add(wheel("trainer", "1.0", ["torch>=2"]), wheel("models", "1.0", ["torchvision"]))
+    for name in ("trainer", "models"):
+        daemon.component(name, name)
     daemon.install("trainer")
-    assert daemon.versions()["amd-torch-device-gfx1100"] == TORCH["latest"]
+    with_torch = daemon.versions()
+    assert with_torch["amd-torch-device-gfx1100"] == TORCH["latest"]
+    daemon.install("models")
+    assert "amd-torchvision-device-gfx1100" in daemon.versions()
+    daemon.run("remove", "-y", "models")
+    assert daemon.versions() == with_torch
     daemon.run("remove", "-y", "trainer")
     assert daemon.versions() == {}
+
+
+def test_the_smallest_site_channel_can_mirror_amds_index(start, serve):
+    daemon = start(RX7900XTX)
+    index = serve(*rocm.channel_packages("latest"))
+    daemon.table("channel.lab", rocm="10.1.0", index=index.url, owns=["torch", "rocm*"])
+    assert daemon.install("pytorch", "--channel", "lab")["checks"][0]["outcome"] == "pass"
+    assert daemon.versions()["amd-torch-device-gfx1100"] == "2.14.0+rocm10.1.0"
+    assert not daemon.install("pytorch")["changed"]
+
+
+def test_a_card_without_its_driver_does_not_hand_the_stack_to_the_igpu(start, mirror):
+    daemon = start(RAPHAEL, RX7900XTX)
+    mirror(daemon, "latest")
+    daemon.install("pytorch")
+    (daemon.config["sysroot"] / "dev/dri/renderD129").unlink()
+    assert "render node is missing" in daemon.refuses("install", "-y", "triton")
+
+
+def test_a_build_for_a_card_that_is_out_of_reach_serves_it_later(start, mirror):
+    daemon = start(RX6700XT)
+    mirror(daemon, "stable")
+    kfd = daemon.config["sysroot"] / "dev/kfd"
+    hidden = kfd.rename(kfd.with_name("hidden"))
+    result = daemon.install("pytorch", "--channel", "stable", "--target", "gfx1031")
+    assert result["checks"][0]["outcome"] == "unverified"
+    hidden.rename(kfd)
+    assert daemon.json("verify")["checks"][0]["outcome"] == "pass"
 
 
 @pytest.mark.parametrize(

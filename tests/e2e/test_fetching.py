@@ -43,6 +43,7 @@ def big(daemon, pypi):
         {"ranges": False, "hashes": False, "head": False},
         {"ranges": False, "metadata_files": True},
         {"head": False},
+        {"ranges": False, "claims_ranges": True, "metadata_files": True},
         {"json": True, "metadata_files": True},
     ],
     ids=str,

@@ -60,6 +60,8 @@ def test_installing_what_is_there_changes_nothing(site, pypi):
     for name in ("beta", "alpha", " Beta "):
         assert "already installed" in site.run("install", name).stderr
     assert site.snapshot() == before and pypi.requests == []
+    site.run("remove", "-y", "beta")
+    assert "alpha" in site.versions()
 
 
 def test_rollback_goes_to_what_was_active_before(site):
@@ -131,6 +133,8 @@ def test_run_passes_on_arguments_input_and_exit_status(site):
     echo = "import sys; print(sys.argv[1:], input())"
     result = site.run("run", "python", "-c", echo, "--stack", "--", "a b", input="typed\n")
     assert result.stdout == "['--stack', '--', 'a b'] typed\n"
+    assert "pip cannot change" in site.run("run", "pip", "install", "x", status=1).stderr
+    assert site.python("print(1)", env={"PYTHONHOME": "/nowhere"}) == "1"
     assert "cannot run nonesuch" in site.run("run", "--", "nonesuch", status=127).stderr
     shell = site.run("shell", env={"SHELL": "/bin/sh"}, input="command -v python; exit 7", status=7)
     assert shell.stdout == f"{generation}/bin/python\n"
@@ -160,6 +164,14 @@ def test_a_running_program_keeps_its_generation(site, how):
     assert program.communicate("\n")[0].startswith(f"{generation}/")
     assert program.returncode == 0
     fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def test_the_children_of_a_script_keep_its_generation(site, pypi):
+    tool = "import shutil\ndef main():\n    print(shutil.which('python'))\n"
+    pypi.add(wheel("beta", "1.0", files={"beta.py": tool}, scripts={"beta-tool": "beta:main"}))
+    site.install("beta")
+    found = subprocess.check_output(["beta-tool"], env={"PATH": f"{site.current()}/bin"}, text=True)
+    assert found == f"{site.current().resolve()}/bin/python\n"
 
 
 @pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
@@ -199,7 +211,7 @@ def test_ctrl_c_cancels_and_reads_do_not_wait(site):
     client = start_slow_install(site)
     assert [job["state"] for job in site.json("status")["jobs"]] == ["running"]
     client.send_signal(signal.SIGINT)
-    assert client.wait() == 130
+    assert client.wait() == 1
     assert site.snapshot() == before
 
 

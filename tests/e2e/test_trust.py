@@ -96,6 +96,9 @@ def test_installed_files_are_roots_and_read_only(daemon, pypi):
     pypi.add(wheel("tool", "1.0", scripts={"tool": "tool:main"}))
     daemon.component("tool", "tool")
     daemon.install("tool")
+    before = list(daemon.current().rglob("*"))
+    daemon.python("import tool")
+    assert list(daemon.current().rglob("*")) == before
     paths = [*(daemon.state / "store").rglob("*"), *daemon.current().rglob("*")]
     assert len(paths) > 20
     for info in (path.lstat() for path in paths if not path.is_symlink()):

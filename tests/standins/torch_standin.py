@@ -96,6 +96,9 @@ class Tensor:
     def abs(self):
         return _kernel("reduce", abs(self.value), self)
 
+    def square(self):
+        return _kernel("square", self.value**2, self)
+
     def __add__(self, other):
         if isinstance(other, Tensor):
             return _kernel("add", self.value + other.value, self, other)

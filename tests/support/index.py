@@ -17,6 +17,7 @@ class Index:
     def __init__(self, *dists, tls=None):
         self.hashes = True
         self.ranges = True
+        self.claims_ranges = False
         self.head = True
         self.json = False
         self.metadata_files = False
@@ -139,7 +140,9 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         index = self.server.index
         size = len(dist.data)
         tag = zlib.crc32(index._hashes[dist.filename].encode())
-        headers = {"ETag": f'"{tag}"', **({"Accept-Ranges": "bytes"} if index.ranges else {})}
+        headers = {"ETag": f'"{tag}"'}
+        if index.ranges or index.claims_ranges:
+            headers["Accept-Ranges"] = "bytes"
         status, begin, end = 200, 0, size
         if index.ranges and (
             match := re.fullmatch(r"bytes=(\d*)-(\d*)", self.headers["Range"] or "")

@@ -35,9 +35,8 @@ def write(path, text):
     path.write_text(f"{text}\n")
 
 
-def add_node(path):
-    """A device node as distros make it, which only root and the render group may open."""
-    write(path, "")
+def give_to_render_group(path):
+    """As distros make a GPU's device nodes: only root and the render group may open them."""
     os.chown(path, 0, RENDER_GID)
     path.chmod(0o660)
 
@@ -84,6 +83,7 @@ def build(root: Path, cards):
             }
             text = "\n".join(f"{key} {value}" for key, value in properties.items())
             write(nodes / f"{number}/properties", text)
-            add_node(root / f"dev/dri/renderD{127 + number}")
-            add_node(root / "dev/kfd")
+            for node in (root / f"dev/dri/renderD{127 + number}", root / "dev/kfd"):
+                write(node, "")
+                give_to_render_group(node)
     return root

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import stat
 import subprocess
 import tempfile
 from pathlib import Path
@@ -28,6 +29,11 @@ def machine():
         (BUILD / "install_manifest.txt").unlink()
         shutil.copy(UV, box.root / "usr/local/bin")
         sysroot.build(box.root / "srv/machine", [sysroot.RAPHAEL, sysroot.RX7900XTX])
+        # The unit makes files read-only, but not devices. These act as /dev/null does.
+        for node in [box.root / "srv/machine/dev/kfd", *box.root.glob("srv/machine/dev/dri/*")]:
+            node.unlink()
+            os.mknod(node, stat.S_IFCHR, os.makedev(1, 3))
+            sysroot.give_to_render_group(node)
         box.write("/etc/systemd/system/mlstackd.service.d/test.conf", "[Service]\nWatchdogSec=4")
         try:
             box.boot()
@@ -76,7 +82,7 @@ def test_a_member_installs_and_another_user_is_refused_but_may_run(machine):
 def test_an_administrator_is_asked_for_a_password_on_a_terminal(machine, password, exit_status):
     command = machine.command("mlstack", "install", "-y", "pytorch", "--stack", "c", user="carol")
     terminal = pexpect.spawn(command[0], command[1:], timeout=60)
-    terminal.expect_exact("Password:")
+    assert terminal.expect_exact(["Password:", pexpect.EOF]) == 0, terminal.before.decode()
     terminal.waitnoecho()
     terminal.sendline(password)
     terminal.expect(pexpect.EOF)

@@ -1,3 +1,5 @@
+#include <absl/strings/str_replace.h>
+
 #include "common/launch.h"
 #include "daemon/packaging/requirement.h"
 #include "daemon/plan/channel.h"

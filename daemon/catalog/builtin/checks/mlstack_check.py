@@ -21,6 +21,11 @@ def gpus() -> list[Gpu]:
     return [Gpu(int(device), pci, target) for device, pci, target in fields]
 
 
+def passed(gpu: Gpu) -> None:
+    """Says that the work on this GPU was right. Without it, the GPU is not verified."""
+    print("mlstack-check-passed:", gpu.device, flush=True)
+
+
 def targets() -> list[str]:
     """The targets that the stack was built for, whether this machine has them or not."""
     return os.environ.get("MLSTACK_CHECK_TARGETS", "").split()

@@ -11,7 +11,8 @@ import sys
 import mlstack_check
 import torch
 
-TOLERANCE = 2e-3
+# Of the largest value. It leaves room for TF32, which Instinct cards may use for convolutions.
+TOLERANCE = 1e-2
 
 
 def compute(device: torch.device, dtype: torch.dtype) -> dict[str, torch.Tensor]:
@@ -25,7 +26,7 @@ def compute(device: torch.device, dtype: torch.dtype) -> dict[str, torch.Tensor]
         "matmul": left @ right,
         "convolution": torch.nn.functional.conv2d(image, filters),
     }
-    loss = torch.tanh(results["matmul"]).sum() + torch.tanh(results["convolution"]).sum()
+    loss = results["matmul"].square().sum() + results["convolution"].square().sum()
     loss.backward()
     results["backward pass of the matmul"] = right.grad
     results["backward pass of the convolution"] = filters.grad
@@ -61,6 +62,7 @@ def main() -> None:
     for gpu in gpus:
         require_visible(gpu)
         compare(torch.device("cuda", gpu.device), str(gpu), reference)
+        mlstack_check.passed(gpu)
     # A torchvision that was built for another torch fails on import.
     if importlib.util.find_spec("torchvision"):
         importlib.import_module("torchvision")

@@ -44,6 +44,7 @@ def main() -> None:
     if gpus := mlstack_check.gpus():
         for gpu in gpus:
             run_on(gpu)
+            mlstack_check.passed(gpu)
         print(f"triton {triton.__version__} runs a kernel on {mlstack_check.describe(gpus)}")
         return
     targets = mlstack_check.targets() or [ANY_TARGET]
