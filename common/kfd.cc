@@ -49,7 +49,9 @@ std::vector<KfdNode> ReadKfdNodes(const std::string& sysroot) {
   }
   std::ranges::sort(numbers);
 
-  const Strings devices = ListDir(JoinPath(sysroot, "dev/dri"));
+  // Without /dev/kfd the runtime reaches none of them.
+  const Strings devices =
+      Exists(JoinPath(sysroot, "dev/kfd")) ? ListDir(JoinPath(sysroot, "dev/dri")) : Strings();
   std::vector<KfdNode> nodes;
   uint32_t runtime_nodes = 0;
   uint32_t hip_devices = 0;
