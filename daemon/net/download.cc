@@ -263,6 +263,8 @@ StatusOr<std::string> Download::Verify() {
     RETURN_IF_ERROR(Read(offset, buffer));
     hash.Update(buffer);
   }
+  // While it is open, deleting the file would free nothing and spare the disk no write.
+  file_.reset();
   std::string actual = hash.Finish();
   const std::lock_guard lock(mutex_);
   if (state_.expected_sha256().empty() || actual == state_.expected_sha256()) return actual;

@@ -41,7 +41,7 @@ class Download {
   Status Fill(Range range);
   // Fetches first, and reads ahead while the reads are in sequence.
   Status Read(uint64_t offset, std::span<char> buffer);
-  // The SHA-256 of the complete file. A file with the wrong one is discarded.
+  // Closes the complete file, and gives its SHA-256. A file with the wrong one is discarded.
   StatusOr<std::string> Verify();
 
  private:
