@@ -67,8 +67,8 @@ def main() -> None:
     need(build_system["requires"])
     backend = load_backend(build_system)
     if hasattr(backend, "get_requires_for_build_wheel"):
-        need(list(backend.get_requires_for_build_wheel()))
-    (output / backend.build_wheel(str(output))).rename(output / "built.whl")
+        need(list(backend.get_requires_for_build_wheel(None)))
+    (output / backend.build_wheel(str(output), None, None)).rename(output / "built.whl")
 
 
 if __name__ == "__main__":

@@ -160,7 +160,7 @@ def test_a_yanked_version_is_passed_over(daemon, pypi):
 def test_a_source_package_is_built_once_with_what_it_asks_for(daemon, pypi):
     backend = """
 from setuptools.build_meta import build_wheel
-def get_requires_for_build_wheel():
+def get_requires_for_build_wheel(config_settings):
     return ["mpmath"]
 """
     files = {

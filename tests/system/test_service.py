@@ -80,12 +80,15 @@ def test_a_member_installs_and_another_user_is_refused_but_may_run(machine):
 
 @pytest.mark.parametrize(("password", "exit_status"), [("wrong", 2), ("opensesame", 0)])
 def test_an_administrator_is_asked_for_a_password_on_a_terminal(machine, password, exit_status):
-    command = machine.command("mlstack", "install", "-y", "pytorch", "--stack", "c", user="carol")
+    command = machine.command("mlstack", "install", "pytorch", "--stack", "c", user="carol")
     terminal = pexpect.spawn(command[0], command[1:], timeout=60)
     assert terminal.expect_exact(["Password:", pexpect.EOF]) == 0, terminal.before.decode()
     terminal.waitnoecho()
     terminal.sendline(password)
-    terminal.expect(pexpect.EOF)
+    if exit_status == 0:
+        terminal.expect_exact("Go ahead?")
+        terminal.sendline("y")
+    assert terminal.expect_exact([pexpect.EOF, "Password:"]) == 0, "it asked twice"
     assert terminal.wait() == exit_status, terminal.before
     assert ("c" in [stack["stack"] for stack in status(machine)["stacks"]]) == (exit_status == 0)
 
@@ -94,6 +97,16 @@ def test_the_socket_starts_the_daemon(machine):
     machine.run("systemctl", "stop", "mlstackd.service")
     assert "Radeon RX 7900 XTX" in machine.run("mlstack", "gpus", user="bob").stdout
     assert machine.run("systemctl", "show", "-P", "StatusText", "mlstackd").stdout == "Idle\n"
+
+
+def test_without_systemd_roots_client_starts_a_daemon_that_others_can_use(machine):
+    script = """
+        mount -t tmpfs -o mode=755 tmpfs /run && mount -t tmpfs -o mode=755 tmpfs /var/lib
+        umask 077 && mlstack install -y pytorch
+        setpriv --reuid=bob --regid=bob --clear-groups mlstack run python -c 'import torch'
+    """
+    alone = ["unshare", "--mount", "--pid", "--fork", "--mount-proc"]
+    assert "Started mlstackd" in machine.run(*alone, "sh", "-ec", script).stderr
 
 
 def test_the_watchdog_replaces_a_daemon_that_hangs(machine):
