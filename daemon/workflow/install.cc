@@ -37,9 +37,11 @@ bool IsInstalledAlready(const v1::Generation& previous, v1::Recipe recipe) {
   return SameRecipe(installed, recipe);
 }
 
-// What a user has named must not go when what first brought it is removed.
+// What a user has named must not go when what first brought it is removed, and targets that are
+// the same either way may have been fixed or freed.
 Status RecordRequests(Context& context, v1::Generation active, const v1::Recipe& wanted) {
   *active.mutable_recipe()->mutable_components() = wanted.components();
+  active.mutable_recipe()->set_explicit_targets(wanted.explicit_targets());
   return context.database->PutGeneration(active);
 }
 
