@@ -30,6 +30,7 @@ UniqueFd PrepareProcess() {
   (void)std::signal(SIGCHLD, SIG_DFL);
   // An arena for each of many short-lived threads would only keep memory.
   ::mallopt(M_ARENA_MAX, 2);
+  // Workers inherit this limit, and a download holds a descriptor for each file.
   if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = std::min<rlim_t>(files.rlim_max, 65536);
     ::setrlimit(RLIMIT_NOFILE, &files);

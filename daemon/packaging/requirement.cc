@@ -32,8 +32,7 @@ std::optional<Requirement> Requirement::Parse(string_view text) {
   Requirement requirement;
   std::string enclosed;
   std::string bare;
-  if (!RE2::FullMatch(std::string(text), kForm, &requirement.name, &enclosed, &bare,
-                      &requirement.marker)) {
+  if (!RE2::FullMatch(std::string(text), kForm, &requirement.name, &enclosed, &bare)) {
     return std::nullopt;
   }
   auto specifier = Specifier::Parse(enclosed + bare);

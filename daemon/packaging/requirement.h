@@ -27,8 +27,6 @@ struct Requirement {
   // Normalized.
   std::string name;
   Specifier specifier;
-  // Not evaluated here: that is the resolver's work.
-  std::string marker;
 };
 
 // The normalized name in a requirement, or "" if it cannot be read.

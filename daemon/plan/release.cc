@@ -149,11 +149,7 @@ void UseSet(const ReleaseInputs& inputs, const SetSearch& search, const ReleaseS
 
 void KeepSet(const ReleaseInputs& inputs, v1::Plan& plan) {
   const v1::Recipe& before = inputs.previous.recipe();
-  v1::Recipe& recipe = *plan.mutable_recipe();
-  *recipe.mutable_pins() = before.pins();
-  recipe.set_rocm(before.rocm());
-  if (before.has_stamp()) recipe.set_stamp(before.stamp());
-  if (before.has_layout()) recipe.set_layout(before.layout());
+  CopySet(before, *plan.mutable_recipe());
   const std::string& pin = before.pins(0);
   AddChoice(plan, RequiredName(pin), pin.substr(pin.rfind('=') + 1),
             "installed already, and an install does not move it");
@@ -184,6 +180,13 @@ Status NoSet(const ReleaseInputs& inputs, const v1::Recipe& recipe,
 bool IsSealed(const v1::Generation& previous, const v1::Recipe& recipe) {
   return previous.recipe().channel() == recipe.channel() &&
          !RecipeWasRewritten(previous.recipe(), recipe);
+}
+
+void CopySet(const v1::Recipe& before, v1::Recipe& recipe) {
+  *recipe.mutable_pins() = before.pins();
+  if (before.has_rocm()) recipe.set_rocm(before.rocm());
+  if (before.has_stamp()) recipe.set_stamp(before.stamp());
+  if (before.has_layout()) recipe.set_layout(before.layout());
 }
 
 Strings NamesToList(const ReleaseInputs& inputs, const v1::Recipe& recipe) {

@@ -22,6 +22,9 @@ struct ReleaseInputs {
 // Whether the core packages of the previous generation must stay as they are.
 bool IsSealed(const v1::Generation& previous, const v1::Recipe& recipe);
 
+// Gives `recipe` the PyTorch set of `before`.
+void CopySet(const v1::Recipe& before, v1::Recipe& recipe);
+
 // The index pages that ChooseRelease needs. There are none while the stack keeps what it has.
 Strings NamesToList(const ReleaseInputs& inputs, const v1::Recipe& recipe);
 

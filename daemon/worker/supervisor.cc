@@ -4,7 +4,6 @@
 #include <google/protobuf/util/delimited_message_util.h>
 #include <grp.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -56,11 +55,6 @@ Status Dispatch(const worker::Task& task, const Emit& emit) {
 }
 
 int RunBuiltinTask() {
-  // A download holds a descriptor for each file.
-  if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
-    files.rlim_cur = std::min<rlim_t>(files.rlim_max, 65536);
-    ::setrlimit(RLIMIT_NOFILE, &files);
-  }
   (void)std::signal(SIGPIPE, SIG_IGN);
   std::mutex mutex;
   const Emit emit = [&mutex](const worker::Event& event) {

@@ -20,10 +20,7 @@ bool IsInstalledAlready(const v1::Generation& previous, v1::Recipe recipe) {
   const v1::Recipe& before = previous.recipe();
   if (previous.id() == 0 || !Exists(before.python().path())) return false;
   *recipe.mutable_python() = before.python();
-  *recipe.mutable_pins() = before.pins();
-  if (before.has_stamp()) recipe.set_stamp(before.stamp());
-  if (before.has_layout()) recipe.set_layout(before.layout());
-  if (before.has_rocm()) recipe.set_rocm(before.rocm());
+  CopySet(before, recipe);
   recipe.set_explicit_targets(before.explicit_targets());
   // To name a component that came as a dependency needs no new generation.
   const auto by_id = [](v1::Recipe& each) {
