@@ -20,7 +20,7 @@ constexpr auto kStartPatience = std::chrono::seconds(60);
 constexpr char kIdleSeconds[] = "900";
 
 bool ServiceIsInstalled() {
-  if (!Exists("/run/systemd/system")) return false;
+  if (!RunsUnderSystemd()) return false;
   return std::ranges::any_of(Strings{"/etc", "/run", "/usr/local/lib", "/usr/lib", "/lib"},
                              [](const std::string& top) {
                                return Exists(JoinPath(top, "systemd/system/mlstackd.service"));

@@ -63,6 +63,8 @@ Locations SystemLocations() {
           .state_dir = "/var/lib/mlstack"};
 }
 
+bool RunsUnderSystemd() { return Exists("/run/systemd/system"); }
+
 Locations UserLocations() {
   const std::string home = Home();
   const std::string config =

@@ -21,6 +21,8 @@ Locations UserLocations();
 // The system's for root, else the user's.
 Locations DefaultLocations();
 
+bool RunsUnderSystemd();
+
 // These take a path of any length, which a sockaddr_un does not. They fail with UNAVAILABLE
 // when nobody listens and with PERMISSION_DENIED when the socket is out of reach.
 StatusOr<UniqueFd> ConnectSocket(const std::string& path);

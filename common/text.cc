@@ -4,6 +4,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 #include <absl/time/clock.h>
 
@@ -121,6 +122,18 @@ std::string OneLine(string_view text, size_t most) {
   size_t end = most - 3;
   while (end > 0 && (static_cast<unsigned char>(line[end]) & 0xc0U) == 0x80) --end;
   return line.substr(0, end) + "...";
+}
+
+Strings Wrapped(string_view text, size_t width) {
+  Strings lines;
+  for (const string_view word : absl::StrSplit(text, ' ', absl::SkipEmpty())) {
+    if (lines.empty() || lines.back().size() + 1 + word.size() > width) {
+      lines.emplace_back(word);
+    } else {
+      absl::StrAppend(&lines.back(), " ", word);
+    }
+  }
+  return lines;
 }
 
 std::optional<std::string> Nearest(string_view word, const Strings& candidates) {

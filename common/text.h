@@ -30,6 +30,8 @@ int64_t Now();
 std::string Timestamp(int64_t time = Now());
 // One printable line of at most `most` bytes, which ends in "..." if it was cut.
 std::string OneLine(string_view text, size_t most);
+// Lines of at most `width` bytes, except that a longer word stays whole, as a path must.
+Strings Wrapped(string_view text, size_t width);
 
 // The candidate that `word` is most likely a misspelling of.
 std::optional<std::string> Nearest(string_view word, const Strings& candidates);

@@ -1,4 +1,3 @@
-#include <CLI/CLI.hpp>
 #include <malloc.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -8,6 +7,7 @@
 
 #include <csignal>
 
+#include "common/command_line.h"
 #include "common/version.h"
 #include "daemon/api/server.h"
 #include "daemon/config/config.h"
@@ -72,7 +72,7 @@ int Main(int argc, char** argv) {
     return SupervisorMain(Strings(argv + 2, argv + argc));
   }
   Options options;
-  CLI::App app("The daemon of mlstack. It stays in the foreground.", "mlstackd");
+  CommandLine app("The daemon of mlstack. It stays in the foreground.", "mlstackd");
   app.add_option("--config", options.config,
                  "Configuration (default: /etc/mlstack/mlstackd.toml for root, else "
                  "~/.config/mlstack/mlstackd.toml)")
@@ -80,11 +80,7 @@ int Main(int argc, char** argv) {
   app.add_option("--exit-when-idle", options.idle_seconds, "Exit after this long without a client")
       ->type_name("SECONDS");
   app.set_version_flag("--version", StrCat("mlstackd ", kVersion));
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
-  }
+  if (const auto ended = app.Read(argc, argv)) return *ended;
   const Status status = Serve(options);
   if (status.ok()) return 0;
   const auto hint = HintOf(status);

@@ -9,10 +9,10 @@ Usage: mlstack-slurm-health-check [OPTIONS]
 Options:
   -h,--help                   Print this help message and exit
 
-Name it as HealthCheckProgram in slurm.conf. It drains the node while `mlstack health`
-fails, and undrains it afterwards. A node that anyone else has drained or marked down
-is left as it is. With drain_unknown=yes in /etc/mlstack/slurm.env, it also drains a
-node whose health cannot be told.
+Name it as HealthCheckProgram in slurm.conf. It drains the node while
+`mlstack health` fails, and undrains it afterwards. A node that anyone else has
+drained or marked down is left as it is. With drain_unknown=yes in
+/etc/mlstack/slurm.env, it also drains a node whose health cannot be told.
 END
   exit
   ;;

@@ -62,9 +62,9 @@ const Command kEnv = {
     .name = "env",
     .summary = "Print the shell code that enters a stack",
     .details =
-        R"x(Programs that you then start use whichever generation is active at the time. A GPU
-override or device mask of your own is left alone. Run it again after a change
-of channel, which can change the GPU settings.
+        R"x(Programs that you then start use whichever generation is active at the time. A
+GPU override or device mask of your own is left alone. Run it again after a
+change of channel, which can change the GPU settings.
 
 Examples:
   eval "$(mlstack env)"                 # bash, zsh

@@ -1,11 +1,11 @@
 #include "client/cli/parser.h"
 
-#include <CLI/CLI.hpp>
 #include <absl/strings/ascii.h>
 
 #include <array>
 
 #include "client/fleet/fleet.h"
+#include "common/command_line.h"
 #include "common/version.h"
 
 namespace mlstack::cli {
@@ -24,8 +24,8 @@ constexpr char kFooter[] = R"(With no command it opens its screens. Or start wit
   mlstack doctor
   mlstack --host gpu1,gpu2 health
 
-`mlstack COMMAND --help` tells more. The exit status is 0 when done, 1 on failure,
-and 2 when the command could not be tried or could not tell.)";
+`mlstack COMMAND --help` tells more. The exit status is 0 when done, 1 on
+failure, and 2 when the command could not be tried or could not tell.)";
 
 void AddOptions(CLI::App& app, unsigned int options, Invocation& invocation) {
   if ((options & kStack) != 0) {
@@ -177,7 +177,8 @@ StatusOr<const Command*> Parse(Strings words, Invocation& invocation) {
   }
   if (command == &kHealth) CompleteSince(words);
 
-  CLI::App app("PyTorch that is seen to work on your AMD GPU, and that stays working.", "mlstack");
+  CommandLine app("PyTorch that is seen to work on your AMD GPU, and that stays working.",
+                  "mlstack");
   app.footer(kFooter)->require_subcommand(0, 1);
   app.set_version_flag("--version", StrCat("mlstack ", kVersion));
   for (const Command* each : kCommands) {

@@ -12,24 +12,13 @@
 namespace mlstack {
 namespace {
 
-constexpr size_t kTextWidth = 96;
-
-std::string Wrapped(string_view text, string_view indent) {
-  std::string result;
-  size_t column = 0;
-  for (const string_view word : absl::StrSplit(text, ' ', absl::SkipEmpty())) {
-    const bool breaks = column == 0 || column + word.size() >= kTextWidth;
-    absl::StrAppend(&result, !breaks ? " " : column == 0 ? "" : "\n", breaks ? indent : "", word);
-    column = (breaks ? indent.size() : column + 1) + word.size();
-  }
-  return result + "\n";
-}
+constexpr size_t kTextWidth = 93;
 
 }  // namespace
 
 std::string FindingsText(const v1::Findings& findings, bool wrap) {
   const auto paragraph = [&](string_view text) {
-    return wrap ? Wrapped(text, "   ") : StrCat("   ", text, "\n");
+    return StrCat("   ", wrap ? absl::StrJoin(Wrapped(text, kTextWidth), "\n   ") : text, "\n");
   };
   Strings blocks;
   for (const v1::Finding& finding : findings.findings()) {

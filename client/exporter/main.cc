@@ -1,6 +1,5 @@
 // Serves the daemon's metrics over HTTP, so that the root daemon needs no TCP port.
 
-#include <CLI/CLI.hpp>
 #include <absl/strings/strip.h>
 #include <microhttpd.h>
 #include <netdb.h>
@@ -9,6 +8,7 @@
 
 #include "client/daemon.h"
 #include "client/terminal.h"
+#include "common/command_line.h"
 #include "common/unique_fd.h"
 #include "common/version.h"
 
@@ -118,19 +118,15 @@ int ExporterMain(int argc, char** argv) {
   std::string prefix;
   std::string cluster;
   bool amd_names = false;
-  CLI::App app("Serves `mlstack metrics` to Prometheus. It needs no privilege.",
-               "mlstack-exporter");
+  CommandLine app("Serves `mlstack metrics` to Prometheus. It needs no privilege.",
+                  "mlstack-exporter");
   app.add_option("--listen", address, StrCat("Where to listen (default: ", address, ")"))
       ->type_name("ADDRESS:PORT");
   app.add_flag("--amd-names", amd_names, "Add the series of AMD's device-metrics-exporter");
   app.add_option("--amd-prefix", prefix, "The same, with this before their names");
   app.add_option("--cluster", cluster, "Their cluster_name label");
   app.set_version_flag("--version", StrCat("mlstack-exporter ", kVersion));
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
-  }
+  if (const auto ended = app.Read(argc, argv)) return *ended;
   Exporter exporter;
   exporter.request.set_amd_names(amd_names || !prefix.empty());
   exporter.request.set_amd_prefix(Printable(prefix));

@@ -14,8 +14,8 @@ Options:
   -h,--help                   Print this help message and exit
   --version                   Display program version information and exit
 
-`mlstack` starts it when it is given no command. The last line of each screen names its keys.
-NO_COLOR turns colours off.)";
+`mlstack` starts it when it is given no command. The last line of each screen
+names its keys. NO_COLOR turns colours off.)";
 
 // It returns only if it cannot begin.
 Status Show() {

@@ -1,7 +1,6 @@
 // What a site needs to publish a signed catalog.
 
-#include <CLI/CLI.hpp>
-
+#include "common/command_line.h"
 #include "common/files.h"
 #include "common/packaging/version.h"
 #include "common/version.h"
@@ -75,7 +74,8 @@ StatusOr<std::string> SignCatalog(const SigningOptions& options) {
 
 int SigningMain(int argc, char** argv) {
   SigningOptions options;
-  CLI::App app("Makes keys for, signs and verifies a site's mlstack catalog.", "mlstack-catalog");
+  CommandLine app("Makes keys for, signs and verifies a site's mlstack catalog.",
+                  "mlstack-catalog");
   app.require_subcommand(1)->set_version_flag("--version", StrCat("mlstack-catalog ", kVersion));
   CLI::App& keygen =
       *app.add_subcommand("keygen", "Write a private key to FILE, and print its public key");
@@ -104,11 +104,7 @@ int SigningMain(int argc, char** argv) {
   verify.add_option("--key", options.keys, "A trusted public key")
       ->required()
       ->allow_extra_args(false);
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
-  }
+  if (const auto ended = app.Read(argc, argv)) return *ended;
   const auto run = [&]() -> StatusOr<std::string> {
     if (page.parsed()) return TroubleshootingPage(BuildCatalog({}).value());
     if (components.parsed()) return ComponentsPage(BuildCatalog({}).value());

@@ -1,6 +1,7 @@
 #include "daemon/upgrade/upgrade.h"
 
 #include "common/files.h"
+#include "common/locations.h"
 #include "common/version.h"
 #include "daemon/net/download.h"
 #include "daemon/net/url.h"
@@ -29,7 +30,7 @@ StatusOr<Finished> RunSystemd(Strings command, const Variables& variables = {}) 
 
 // Only an answer counts as the end. When the switch stops this service, it may kill the question.
 bool IsSwitching() {
-  if (!Exists("/run/systemd/system")) return false;
+  if (!RunsUnderSystemd()) return false;
   const auto asked = RunSystemd({"systemctl", "is-active", kUnit});
   return !asked.ok() ||
          !(asked->output.ends_with("inactive\n") || asked->output.ends_with("failed\n"));

@@ -34,7 +34,11 @@ class Help:
         return [name for name, _ in self.lists.get("COMMANDS", [])]
 
 
-def parse_list(lines: list[str]) -> list[tuple[str, str]]:
+def parse_commands(lines: list[str]) -> list[tuple[str, str]]:
+    return [(name, " ".join(summary)) for name, *summary in map(str.split, lines)]
+
+
+def parse_options(lines: list[str]) -> list[tuple[str, str]]:
     items: list[tuple[str, str]] = []
     for line in lines:
         term, description = line[:DESCRIPTIONS], line[DESCRIPTIONS:]
@@ -55,7 +59,8 @@ def parse(text: str) -> Help:
     for block in re.split(r"\n\n+", rest.strip("\n")):
         heading, *lines = block.splitlines()
         if title := LISTS.get(heading.lower()):
-            parsed.lists.setdefault(title, []).extend(parse_list(lines))
+            parse_items = parse_commands if title == "COMMANDS" else parse_options
+            parsed.lists.setdefault(title, []).extend(parse_items(lines))
         else:
             parsed.notes.append(block)
     return parsed

@@ -8,11 +8,6 @@ import pytest
 from tests.support.daemon import MLSTACKD
 from tests.support.packages import wheel
 
-COMMANDS = ["install", "remove", "rollback", "verify", "run", "shell", "env"]
-COMMANDS += ["status", "list", "info", "gpus", "history", "health", "metrics"]
-COMMANDS += ["update", "pin", "unpin", "diff", "gc", "venv", "repair", "export", "import"]
-COMMANDS += ["jobs", "attach", "cancel", "refresh", "doctor", "explain", "inspect"]
-
 
 @pytest.mark.parametrize(
     ("args", "expected"),
@@ -58,12 +53,8 @@ def test_an_error_is_json_too(daemon):
     assert "did you mean" in daemon.json("install", "wand", status=2)["error"]["hint"]
 
 
-def test_help_needs_no_daemon_and_other_commands_say_that_they_do(daemon):
+def test_a_daemon_that_is_gone_is_named_by_its_socket(daemon):
     daemon.stop()
-    overview = daemon.run("--help").stdout
-    for command in COMMANDS:
-        assert f"  {command} " in overview
-        assert f"mlstack {command}" in daemon.run(command, "--help").stdout.partition("Example")[2]
     assert str(daemon.config["socket"]) in daemon.refuses("status", status=2)
 
 

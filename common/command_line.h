@@ -1,0 +1,45 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <absl/strings/str_format.h>
+
+#include "common/text.h"
+
+namespace mlstack {
+
+// A program's options. Its help fits a terminal of 80 columns.
+class CommandLine : public CLI::App {
+ public:
+  CommandLine(std::string summary, std::string program)
+      : CLI::App(std::move(summary), std::move(program)) {
+    formatter(std::make_shared<Narrow>());
+  }
+
+  // The exit status, if the program should end here: after its help, or after a mistake.
+  std::optional<int> Read(int argc, char** argv) {
+    try {
+      parse(argc, argv);
+      return std::nullopt;
+    } catch (const CLI::ParseError& error) {
+      return exit(error) == 0 ? 0 : 2;
+    }
+  }
+
+ private:
+  class Narrow final : public CLI::Formatter {
+   public:
+    std::string make_option_desc(const CLI::Option* option) const override {
+      return absl::StrJoin(Wrapped(option->get_description(), 80 - get_column_width()), "\n");
+    }
+
+    std::string make_subcommand(const CLI::App* command) const override {
+      size_t width = 0;
+      for (const CLI::App* each : command->get_parent()->get_subcommands({}))
+        width = std::max(width, each->get_name().size());
+      return absl::StrFormat("  %-*s  %s\n", width, command->get_name(),
+                             command->get_description());
+    }
+  };
+};
+
+}  // namespace mlstack

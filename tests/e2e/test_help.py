@@ -1,0 +1,35 @@
+"""Help needs no daemon, and has one shape everywhere."""
+
+import re
+import subprocess
+
+import pytest
+
+from tests.support.daemon import BUILD
+
+
+def help_of(program, *command):
+    words = [BUILD / "bin" / program, *command, "--help"]
+    return subprocess.check_output(words, text=True, env={"MLSTACK_SOCKET": "/nonexistent"})
+
+
+def commands_of(program):
+    listed = re.search(
+        r"^(?:sub)?commands:\n(.*?)\n\n", help_of(program) + "\n", re.I | re.M | re.S
+    )
+    return re.findall(r"^  (\S+)", listed[1], re.M) if listed else []
+
+
+def test_each_command_has_an_example_of_itself():
+    commands = commands_of("mlstack")
+    assert {"install", "health", "upgrade"} < set(commands)
+    for command in commands:
+        assert f"mlstack {command}" in help_of("mlstack", command).partition("Example")[2]
+
+
+@pytest.mark.parametrize(
+    "program", ["mlstack", "mlstackd", "mlstack-catalog", "mlstack-exporter", "mlstack-tui"]
+)
+def test_help_fits_80_columns(program):
+    texts = [help_of(program), *(help_of(program, each) for each in commands_of(program))]
+    assert [line for text in texts for line in text.splitlines() if len(line.rstrip()) > 80] == []
