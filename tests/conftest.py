@@ -1,6 +1,7 @@
 import functools
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -15,6 +16,13 @@ from tests.support.index import Index, make_tls
 
 def pytest_addoption(parser):
     parser.addoption("--real", action="store_true", help="also install real packages from PyPI")
+
+
+def pytest_configure():
+    # nohup and `&` ignore these, and so would every program under test. A handler is not inherited.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_collection_modifyitems(config, items):
