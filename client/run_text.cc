@@ -1,5 +1,6 @@
 #include "client/run_text.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_format.h>
 
 #include "common/json.h"
@@ -30,15 +31,14 @@ std::string GenerationText(bool has_generation, uint32_t generation) {
 }
 
 std::string TrialText(const v1::Trial& trial) {
-  Strings lines;
-  if (!trial.detail().empty() || trial.measurements().empty()) lines.push_back(trial.detail());
+  Strings lines = {
+      absl::StrFormat("  %-16s %-8s %s", trial.name(), OutcomeText(trial.outcome()), trial.detail())};
+  absl::StripTrailingAsciiWhitespace(&lines.back());
   for (const v1::Measurement& each : trial.measurements()) {
-    lines.push_back(absl::StrFormat("%-28s %8s %-9s +/-%.1f%%", each.name(),
+    lines.push_back(absl::StrFormat("    %-28s %8s %-9s +/-%.1f%%", each.name(),
                                     FigureText(each.median()), each.unit(), each.spread_percent()));
   }
-  const std::string head =
-      absl::StrFormat("  %-16s %-8s ", trial.name(), OutcomeText(trial.outcome()));
-  return head + absl::StrJoin(lines, "\n" + std::string(head.size(), ' '));
+  return absl::StrJoin(lines, "\n");
 }
 
 Table LoadTable(const v1::Run& run) {

@@ -20,8 +20,13 @@ class CommandLine : public CLI::App {
     try {
       parse(argc, argv);
       return std::nullopt;
+    } catch (const CLI::Success& done) {
+      return exit(done);
     } catch (const CLI::ParseError& error) {
-      return exit(error) == 0 ? 0 : 2;
+      std::string program = get_name();
+      for (const CLI::App* command : get_subcommands()) program += " " + command->get_name();
+      std::cerr << "error: " << Printable(error.what()) << "\nhint: see `" << program << " --help`\n";
+      return 2;
     }
   }
 

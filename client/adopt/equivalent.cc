@@ -1,5 +1,7 @@
 #include "client/adopt/equivalent.h"
 
+#include <re2/re2.h>
+
 #include <set>
 
 #include "common/packaging/requirement.h"
@@ -19,20 +21,33 @@ std::optional<std::string> ChannelLike(const Survey& survey, const v1::Component
 }
 
 // Those that the user must have asked for: nothing else there requires them.
-Strings OtherPackages(const Survey& survey, std::set<std::string> covered) {
+void AddOtherPackages(const Survey& survey, const v1::Rules& rules, std::set<std::string> covered, v1::Adoption& adoption) {
   covered.insert({"pip", "setuptools", "wheel", "uv"});
   for (const auto& [name, package] : survey.packages)
     covered.insert(package.requires_names.begin(), package.requires_names.end());
-  Strings others;
+  Strings for_cuda;
+  Strings core;
   for (const auto& [name, package] : survey.packages) {
-    if (!covered.contains(name)) others.push_back(StrCat(name, "==", package.version));
+    if (covered.contains(name)) continue;
+    if (MatchesAny(name, rules.core_packages())) {
+      core.push_back(name);
+    } else if (MatchesAny(name, rules.cuda_packages()) ||
+               RE2::PartialMatch(package.version, R"(\+.*cu\d)")) {
+      for_cuda.push_back(name);
+    } else {
+      adoption.add_other_packages(
+          Printable(package.origin.value_or(StrCat(name, "==", package.version))));
+    }
   }
-  return others;
+  if (!for_cuda.empty())
+    adoption.add_notices(Printable("left out, as builds for CUDA: " + Commas(for_cuda)));
+  if (!core.empty())
+    adoption.add_notices(Printable("left to the channel, since they must match its torch: " + Commas(core)));
 }
 
 }  // namespace
 
-v1::Adoption Equivalent(const Survey& survey, const v1::ComponentList& catalog) {
+v1::Adoption Equivalent(const Survey& survey, const v1::ComponentList& catalog, const v1::Rules& rules) {
   v1::Adoption adoption;
   for (const std::string& source : survey.sources) adoption.add_sources(Printable(source));
   for (const std::string& notice : survey.notices) adoption.add_notices(Printable(notice));
@@ -72,8 +87,7 @@ v1::Adoption Equivalent(const Survey& survey, const v1::ComponentList& catalog) 
         Printable(StrCat("your files in ", folder,
                          " stay there: link or move them to ~/.local/share/mlstack/apps")));
   if (const auto channel = ChannelLike(survey, catalog)) adoption.set_channel(*channel);
-  for (const std::string& package : OtherPackages(survey, covered))
-    adoption.add_other_packages(Printable(package));
+  AddOtherPackages(survey, rules, covered, adoption);
   return adoption;
 }
 

@@ -21,11 +21,31 @@ constexpr auto kTraces = std::to_array<std::pair<const char*, const char*>>({
     {"vllm-studio", "vllm-studio"},
 });
 
+// From direct_url.json, as PEP 610 has it. In conda's packages it names the machine that built them.
+std::optional<std::string> OriginOf(const std::string& name, const std::string& info) {
+  const auto record =
+      nlohmann::json::parse(SmallText(JoinPath(info, "direct_url.json")), nullptr, false);
+  const auto field = [&](const char* path) {
+    const nlohmann::json::json_pointer pointer(path);
+    return record.contains(pointer) ? record[pointer] : nlohmann::json();
+  };
+  const auto text = [&](const char* path) {
+    return field(path).is_string() ? field(path).get<std::string>() : "";
+  };
+  std::string url = text("/url");
+  if (url.empty() || Folded(SmallText(JoinPath(info, "INSTALLER"))) == "conda") return std::nullopt;
+  if (const std::string vcs = text("/vcs_info/vcs"); !vcs.empty())
+    url = StrCat(vcs, "+", url, "@", text("/vcs_info/commit_id"));
+  if (const std::string folder = text("/subdirectory"); !folder.empty())
+    url += "#subdirectory=" + folder;
+  return field("/dir_info/editable") == true ? "--editable=" + url : StrCat(name, " @ ", url);
+}
+
 bool AddVenv(const std::string& top, Survey& survey) {
   const Strings folders = SiteFoldersBelow(top);
   for (const std::string& folder : folders) {
     for (const auto& [name, found] : PackagesIn(folder)) {
-      OldPackage package{.version = found.version};
+      OldPackage package{.version = found.version, .origin = OriginOf(name, found.info)};
       for (const std::string& text :
            MetadataValues(SmallText(JoinPath(found.info, "METADATA")), "Requires-Dist")) {
         if (!RE2::PartialMatch(text, R"(;.*\bextra\b)"))
@@ -104,7 +124,7 @@ StatusOr<Survey> TakeSurvey(const std::string& path) {
   std::error_code ignored;
   std::filesystem::path top =
       (std::filesystem::absolute(path, ignored) / "").lexically_normal().parent_path();
-  if (top.parent_path().filename() == "bin") top = top.parent_path().parent_path();
+  if (top.parent_path().filename() == "bin" && !std::filesystem::is_directory(top, ignored)) top = top.parent_path().parent_path();
   Survey survey;
   if (!AddVenv(top, survey))
     AddRustyStack(top.filename() == ".mlstack" ? top.parent_path() : top, survey);

@@ -14,6 +14,8 @@ struct OldPackage {
   std::string version;
   // Normal names, without those that only an extra requires.
   Strings requires_names;
+  // As an argument of pip, if it came from a folder, a repository or a URL and not from an index.
+  std::optional<std::string> origin;
 };
 
 struct Survey {

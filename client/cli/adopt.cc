@@ -1,34 +1,42 @@
 #include "client/adopt/equivalent.h"
 #include "client/adopt/retire.h"
 #include "client/cli/install.h"
+#include "common/files.h"
 #include "common/process.h"
 
 namespace mlstack::cli {
 namespace {
 
-void ShowFound(const v1::Adoption& adoption, void (*show)(string_view)) {
+std::string OtherPackagesText(const v1::Adoption& adoption, const std::string& stack) {
+  Strings words;
+  for (const std::string& package : adoption.other_packages()) words.push_back(ShellQuote(package));
+  const std::string packages = absl::StrJoin(words, " ");
+  if (adoption.components().empty()) return "It has " + packages;
+  // The old venv may well be here, under the usual name.
+  std::string venv = ".venv";
+  for (int number = 2; Exists(venv); ++number) venv = StrCat(".venv-", number);
+  return StrCat("No component has the rest. For those, once the stack is installed:\n",
+                "  mlstack venv ", venv, stack.empty() ? "" : " --stack " + ShellQuote(stack),
+                " && ", venv, "/bin/python -m pip install ", packages);
+}
+
+void ShowFound(const Invocation& invocation, const v1::Adoption& adoption) {
+  const auto show = invocation.dry_run && !invocation.json ? Print : Say;
   Table rows;
   for (const v1::NamedFact& component : adoption.components())
     rows.push_back({component.name(), component.value()});
   show(StrCat(
       "Read ", Commas(adoption.sources()), ".\n",
       rows.empty() ? "Nothing there is a component." : "Found:\n" + FormatTable(rows, "  ")));
-  if (!adoption.other_packages().empty()) {
-    Strings words;
-    for (const std::string& package : adoption.other_packages())
-      words.push_back(ShellQuote(package));
-    show(
-        StrCat("No component has the rest. For those:\n  mlstack venv .venv && .venv/bin/python -m "
-               "pip install ",
-               absl::StrJoin(words, " ")));
-  }
+  if (!adoption.other_packages().empty()) show(OtherPackagesText(adoption, invocation.stack));
   for (const std::string& notice : adoption.notices()) SayNotice(notice);
 }
 
 StatusOr<int> InstallEquivalent(Daemon& daemon, Invocation invocation, v1::Adoption& adoption) {
   v1::RouteRequest request;
   request.set_stack(invocation.stack);
-  request.set_channel(invocation.channel.empty() ? adoption.channel() : invocation.channel);
+  request.set_channel(invocation.channel);
+  request.set_preferred_channel(adoption.channel());
   request.mutable_targets()->Assign(invocation.targets.begin(), invocation.targets.end());
   for (const v1::NamedFact& component : adoption.components())
     request.add_components(component.name() + "?");
@@ -66,9 +74,9 @@ StatusOr<int> RunAdopt(Daemon& daemon, const Invocation& invocation) {
                    TakeSurvey(invocation.arguments.empty() ? home : invocation.arguments[0]));
   ASSIGN_OR_RETURN(const v1::ComponentList catalog, daemon.Ask(v1::ListComponentsRequest()));
   ASSIGN_OR_RETURN(const v1::Rules rules, daemon.Ask(v1::GetRulesRequest()));
-  v1::Adoption adoption = Equivalent(survey, catalog);
+  v1::Adoption adoption = Equivalent(survey, catalog, rules);
   FindRetirements(survey.environment_files, rules, adoption);
-  ShowFound(adoption, invocation.dry_run && !invocation.json ? Print : Say);
+  ShowFound(invocation, adoption);
   ASSIGN_OR_RETURN(const int status, InstallEquivalent(daemon, invocation, adoption));
   // The old stack may need them, and stays in use if the new one has failed.
   if (status == 0 && !adoption.results().empty())

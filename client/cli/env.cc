@@ -28,6 +28,7 @@ StatusOr<int> WriteEnvFiles(Daemon& daemon, const Invocation& invocation) {
   if (!invocation.remove)
     Say("fish reads its file by itself. For bash or zsh, add to their rc file:\n  . "
         "~/.mlstack_env");
+  if (invocation.json) PrintJson(changes);
   return 0;
 }
 

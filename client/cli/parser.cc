@@ -54,6 +54,11 @@ void AddOptions(CLI::App& app, unsigned int options, Invocation& invocation) {
   }
 }
 
+std::string NumberProblem(const std::string& word) {
+  const auto number = ParseUnsigned(word);
+  return number && *number <= UINT32_MAX ? "" : StrCat("`", word, "` is not a whole number from 0 to ", UINT32_MAX);
+}
+
 void AddFlags(CLI::App& app, std::span<const Flag> flags, Invocation& invocation) {
   for (const Flag& flag : flags) {
     const auto add = [&]<typename T>(T Invocation::* member) {
@@ -62,6 +67,7 @@ void AddFlags(CLI::App& app, std::span<const Flag> flags, Invocation& invocation
       } else {
         CLI::Option& option = *app.add_option(flag.name, invocation.*member, flag.help);
         option.type_name(flag.value_name)->allow_extra_args(false);
+        if constexpr (std::is_convertible_v<T, std::optional<uint32_t>>) option.check(NumberProblem);
       }
     };
     std::visit(add, flag.target);
@@ -84,6 +90,15 @@ void AddCommand(CLI::App& app, const Command& command, Invocation& invocation) {
 Status UsageError(string_view problem, const Command* command) {
   return BadInput(problem, StrCat("see `mlstack ", command != nullptr ? command->name : "",
                                   command != nullptr ? " " : "", "--help`"));
+}
+
+std::string CommandHint(const std::string& word) {
+  // Other tools' words, whose spelling is nearest to a command that does something else.
+  const std::map<std::string, std::string> synonyms = {{"uninstall", "remove"}, {"reinstall", "repair"}};
+  const std::string* meant = Find(synonyms, Folded(word));
+  Strings names;
+  for (const Command* known : kCommands) names.emplace_back(known->name);
+  return meant != nullptr ? StrCat("did you mean `", *meant, "`?") : SuggestOr(word, names, "see `mlstack --help`");
 }
 
 // Where another program's command line begins, which the parser must not see.
@@ -143,12 +158,10 @@ StatusOr<const Command*> Parse(Strings words, Invocation& invocation) {
   const auto first = EndOfOwnWords(words, words.begin());
   const Command* command = first != words.end() ? CommandNamed(*first) : nullptr;
   if (first != words.end() && command == nullptr && *first != "help") {
-    Strings names;
-    for (const Command* known : kCommands) names.emplace_back(known->name);
     return BadInput(StrCat("there is no command named `", *first, "`"),
                     std::find(words.begin(), first, "--host") != first
                         ? "put commas between hosts: --host a,b"
-                        : SuggestOr(*first, names, "see `mlstack --help`"));
+                        : CommandHint(*first));
   }
   // Options may come before the command's name too.
   if (first != words.end()) std::rotate(words.begin(), first, first + 1);
@@ -199,7 +212,8 @@ StatusOr<const Command*> Parse(Strings words, Invocation& invocation) {
   }
   invocation.arguments.insert(invocation.arguments.end(), passed_on.begin(), passed_on.end());
   if (std::cmp_less(invocation.arguments.size(), command->arguments.least)) {
-    return UsageError(StrCat(command->name, " needs a ", command->arguments.name), command);
+    const string_view name = command->arguments.name;
+    return UsageError(StrCat(command->name, " needs ", name.find_first_of("AEIO") == 0 ? "an " : "a ", name), command);
   }
   MakeSendable(*command, invocation);
   return command;

@@ -32,7 +32,7 @@ class FollowedJob final : public Screen {
     if (!result_ || shows_log_) return RenderLog(page);
     if (Asks()) return RenderPlan(page);
     RenderResult(page);
-    page.keys = result_->has_error() ? "Enter back  l log" : "Enter next  l log";
+    page.keys = StrCat("Enter ", result_->has_error() ? "back" : "next", "  Up/Down scroll  l log");
   }
 
   bool OnKey(int key) override {
@@ -153,6 +153,14 @@ class FollowedJob final : public Screen {
     const auto section = [&](const std::string& text, Style style = Style::kPlain) {
       if (!text.empty()) body.AddText(text + "\n", style);
     };
+    if (result_->has_error()) {
+      body.AddError(FromProto(result_->error()));
+      body.Add();
+    }
+    v1::Findings causes;
+    *causes.mutable_findings() = result_->findings();
+    if (!causes.findings().empty())
+      section("What may have caused this:\n" + FindingsText(causes, false));
     if (result_->changed()) section(ActiveText(result_->generation()), Style::kGood);
     for (const v1::CheckResult& check : result_->checks()) {
       body.Add(
@@ -160,16 +168,11 @@ class FollowedJob final : public Screen {
       if (check.outcome() != v1::OUTCOME_FAIL) body.AddText("  " + check.detail());
     }
     for (const v1::Trial& trial : result_->run().trials()) body.AddText(TrialText(trial));
-    if (!body.lines().empty()) body.Add();
+    if (!result_->checks().empty() || !result_->run().trials().empty()) body.Add();
     for (const v1::UpdateItem& item : result_->updates().items())
       section(StrCat(item.component(), ": ", Word(item.state()), ", ",
                      item.has_failure() ? item.failure() : item.reason()));
     for (const std::string& notice : notices_) section("notice: " + notice, Style::kWarning);
-    if (result_->has_error()) body.AddError(FromProto(result_->error()));
-    v1::Findings causes;
-    *causes.mutable_findings() = result_->findings();
-    if (!causes.findings().empty())
-      section("\nWhat may have caused this:\n" + FindingsText(causes, false));
     if (body.lines().empty()) section(step_.empty() ? "Done." : step_);
   }
 

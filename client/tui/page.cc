@@ -20,11 +20,17 @@ size_t EndOfLine(string_view text, size_t width) {
   return end < text.size() && space != string_view::npos && space > end / 3 ? space : end;
 }
 
+// The line below the body, which also tells how much of it is out of view.
+bool HasRule(const Page& page) {
+  return !page.detail.lines().empty() ||
+         (page.body.lines().size() > page.size.height && page.size.height > 1);
+}
+
 size_t BodyHeight(const Page& page) {
-  const size_t detail = page.detail.lines().size();
+  const size_t below = page.detail.lines().size() + (HasRule(page) ? 1 : 0);
   const size_t least = std::min(page.body.lines().size(), page.size.height / 3);
   return std::max(least,
-                  page.size.height - std::min(page.size.height, detail + (detail > 0 ? 1 : 0)));
+                  page.size.height - std::min(page.size.height, below));
 }
 
 size_t LastTop(const Page& page) {
@@ -113,7 +119,7 @@ std::vector<Line> Fit(const Page& page, Position& position) {
     // For a terminal that cannot highlight.
     if (line.selected) line.spans[0].text = "> ";
   }
-  if (!page.detail.lines().empty()) {
+  if (HasRule(page)) {
     const size_t below = LastTop(page) - position.top;
     std::string rule = below > 0 ? StrCat("-- ", below, " more ") : "";
     rule.resize(page.size.width, '-');

@@ -13,6 +13,32 @@ v1::Leg& LegFor(const v1::Leg& wanted, std::vector<v1::Leg>& legs) {
   return found != legs.end() ? *found : legs.emplace_back(wanted);
 }
 
+// How many GPUs a new stack would run natively, and how many at all. Absent without ROCm.
+std::optional<std::pair<int, int>> GpusServed(const Catalog& catalog, const v1::Machine& machine,
+                                              const ChannelRequest& request) {
+  v1::Plan plan;
+  if (!ChooseChannel(catalog, machine, request, nullptr, plan).ok() || !plan.recipe().has_rocm())
+    return std::nullopt;
+  std::pair<int, int> served;
+  for (const v1::GpuIntent& gpu : plan.recipe().gpus()) {
+    served.first += gpu.used() && !gpu.has_runs_as() ? 1 : 0;
+    served.second += gpu.used() ? 1 : 0;
+  }
+  return served;
+}
+
+// Empty, for the automatic choice, if that would serve the GPUs better.
+std::string PreferredChannel(const Catalog& catalog, const v1::Machine& machine,
+                             const v1::RouteRequest& request) {
+  if (request.preferred_channel().empty()) return "";
+  const Strings targets = ToStrings(request.targets());
+  const auto best = GpusServed(catalog, machine, {.targets = targets});
+  const auto own =
+      GpusServed(catalog, machine, {.channel = request.preferred_channel(), .targets = targets});
+  const bool as_good = best && own && own->first >= best->first && own->second >= best->second;
+  return as_good ? request.preferred_channel() : "";
+}
+
 }  // namespace
 
 StatusOr<std::vector<std::pair<std::string, bool>>> ExpandNames(const Catalog& catalog,
@@ -45,6 +71,7 @@ StatusOr<v1::Route> RouteInstall(
     const Catalog& catalog, const v1::Machine& machine, const v1::RouteRequest& request,
     const std::function<v1::Recipe(const std::string& stack)>& active) {
   ASSIGN_OR_RETURN(const auto ids, ExpandNames(catalog, ToStrings(request.components())));
+  const std::string preferred = PreferredChannel(catalog, machine, request);
   v1::Route route;
   std::vector<v1::Leg> legs;
   for (const auto& [id, named] : ids) {
@@ -56,6 +83,7 @@ StatusOr<v1::Route> RouteInstall(
     if ((leg.channel().empty() || (!named && !component.channel().empty())) &&
         before.components().empty())
       leg.set_channel(component.channel());
+    if (leg.channel().empty() && before.components().empty()) leg.set_channel(preferred);
 
     // A choice that fails is for the install itself to explain. The driver needs none.
     v1::Plan outline;

@@ -85,8 +85,8 @@ int SigningMain(int argc, char** argv) {
       *app.add_subcommand("troubleshooting", "Print the built-in diagnoses, in Markdown");
   const CLI::App& components =
       *app.add_subcommand("components", "Print the built-in components, in Markdown");
-  for (CLI::App* command : {&keygen, &sign, &verify})
-    command->add_option("FILE", options.file)->required();
+  for (const auto& [command, help] : {std::pair{&keygen, "A new file"}, std::pair{&sign, "A catalog, in TOML"}, std::pair{&verify, "What `sign` wrote"}})
+    command->add_option("FILE", options.file, help)->required()->type_name("");
   sign.add_option("--key", options.keys, "A private key's file; may be repeated")
       ->required()
       ->allow_extra_args(false);
@@ -94,8 +94,8 @@ int SigningMain(int argc, char** argv) {
   sign.add_option("-o,--output", options.output, "Where to write it (default: standard output)");
   sign.add_option("--sequence", options.header.sequence,
                   "Higher than the last one (default: the time)");
-  sign.add_option("--days", options.days, "Until it expires (default: 90)")
-      ->check(CLI::Range(0, 3660));
+  sign.add_option("--days", options.days, "Until it expires, at most 3660 (default: 90)")
+      ->check(CLI::Range(0, 3660).description(""));
   sign.add_option("--min-version", options.header.min_version,
                   "The oldest mlstack that may use it");
   sign.add_option("--trust", options.header.trust,

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.environment import Environment
 from tests.support.packages import wheel
-from tests.support.sysroot import RADEON_VII, RX7900XTX, write
+from tests.support.sysroot import RADEON_VII, RX6700XT, RX7900XTX, write
 
 ENV_FILE = """\
 export ROCM_CHANNEL=stable
@@ -119,3 +119,35 @@ def test_with_nothing_to_install_no_variable_is_retired(mover, home):
     assert "backups" not in mover.run("adopt", "-y", "--retire").stderr
     write(home / ".mlstack/config/config.json", "{}")
     assert len(mover.json("adopt", "-y", "--retire")["backups"]) == 2
+
+
+@pytest.mark.parametrize(("card", "channel"), [(RX7900XTX, "legacy"), (RX6700XT, "latest")])
+def test_the_old_channel_is_kept_only_if_it_serves_the_card(start, mirror, folder, card, channel):
+    daemon = start(card)
+    mirror(daemon, channel)
+    old = Environment(folder / "bin/old").torch("2.9.1+rocm6.4")
+    [result] = daemon.json("adopt", old.path, "--dry-run")["results"]
+    assert result["plan"]["recipe"]["channel"] == channel
+
+
+def test_the_command_for_the_other_packages_installs_what_was_there(mover, folder):
+    old = Environment(folder / ".venv").torch("2.13.0+rocm7.2").add("torchaudio", "2.13.0")
+    old.add("cupy-cuda12x", "13").add("mine-ops", "1+cu128")
+    origins = {
+        "mine": {"url": "file:///src/mine", "dir_info": {"editable": True}},
+        "fork": {"url": "https://git.example/it", "vcs_info": {"vcs": "git", "commit_id": "abc"}},
+        "odd": {"url": 5, "vcs_info": []},
+        "of_conda": {"url": "file:///builder/work", "dir_info": {}},
+    }
+    for name, origin in origins.items():
+        old.add(name, "1").write(f"{name}-1.dist-info/direct_url.json", json.dumps(origin))
+    old.write("of_conda-1.dist-info/INSTALLER", "conda\n")
+    plan = mover.run("adopt", old.path, "--dry-run", "--stack", "new", cwd=folder)
+    assert (
+        "mlstack venv .venv-2 --stack 'new' && .venv-2/bin/python -m pip install "
+        "'fork @ git+https://git.example/it@abc' '--editable=file:///src/mine' "
+        "'odd==1' 'of-conda==1'\n"
+    ) in plan.stdout
+    assert "CUDA: cupy-cuda12x, mine-ops" in plan.stderr and "torch: torchaudio" in plan.stderr
+    lone = Environment(folder / "lone").add("some-lib", "1")
+    assert "mlstack venv" not in mover.run("adopt", lone.path, "--dry-run").stdout

@@ -24,9 +24,9 @@ def test_the_users_own_lines_stay_and_a_second_write_changes_nothing(daemon, pyp
     daemon.run("env", "--write", env=env)
     assert b"HSA_" not in file.read_bytes() and b"VISIBLE" not in file.read_bytes()
     file.write_bytes(written := file.read_bytes() + b"export LATER=1\n")
-    daemon.run("env", "--write", env=env)
+    assert str(daemon.current()) in str(daemon.json("env", "--write", env=env))
     assert file.read_bytes() == written
-    daemon.run("env", "--remove", env=env)
+    assert not any(daemon.json("env", "--remove", env=env).values())
     assert file.read_bytes() == b"export MINE=caf\xe9\r\nexport LATER=1\n"
 
 

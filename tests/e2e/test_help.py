@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.daemon import BUILD
 
+PROGRAMS = ["mlstack", "mlstackd", "mlstack-catalog", "mlstack-exporter"]
+
 
 def help_of(program, *command):
     words = [BUILD / "bin" / program, *command, "--help"]
@@ -27,9 +29,16 @@ def test_each_command_has_an_example_of_itself():
         assert f"mlstack {command}" in help_of("mlstack", command).partition("Example")[2]
 
 
-@pytest.mark.parametrize(
-    "program", ["mlstack", "mlstackd", "mlstack-catalog", "mlstack-exporter", "mlstack-tui"]
-)
+@pytest.mark.parametrize("program", [*PROGRAMS, "mlstack-tui", "mlstack-probe"])
 def test_help_fits_80_columns(program):
     texts = [help_of(program), *(help_of(program, each) for each in commands_of(program))]
     assert [line for text in texts for line in text.splitlines() if len(line.rstrip()) > 80] == []
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_a_mistake_has_one_shape_in_every_program(program):
+    words = [BUILD / "bin" / program, "--frobnicate"]
+    env = {"MLSTACK_SOCKET": "/nonexistent"}
+    result = subprocess.run(words, capture_output=True, text=True, env=env)
+    assert result.returncode == 2
+    assert re.fullmatch(f"error: .+\nhint: see `{program} --help`\n", result.stderr)

@@ -43,6 +43,17 @@ TEST_CASE("the cursor stays in view, whatever the moves and the size") {
   }
 }
 
+TEST_CASE("a page that is too long says how much lies below, and scrolls to its last line") {
+  Page page({.width = 20, .height = 4});
+  page.body.AddText("1\n2\n3\n4");
+  Position position;
+  CHECK(Fit(page, position)[3].spans.at(0).text == "4");
+  page.body.AddText("5");
+  CHECK(Fit(page, position)[3].spans.at(0).text.starts_with("-- 2 more -"));
+  Move(page, 9, position);
+  CHECK(Fit(page, position)[2].spans.at(0).text == "5");
+}
+
 TEST_CASE("a graph tells no reading from a reading of zero") {
   CHECK(Graph({0, std::nullopt, 50, 200}, 100, {5, 2}, true) == Strings{"    █", " ▁ ██"});
 }
