@@ -157,10 +157,6 @@ class FollowedJob final : public Screen {
       body.AddError(FromProto(result_->error()));
       body.Add();
     }
-    v1::Findings causes;
-    *causes.mutable_findings() = result_->findings();
-    if (!causes.findings().empty())
-      section("What may have caused this:\n" + FindingsText(causes, false));
     if (result_->changed()) section(ActiveText(result_->generation()), Style::kGood);
     for (const v1::CheckResult& check : result_->checks()) {
       body.Add(
@@ -173,6 +169,10 @@ class FollowedJob final : public Screen {
       section(StrCat(item.component(), ": ", Word(item.state()), ", ",
                      item.has_failure() ? item.failure() : item.reason()));
     for (const std::string& notice : notices_) section("notice: " + notice, Style::kWarning);
+    v1::Findings causes;
+    *causes.mutable_findings() = result_->findings();
+    if (!causes.findings().empty())
+      section("What may have caused this:\n" + FindingsText(causes, false));
     if (body.lines().empty()) section(step_.empty() ? "Done." : step_);
   }
 

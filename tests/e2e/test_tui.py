@@ -155,6 +155,15 @@ def test_benchmarks_are_compared_and_exported(stocked, shell, folder):
     assert str(report) in screen.replace("\n", "") and "vector-add" in report.read_text()
 
 
+def test_a_test_of_a_gpu_shows_each_figure_on_one_line(stocked, shell):
+    terminal = shell(stocked)
+    terminal.enter("mlstack", DASHBOARD)
+    terminal.press("3", "d test it")
+    screen = terminal.press("d", ": done", "Up/Down scroll")
+    figures = [line for line in screen.splitlines() if "+/-" in line]
+    assert figures and all(len(line.split()) >= 4 for line in figures), screen
+
+
 def test_it_outlasts_a_resize_and_a_restart_of_the_daemon(stocked, shell):
     terminal = shell(stocked)
     terminal.enter("mlstack", DASHBOARD)
