@@ -31,8 +31,8 @@ std::string GenerationText(bool has_generation, uint32_t generation) {
 }
 
 std::string TrialText(const v1::Trial& trial) {
-  Strings lines = {
-      absl::StrFormat("  %-16s %-8s %s", trial.name(), OutcomeText(trial.outcome()), trial.detail())};
+  Strings lines = {absl::StrFormat("  %-16s %-8s %s", trial.name(), OutcomeText(trial.outcome()),
+                                   trial.detail())};
   absl::StripTrailingAsciiWhitespace(&lines.back());
   for (const v1::Measurement& each : trial.measurements()) {
     lines.push_back(absl::StrFormat("    %-28s %8s %-9s +/-%.1f%%", each.name(),

@@ -25,7 +25,8 @@ class CommandLine : public CLI::App {
     } catch (const CLI::ParseError& error) {
       std::string program = get_name();
       for (const CLI::App* command : get_subcommands()) program += " " + command->get_name();
-      std::cerr << "error: " << Printable(error.what()) << "\nhint: see `" << program << " --help`\n";
+      std::cerr << "error: " << Printable(error.what()) << "\nhint: see `" << program
+                << " --help`\n";
       return 2;
     }
   }

@@ -21,7 +21,8 @@ std::optional<std::string> ChannelLike(const Survey& survey, const v1::Component
 }
 
 // Those that the user must have asked for: nothing else there requires them.
-void AddOtherPackages(const Survey& survey, const v1::Rules& rules, std::set<std::string> covered, v1::Adoption& adoption) {
+void AddOtherPackages(const Survey& survey, const v1::Rules& rules, std::set<std::string> covered,
+                      v1::Adoption& adoption) {
   covered.insert({"pip", "setuptools", "wheel", "uv"});
   for (const auto& [name, package] : survey.packages)
     covered.insert(package.requires_names.begin(), package.requires_names.end());
@@ -42,12 +43,14 @@ void AddOtherPackages(const Survey& survey, const v1::Rules& rules, std::set<std
   if (!for_cuda.empty())
     adoption.add_notices(Printable("left out, as builds for CUDA: " + Commas(for_cuda)));
   if (!core.empty())
-    adoption.add_notices(Printable("left to the channel, since they must match its torch: " + Commas(core)));
+    adoption.add_notices(
+        Printable("left to the channel, since they must match its torch: " + Commas(core)));
 }
 
 }  // namespace
 
-v1::Adoption Equivalent(const Survey& survey, const v1::ComponentList& catalog, const v1::Rules& rules) {
+v1::Adoption Equivalent(const Survey& survey, const v1::ComponentList& catalog,
+                        const v1::Rules& rules) {
   v1::Adoption adoption;
   for (const std::string& source : survey.sources) adoption.add_sources(Printable(source));
   for (const std::string& notice : survey.notices) adoption.add_notices(Printable(notice));

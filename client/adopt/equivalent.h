@@ -8,6 +8,7 @@
 namespace mlstack {
 
 // The components and the channel that come nearest to what was found, and what they leave out.
-v1::Adoption Equivalent(const Survey& survey, const v1::ComponentList& catalog, const v1::Rules& rules);
+v1::Adoption Equivalent(const Survey& survey, const v1::ComponentList& catalog,
+                        const v1::Rules& rules);
 
 }  // namespace mlstack

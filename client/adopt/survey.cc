@@ -21,7 +21,8 @@ constexpr auto kTraces = std::to_array<std::pair<const char*, const char*>>({
     {"vllm-studio", "vllm-studio"},
 });
 
-// From direct_url.json, as PEP 610 has it. In conda's packages it names the machine that built them.
+// From direct_url.json, as PEP 610 has it. In conda's packages it names the machine that built
+// them.
 std::optional<std::string> OriginOf(const std::string& name, const std::string& info) {
   const auto record =
       nlohmann::json::parse(SmallText(JoinPath(info, "direct_url.json")), nullptr, false);
@@ -124,7 +125,8 @@ StatusOr<Survey> TakeSurvey(const std::string& path) {
   std::error_code ignored;
   std::filesystem::path top =
       (std::filesystem::absolute(path, ignored) / "").lexically_normal().parent_path();
-  if (top.parent_path().filename() == "bin" && !std::filesystem::is_directory(top, ignored)) top = top.parent_path().parent_path();
+  if (top.parent_path().filename() == "bin" && !std::filesystem::is_directory(top, ignored))
+    top = top.parent_path().parent_path();
   Survey survey;
   if (!AddVenv(top, survey))
     AddRustyStack(top.filename() == ".mlstack" ? top.parent_path() : top, survey);

@@ -56,7 +56,9 @@ void AddOptions(CLI::App& app, unsigned int options, Invocation& invocation) {
 
 std::string NumberProblem(const std::string& word) {
   const auto number = ParseUnsigned(word);
-  return number && *number <= UINT32_MAX ? "" : StrCat("`", word, "` is not a whole number from 0 to ", UINT32_MAX);
+  return number && *number <= UINT32_MAX
+             ? ""
+             : StrCat("`", word, "` is not a whole number from 0 to ", UINT32_MAX);
 }
 
 void AddFlags(CLI::App& app, std::span<const Flag> flags, Invocation& invocation) {
@@ -67,7 +69,8 @@ void AddFlags(CLI::App& app, std::span<const Flag> flags, Invocation& invocation
       } else {
         CLI::Option& option = *app.add_option(flag.name, invocation.*member, flag.help);
         option.type_name(flag.value_name)->allow_extra_args(false);
-        if constexpr (std::is_convertible_v<T, std::optional<uint32_t>>) option.check(NumberProblem);
+        if constexpr (std::is_convertible_v<T, std::optional<uint32_t>>)
+          option.check(NumberProblem);
       }
     };
     std::visit(add, flag.target);
@@ -94,11 +97,13 @@ Status UsageError(string_view problem, const Command* command) {
 
 std::string CommandHint(const std::string& word) {
   // Other tools' words, whose spelling is nearest to a command that does something else.
-  const std::map<std::string, std::string> synonyms = {{"uninstall", "remove"}, {"reinstall", "repair"}};
+  const std::map<std::string, std::string> synonyms = {{"uninstall", "remove"},
+                                                       {"reinstall", "repair"}};
   const std::string* meant = Find(synonyms, Folded(word));
   Strings names;
   for (const Command* known : kCommands) names.emplace_back(known->name);
-  return meant != nullptr ? StrCat("did you mean `", *meant, "`?") : SuggestOr(word, names, "see `mlstack --help`");
+  return meant != nullptr ? StrCat("did you mean `", *meant, "`?")
+                          : SuggestOr(word, names, "see `mlstack --help`");
 }
 
 // Where another program's command line begins, which the parser must not see.
@@ -213,7 +218,9 @@ StatusOr<const Command*> Parse(Strings words, Invocation& invocation) {
   invocation.arguments.insert(invocation.arguments.end(), passed_on.begin(), passed_on.end());
   if (std::cmp_less(invocation.arguments.size(), command->arguments.least)) {
     const string_view name = command->arguments.name;
-    return UsageError(StrCat(command->name, " needs ", name.find_first_of("AEIO") == 0 ? "an " : "a ", name), command);
+    return UsageError(
+        StrCat(command->name, " needs ", name.find_first_of("AEIO") == 0 ? "an " : "a ", name),
+        command);
   }
   MakeSendable(*command, invocation);
   return command;

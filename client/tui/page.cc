@@ -29,8 +29,7 @@ bool HasRule(const Page& page) {
 size_t BodyHeight(const Page& page) {
   const size_t below = page.detail.lines().size() + (HasRule(page) ? 1 : 0);
   const size_t least = std::min(page.body.lines().size(), page.size.height / 3);
-  return std::max(least,
-                  page.size.height - std::min(page.size.height, below));
+  return std::max(least, page.size.height - std::min(page.size.height, below));
 }
 
 size_t LastTop(const Page& page) {

@@ -85,7 +85,9 @@ int SigningMain(int argc, char** argv) {
       *app.add_subcommand("troubleshooting", "Print the built-in diagnoses, in Markdown");
   const CLI::App& components =
       *app.add_subcommand("components", "Print the built-in components, in Markdown");
-  for (const auto& [command, help] : {std::pair{&keygen, "A new file"}, std::pair{&sign, "A catalog, in TOML"}, std::pair{&verify, "What `sign` wrote"}})
+  for (const auto& [command, help] :
+       {std::pair{&keygen, "A new file"}, std::pair{&sign, "A catalog, in TOML"},
+        std::pair{&verify, "What `sign` wrote"}})
     command->add_option("FILE", options.file, help)->required()->type_name("");
   sign.add_option("--key", options.keys, "A private key's file; may be repeated")
       ->required()

@@ -160,7 +160,9 @@ int Main(int argc, char** argv) {
   CLI::App app("Runs test kernels through a HIP runtime. `mlstack diag` is the way to use it.",
                "mlstack-probe");
   app.add_option("--runtime", options.runtime, "The path of libamdhip64")->required();
-  app.add_option("--test", options.tests, "Names, with commas between them")->check(CLI::IsMember(Tests()).description(""))->delimiter(',');
+  app.add_option("--test", options.tests, "Names, with commas between them")
+      ->check(CLI::IsMember(Tests()).description(""))
+      ->delimiter(',');
   app.add_option("--gpu", options.gpus, "A PCI address (default: all that the runtime sees)");
   app.add_option("--integrated", options.integrated, "One that is an APU's");
   app.add_option("--shared", options.shared, "One that allocates from the host's memory");
