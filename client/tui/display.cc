@@ -3,6 +3,7 @@
 #include <langinfo.h>
 #include <termios.h>
 
+#include <cerrno>
 #include <clocale>
 #include <csignal>
 
@@ -23,10 +24,12 @@ std::array<char, 256> farewell;
 // NOLINTEND(*-non-const-global-variables)
 
 extern "C" void RestoreAndEnd(int signal) {
+  const int earlier = errno;
   [[maybe_unused]] const ssize_t written =
       ::write(STDOUT_FILENO, farewell.data(), ::strlen(farewell.data()));
   ::tcsetattr(STDIN_FILENO, TCSANOW, &first_modes);
   (void)::raise(signal);
+  errno = earlier;
 }
 
 std::string Capability(const char* name) {
