@@ -104,8 +104,10 @@ StatusOr<std::shared_ptr<const Catalog>> Load(const Strings& paths,
     if (!text.ok()) return BadInput(text.status().message(), "mend or remove that catalog file");
     files.push_back({.path = path, .text = *std::move(text)});
   }
-  ASSIGN_OR_RETURN(Catalog catalog, BuildCatalog(files));
-  return std::make_shared<const Catalog>(std::move(catalog));
+  ASSIGN_OR_RETURN(const Catalog catalog, BuildCatalog(files));
+  // Reflection leaves each map as a list, which its first reader converts. A copy holds only the
+  // maps, so the threads that share it write nothing.
+  return std::make_shared<const Catalog>(catalog);
 }
 
 }  // namespace

@@ -36,6 +36,13 @@ TEST_CASE("a site catalog changes only the keys that it names") {
   CHECK(catalog->component().at("pytorch").check() == "pass");
 }
 
+TEST_CASE("reading the catalog that threads share does not write to it") {
+  const auto catalog = CatalogSource({}).GetOrBuiltin();
+  const size_t before = catalog->SpaceUsedLong();
+  CHECK_FALSE(catalog->phrase().empty());
+  CHECK(catalog->SpaceUsedLong() == before);
+}
+
 TEST_CASE("a mistake in a catalog is reported with its line") {
   const auto [text, expected] = GENERATE(table<const char*, const char*>({
       {"\n[channel.x]\nrocm = '1'", "site.toml:2: `channel.x` has no `index`"},
