@@ -1,3 +1,4 @@
+#include <array>
 #include <set>
 
 #include "common/trials.h"
@@ -61,12 +62,17 @@ class Runner::Attempt {
     if (!stuck_) LogIfFailed(KeepCompiledKernels(scratch.path(), cache));
     RETURN_IF_ERROR(runner_.job_.CheckCancelled());
     RETURN_IF_ERROR(Conclude(exit));
-    std::erase_if(gpus_, [&](const Subject::Gpu& gpu) { return reached_.contains(gpu.pci); });
-    return gpus_;
+    return Unreached();
   }
 
  private:
   using Clock = std::chrono::steady_clock;
+
+  Gpus Unreached() const {
+    Gpus left = gpus_;
+    std::erase_if(left, [&](const Subject::Gpu& gpu) { return reached_.contains(gpu.pci); });
+    return left;
+  }
 
   Strings Arguments(const std::string& program, const std::string& cache,
                     const std::string& scratch) const {
@@ -111,6 +117,7 @@ class Runner::Attempt {
       trial.set_next_step(trial.name() == "peer-copy" ? kAfterPeerCopy
                                                       : NextStepAfter(trial.outcome()));
     reached_.insert(pci);
+    ended_in_error_ = trial.outcome() == v1::PROBE_OUTCOME_ERROR;
     runner_.Add(std::move(trial));
   }
 
@@ -144,9 +151,10 @@ class Runner::Attempt {
     std::string detail;
     if (exit.ok()) {
       RETURN_IF_ERROR(CheckNotKilled("the probe", exit->status));
-      const bool covered = std::ranges::all_of(
-          gpus_, [&](const Subject::Gpu& gpu) { return reached_.contains(gpu.pci); });
-      if (exit->status <= 1 && !transcript_.has_unfinished() && covered && !reached_.empty())
+      // The probe stops at the runtime's first error, and leaves the other GPUs to a new process.
+      const size_t left = Unreached().size();
+      const bool orderly = left == 0 || (ended_in_error_ && left < gpus_.size());
+      if (exit->status <= 1 && !transcript_.has_unfinished() && orderly && !reached_.empty())
         return absl::OkStatus();
       detail = EndingOf(*exit).second;
     } else if (!too_hot_.empty()) {
@@ -172,7 +180,9 @@ class Runner::Attempt {
       return absl::OkStatus();
     }
     if (gpus_.empty()) OnTrial(Unstarted("", outcome, detail));
-    for (const Subject::Gpu& gpu : gpus_) OnTrial(Unstarted(gpu.pci, outcome, detail));
+    const Gpus unreached = Unreached();
+    for (const Subject::Gpu& gpu : unreached.empty() ? gpus_ : unreached)
+      OnTrial(Unstarted(gpu.pci, outcome, detail));
     return absl::OkStatus();
   }
 
@@ -183,6 +193,7 @@ class Runner::Attempt {
   Transcript transcript_;
   std::set<std::string> reached_;
   Clock::time_point heard_ = Clock::now();
+  bool ended_in_error_ = false;
   bool hung_ = false;
   std::shared_ptr<UniqueFd> stuck_;
   std::optional<Clock::time_point> stress_start_;
@@ -194,6 +205,20 @@ class Runner::Attempt {
 };
 
 Status Runner::Probe(const ProbeOrder& order) {
+  // A fault on one card splits a run into several processes. So the two tests that involve all
+  // cards follow in processes of their own, which have every card that passed the others.
+  constexpr std::array kJointTests = {"peer-copy", "stress"};
+  ProbeOrder part = order;
+  std::erase_if(part.tests, [&](const std::string& test) { return Contains(kJointTests, test); });
+  if (!part.tests.empty()) RETURN_IF_ERROR(ProbeSoundGpus(part));
+  for (const char* test : kJointTests) {
+    part.tests = {test};
+    if (Contains(order.tests, test)) RETURN_IF_ERROR(ProbeSoundGpus(part));
+  }
+  return absl::OkStatus();
+}
+
+Status Runner::ProbeSoundGpus(const ProbeOrder& order) {
   const auto can_begin = [&](const std::string& pci) {
     if (std::ranges::any_of(run_.trials(), [&](const v1::Trial& trial) {
           return trial.outcome() == v1::PROBE_OUTCOME_TOO_HOT ||

@@ -29,8 +29,8 @@ class Runner {
   // UNAVAILABLE if one of the GPUs, or the `only` one, has other work.
   Status CheckIdle(string_view hint, const std::string& only = "") const;
 
-  // The probe program, on each GPU that has failed no probe yet. If it dies on one, it is started
-  // again for those after it.
+  // Runs the probe program on each GPU that has failed no probe yet. If the program dies or meets
+  // an error on one GPU, it is started again for the rest.
   Status Probe(const ProbeOrder& order);
   // A catalog's script, on one GPU, or on the CPU if that is null.
   Status Workload(const std::string& name, const catalog::Benchmark& benchmark,
@@ -40,6 +40,8 @@ class Runner {
 
  private:
   class Attempt;
+
+  Status ProbeSoundGpus(const ProbeOrder& order);
 
   Context& context_;
   Job& job_;

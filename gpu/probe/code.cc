@@ -21,7 +21,7 @@ namespace {
 
 // Best first. Whether a generic target covers the GPU is for the runtime to say.
 std::vector<CodeObject> Candidates(const Hip& hip, const std::string& gfx) {
-  const int newest = hip.IsAtLeast(6, 3) ? 6 : (hip.IsAtLeast(6, 0) ? 5 : 4);
+  const int newest = hip.IsAtLeast(6, 4) ? 6 : (hip.IsAtLeast(6, 0) ? 5 : 4);
   std::vector<CodeObject> fitting;
   for (const CodeObject& code : BuiltInCode()) {
     std::string family(code.target.substr(0, code.target.rfind('-')));

@@ -4,10 +4,18 @@ namespace mlstack::probe {
 
 void Gpu::Select() const { hip_.Check(hip_.set_device(device_.index), "hipSetDevice"); }
 
-Buffer Gpu::Allocate(size_t bytes) const {
+Buffer Gpu::AllocateBare(size_t bytes) const {
   void* memory = nullptr;
   hip_.Check(hip_.allocate(&memory, bytes), "hipMalloc");
-  Buffer buffer{.memory = {static_cast<char*>(memory), hip_.free}, .bytes = bytes};
+  return {.memory = {static_cast<char*>(memory), hip_.free}, .bytes = bytes};
+}
+
+Buffer Gpu::Allocate(size_t bytes) const {
+  // The runtime allocates its own code and scratch memory as it first needs them, and crashes if it
+  // cannot. So a buffer is taken only if this much more can be had beside it.
+  constexpr size_t kRuntimeReserve = 24 * kMiB;
+  Buffer buffer = AllocateBare(bytes);
+  AllocateBare(kRuntimeReserve);
   Fill(buffer, 0xff);
   return buffer;
 }
@@ -64,7 +72,7 @@ void Gpu::Launch(const std::string& name, size_t blocks, kernel::Arguments argum
 
 kernel::Mismatches Gpu::Compare(const std::function<void(void* out)>& launch) const {
   kernel::Mismatches found{};
-  const Buffer out = Allocate(sizeof(found));
+  const Buffer out = AllocateBare(sizeof(found));
   Fill(out, 0);
   launch(out.get());
   Synchronize();

@@ -74,6 +74,8 @@ class Gpu {
   }
 
  private:
+  Buffer AllocateBare(size_t bytes) const;
+
   template <typename T, typename Each>
   static void InPieces(const Buffer& buffer, Each each) {
     const size_t count = buffer.bytes / sizeof(T);

@@ -5,7 +5,6 @@
 
 #include <atomic>
 #include <chrono>
-#include <mutex>
 
 #include "gpu/probe/outcome.h"
 
@@ -14,12 +13,18 @@ namespace {
 
 using nlohmann::json;
 
-// One write, which a pipe keeps whole. The runtime may have left a line of its own open.
-void Emit(const json& event) {
-  const std::string line =
-      Text("\nmlstack-probe: ", event.dump(-1, ' ', false, json::error_handler_t::replace), "\n");
-  if (::write(STDOUT_FILENO, line.data(), line.size()) < 0) ::_exit(1);
+// The runtime may have left a line of its own open.
+std::string Line(const json& event) {
+  return Text("\nmlstack-probe: ", event.dump(-1, ' ', false, json::error_handler_t::replace),
+              "\n");
 }
+
+// One write, which a pipe keeps apart from those of other threads and processes.
+void Write(const std::string& lines) {
+  if (::write(STDOUT_FILENO, lines.data(), lines.size()) < 0) ::_exit(1);
+}
+
+void Emit(const json& event) { Write(Line(event)); }
 
 json Heading(const Trial& trial) {
   const Device& device = trial.device;
@@ -48,14 +53,14 @@ void ReportEnd(const Trial& trial) {
   ended["outcome"] = Text("PROBE_OUTCOME_", trial.outcome);
   ended["detail"] = trial.detail.substr(0, kLongestDetail);
   if (!trial.kernels.empty()) ended["kernels"] = trial.kernels;
-  static std::mutex mutex;
-  const std::lock_guard lock(mutex);
+  // The daemon gives measurements to the trial that ends next.
+  std::string lines;
   for (const Measurement& each : trial.measurements) {
     json measurement = {{"name", each.name}, {"unit", each.unit}, {"samples", each.samples}};
     if (each.work > 0) measurement["work"] = each.work;
-    Emit({{"measurement", measurement}});
+    lines += Line({{"measurement", measurement}});
   }
-  Emit({{"trial", ended}});
+  Write(lines + Line({{"trial", ended}}));
 }
 
 void CountInKernelCache(const char* counter) { Emit({{"kernel_cache", {{counter, 1}}}}); }
