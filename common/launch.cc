@@ -13,8 +13,7 @@ namespace {
 constexpr char kOverride[] = "HSA_OVERRIDE_GFX_VERSION";
 // ROCR's mask applies first, so a launcher's HIP_ or CUDA_VISIBLE_DEVICES still counts from 0.
 constexpr char kMask[] = "ROCR_VISIBLE_DEVICES";
-constexpr std::array kMasks = {kMask, "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES",
-                               "GPU_DEVICE_ORDINAL"};
+constexpr std::array kMasks = {kMask, "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"};
 // These two let a nested launch tell our settings from the user's.
 constexpr char kOurVenv[] = "MLSTACK_PREFIX";
 constexpr char kOurSettings[] = "MLSTACK_GPU_SETTINGS";

@@ -16,7 +16,9 @@ std::string Exam::Variable(const std::string& name) const {
 
 RuntimeGpus ListRuntimeGpus(const v1::Rules& rules, const std::vector<KfdNode>& nodes) {
   RuntimeGpus gpus;
+  std::map<std::string, uint32_t> partitions;
   for (const KfdNode& node : nodes) {
+    const uint32_t partition = partitions[node.pci]++;
     if (!node.hip_index) continue;
     const auto found = std::ranges::find(rules.machine().gpus(), node.pci, &v1::Gpu::pci);
     const v1::Gpu& gpu =
@@ -28,7 +30,8 @@ RuntimeGpus ListRuntimeGpus(const v1::Rules& rules, const std::vector<KfdNode>& 
          .integrated = gpu.integrated(),
          .index = *node.hip_index,
          .node = *node.runtime_node,
-         .uuid = node.unique_id == 0 ? "" : absl::StrFormat("GPU-%016x", node.unique_id)});
+         .uuid = node.unique_id == 0 ? "" : absl::StrFormat("GPU-%016x", node.unique_id),
+         .place = partition == 0 ? node.pci : StrCat(node.pci, ", partition ", partition)});
   }
   return gpus;
 }

@@ -16,6 +16,23 @@ class VariableExam {
   explicit VariableExam(Exam& exam)
       : exam_(exam), variables_(exam.variables), visible_(Visible(exam.gpus, variables_)) {}
 
+  // Says what the masks and overrides leave, if any is set.
+  void NoteDevices() {
+    const auto has_a_say = [](const auto& variable) {
+      const std::string& name = variable.first;
+      return name.starts_with(kOverride) || name == kRocrMask || name == kHipMask ||
+             name == kCudaMask;
+    };
+    if (exam_.gpus.empty() || std::ranges::none_of(variables_, has_a_say)) return;
+    const RuntimeGpus devices =
+        HipDevices(exam_.gpus, variables_, SortedKeys(exam_.rules.target()));
+    if (devices.empty()) exam_.book.Note("HIP devices", "the masks and overrides leave none");
+    for (size_t i = 0; i < devices.size(); ++i) {
+      exam_.book.Note(StrCat("HIP device ", i),
+                      StrCat(devices[i].place, ", as ", PosesAs(devices[i], variables_)));
+    }
+  }
+
   void Overrides() {
     for (const auto& [name, value] : variables_) {
       if (!name.starts_with(kOverride)) continue;
@@ -33,6 +50,7 @@ class VariableExam {
     const auto blame = [&](const Strings& names, string_view why) {
       Blame("visible-devices-conflict", names, why, {{"mask", names.back()}});
     };
+    if (Misspelt(kRocrMask, exam_.gpus) || Misspelt(second, first)) return;
     if (first.empty()) return blame({kRocrMask}, "it leaves no GPU");
     if (stacked &&
         std::cmp_greater_equal(std::ranges::count(exam_.Variable(second), ','), visible_.size())) {
@@ -124,6 +142,18 @@ class VariableExam {
   }
 
  private:
+  // Reports a mask that would leave more GPUs without its blanks, empty entries or leading zeros.
+  bool Misspelt(const std::string& mask, const RuntimeGpus& gpus) {
+    const std::string plain = PlainMask(exam_.Variable(mask));
+    const size_t left = Masked(gpus, variables_, mask).size();
+    const size_t meant = Masked(gpus, {{mask, plain}}, mask).size();
+    if (left >= meant) return false;
+    Blame("misspelt-device-mask", {mask},
+          StrCat("it leaves ", Counted(left, "GPU"), ", and ", plain, " would leave ", meant),
+          {{"mask", mask}, {"value", ShellWord(plain)}}, false);
+    return true;
+  }
+
   bool CanPoseAs(const std::string& gfx, const std::string& target) const {
     const auto relative = [&](const std::string& name) {
       const v1::TargetFacts* facts = Find(exam_.rules.target(), name);
@@ -203,6 +233,7 @@ class VariableExam {
 
 void ExamineVariables(Exam& exam) {
   VariableExam variables(exam);
+  variables.NoteDevices();
   variables.Overrides();
   variables.Masks();
   variables.IntegratedGpu();

@@ -6,7 +6,8 @@
 
 #include "common/process.h"
 
-// What the runtime makes of the variables that choose and disguise GPUs.
+// What the runtime makes of the variables that choose and disguise GPUs. ROCr and HIP each parse
+// their own mask, by different rules.
 
 namespace mlstack {
 
@@ -19,6 +20,8 @@ struct RuntimeGpu {
   uint32_t node = 0;
   // "GPU-" and 16 hex digits, or empty.
   std::string uuid;
+  // The card's PCI address, and the partition if it is not the first.
+  std::string place;
 };
 using RuntimeGpus = std::vector<RuntimeGpu>;
 
@@ -29,6 +32,8 @@ inline constexpr char kCudaMask[] = "CUDA_VISIBLE_DEVICES";
 
 // What one mask leaves. Its list ends at the first entry that names no GPU.
 RuntimeGpus Masked(const RuntimeGpus& gpus, const Variables& variables, const std::string& mask);
+// The mask's value with its numbers written as both parsers accept them: "0, 01" becomes "0,1".
+std::string PlainMask(const std::string& value);
 // HIP reads CUDA's mask only if its own is unset.
 std::string SecondMask(const Variables& variables);
 RuntimeGpus Visible(const RuntimeGpus& gpus, const Variables& variables);
@@ -41,5 +46,10 @@ std::string OverrideFor(const RuntimeGpu& gpu, const Variables& variables);
 std::optional<std::string> TargetOfOverride(const std::string& value);
 // The target whose code it is given.
 std::string PosesAs(const RuntimeGpu& gpu, const Variables& variables);
+
+// The devices that HIP lists, given both masks and the overrides. One malformed override leaves
+// none. A GPU that poses as none of `known_targets` is left out after ROCr's mask and before HIP's.
+RuntimeGpus HipDevices(const RuntimeGpus& gpus, const Variables& variables,
+                       const Strings& known_targets);
 
 }  // namespace mlstack

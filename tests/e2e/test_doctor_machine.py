@@ -145,6 +145,18 @@ def test_each_variable_is_judged_against_the_gpus(start):
         assert [finding["id"] for finding in found] == ([kind] if kind else []), setting
 
 
+@pytest.mark.parametrize(
+    "mask, value, left",
+    [("HIP", "0, 1", "1 GPU"), ("CUDA", "00,01", "0 GPUs"), ("ROCR", "0,,1", "0 GPUs")],
+)
+def test_a_mask_that_the_runtime_misreads_is_given_as_it_should_be(start, mask, value, left):
+    daemon, name = start(RX7900XTX, RX9070XT), f"{mask}_VISIBLE_DEVICES"
+    [finding] = daemon.doctor(env={name: value})
+    assert f"it leaves {left}, and 0,1 would leave 2" in finding["evidence"]
+    assert finding["commands"] == [f"export {name}=0,1"]
+    assert daemon.doctor(env={"ROCR_VISIBLE_DEVICES": "0, 1"}) == []
+
+
 def test_fix_previews_asks_disables_the_line_that_it_named_and_undoes_only_that(start, folder):
     daemon = start(RX9070XT)
     rc, sourced = folder / ".bashrc", folder / "rocm env"
