@@ -18,3 +18,4 @@ set_target_properties(tripwire PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BIN
 add_dependencies(unit_tests tripwire)
 
 add_subdirectory(standins/hip)
+add_subdirectory(virtual_gpu)

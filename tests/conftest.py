@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import hip, rocm, sysroot
+from tests.support import hip, rocm, sysroot, virtual_gpu
 from tests.support.daemon import CONDA, Daemon
 from tests.support.forge import Forge
 from tests.support.gpu import Gpu
@@ -81,13 +81,21 @@ def pypi(serve):
 
 @pytest.fixture
 def start(folder, pypi):
-    """Starts a daemon on a machine with the given cards."""
+    """Starts a daemon on a machine with the given cards.
+
+    With `driver`, which is the default if there are cards, they are virtual GPUs. The machine then
+    has the libraries that `runtime` needs, unless that is None.
+    """
     daemons = []
 
-    def make(*cards, **config):
+    def make(*cards, runtime=hip.HIP6, driver=None, wrapper=(), probes=(), **config):
         home = folder / str(len(daemons))
         config.setdefault("sysroot", sysroot.build(home / "machine", cards))
         config.setdefault("pypi_index", pypi.url)
+        if driver or (driver is None and cards):
+            wrapper = [*wrapper, *virtual_gpu.wrapper(runtime)]
+            probes = {**virtual_gpu.NO_FLOORS, **dict(probes)}
+        config |= {"wrapper": wrapper, "probes": dict(probes)}
         daemons.append(Daemon(home, **config))
         return daemons[-1].start()
 
@@ -111,12 +119,12 @@ def watch(start, folder, gpus):
 
 @pytest.fixture
 def probed(start):
-    """Starts a daemon whose system runtime is the stand-in, on the given cards or a Radeon."""
+    """Starts a daemon with `runtime` as the system's, on the given cards or a Radeon."""
 
-    def make(*cards, probes=(), **config):
-        probes = {**hip.NO_FLOORS, **dict(probes)}
-        daemon = start(*(cards or [sysroot.RX7900XTX]), probes=probes, **config)
-        return hip.use_system_runtime(daemon)
+    def make(*cards, runtime=hip.HIP6, **config):
+        daemon = start(*(cards or [sysroot.RX7900XTX]), runtime=runtime, **config)
+        daemon.table("runtimes", system=[runtime.library])
+        return daemon
 
     return make
 

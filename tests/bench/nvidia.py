@@ -5,14 +5,14 @@ import os
 import statistics
 import subprocess
 
-from tests.support.hip import ON_NVIDIA, PROBE
+from tests.support.probes import HIP_ON_NVIDIA, PROBE
 
 
 def run(_folder):
-    if not (ON_NVIDIA.exists() and os.path.exists("/dev/nvidiactl")):
+    if not (HIP_ON_NVIDIA.exists() and os.path.exists("/dev/nvidiactl")):
         print("nvidia: skipped, as it needs nvcc and an NVIDIA GPU")
         return
-    command = [PROBE, "--runtime", ON_NVIDIA, "--test", "device-copy"]
+    command = [PROBE, "--runtime", HIP_ON_NVIDIA, "--test", "device-copy"]
     lines = subprocess.check_output(command, text=True).split("mlstack-probe: ")[1:]
     events = [json.loads(line) for line in lines]
     ours, theirs = (

@@ -5,12 +5,13 @@ import statistics
 
 import pytest
 
-from tests.support import hip
-from tests.support.hip import events, outcomes, use_system_runtime
+from tests.support import virtual_gpu
 from tests.support.packages import wheel
+from tests.support.probes import events, outcomes
 from tests.support.sysroot import RAPHAEL, RX7900XTX, RX9070XT
+from tests.support.virtual_gpu import inject
 
-MIB = 1 << 20
+BUFFER = 8 << 20
 
 
 def speed(*samples):
@@ -54,20 +55,20 @@ def test_the_probes_count_their_bytes_and_operations(probed):
         for each in trial["measurements"]
         if trial["device"]["pci"] == "0000:03:00.0"
     }
-    # The stand-in has 8 MiB and one processor: buffers of 1 MiB, matrices of 256 and two heads.
+    # A virtual GPU has 64 MiB and one processor: buffers of 8 MiB, matrices of 256 and two heads.
     assert {key: each["work"] for key, each in measured.items()} == {
-        ("vector-add", "add"): 3 * MIB,
-        ("device-copy", "by a kernel"): 2 * MIB,
-        ("device-copy", "by the runtime"): 2 * MIB,
-        ("host-copy", "to the device, pageable"): MIB,
-        ("host-copy", "to the host, pageable"): MIB,
-        ("host-copy", "to the device, pinned"): MIB,
-        ("host-copy", "to the host, pinned"): MIB,
-        ("peer-copy", "to 0000:04:00.0"): MIB,
+        ("vector-add", "add"): 3 * BUFFER,
+        ("device-copy", "by a kernel"): 2 * BUFFER,
+        ("device-copy", "by the runtime"): 2 * BUFFER,
+        ("host-copy", "to the device, pageable"): BUFFER,
+        ("host-copy", "to the host, pageable"): BUFFER,
+        ("host-copy", "to the device, pinned"): BUFFER,
+        ("host-copy", "to the host, pinned"): BUFFER,
+        ("peer-copy", "to 0000:04:00.0"): BUFFER,
         ("gemm-fp32", "fp32 256"): 2 * 256**3,
         ("gemm-fp16", "fp16 256"): 2 * 256**3,
-        ("softmax", "rows of 4096"): 2 * MIB,
-        ("rmsnorm", "rows of 4096"): 2 * MIB,
+        ("softmax", "rows of 4096"): 2 * BUFFER,
+        ("rmsnorm", "rows of 4096"): 2 * BUFFER,
         ("attention", "length 512"): 2 * 2 * 2 * 512 * 512 * 64,
     }
     for each in measured.values():
@@ -76,7 +77,7 @@ def test_the_probes_count_their_bytes_and_operations(probed):
 
 
 def test_no_copy_is_reported_as_faster_than_it_was(probed):
-    run = use_system_runtime(probed(), copy_mb_s=200).json("bench", "HOST-copy ")["run"]
+    run = inject(probed(), copy_mb_s=200).json("bench", "HOST-copy ")["run"]
     assert max(run["trials"][0]["measurements"][0]["samples"]) <= 0.2001
 
 
@@ -85,7 +86,7 @@ def test_results_outlast_a_restart_and_are_compared_by_device(probed):
     assert "two results" in daemon.refuses("bench", "--compare", status=2)
     daemon.run("bench", "gpu-capability", "softmax")
     daemon.restart()
-    use_system_runtime(daemon, gpu=1, flip="vector_add").run("bench", "vector-add", status=1)
+    inject(daemon, gpu=1, flip="vector_add").run("bench", "vector-add", status=1)
     first, second = daemon.json("bench", "--compare")["contrasts"]
     assert (first["device"]["pci"], first["before"]["run"], first["after"]["run"]) == (
         "0000:03:00.0",
@@ -93,7 +94,7 @@ def test_results_outlast_a_restart_and_are_compared_by_device(probed):
         2,
     )
     assert second["trend"] == "failed" and "measurement" not in second["after"]
-    assert hip.STAND_IN_NAME in daemon.run("bench", "--compare").stdout
+    assert virtual_gpu.NAME in daemon.run("bench", "--compare").stdout
 
 
 @pytest.mark.parametrize(

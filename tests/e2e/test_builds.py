@@ -10,7 +10,7 @@ import tomllib
 
 import pytest
 
-from tests.support import binaries, rocm, sources
+from tests.support import binaries, rocm, sources, virtual_gpu
 from tests.support.packages import Dist, sdist, wheel
 from tests.support.sysroot import RX7900XTX, RX9070XT
 
@@ -180,7 +180,8 @@ def llama(daemon, forge, quirk="", **build):
 def test_llama_cpp_is_built_with_hip_for_these_gpus_and_runs_on_the_stacks_rocm(amd, forge):
     llama(amd, forge)
     amd.install("llama-cpp")
-    assert amd.run("run", "llama-cli", "hello").stdout == "hello on HIP 70200000\n"
+    hello = amd.run("run", "llama-cli", "hello", wrapper=virtual_gpu.machine_of(amd))
+    assert hello.stdout == "hello on HIP 60342134\n"
     assert "torch" not in amd.versions() and "rocm-sdk-device-gfx1201" in amd.versions()
     listed = {each["name"]: each for each in amd.json("bench", "--list")["benchmarks"]}
     assert listed["llama-cpp"]["available"]
@@ -227,7 +228,8 @@ def test_a_point_release_of_the_systems_rocm_breaks_no_program(stable, forge, fo
     llama(stable, forge)
     stable.install("llama-cpp", "--channel", "stable")
     (folder / "rocm-7.2.4").rename(folder / "rocm-7.2.5")
-    assert "on HIP" in stable.run("run", "llama-cli", "hello").stdout
+    hello = stable.run("run", "llama-cli", "hello", wrapper=virtual_gpu.machine_of(stable))
+    assert "on HIP" in hello.stdout
 
 
 def test_a_prebuilt_archive_is_held_to_its_hash_and_to_the_same_rules(stable, forge, serve):

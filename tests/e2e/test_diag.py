@@ -1,4 +1,4 @@
-"""`mlstack diag` on the stand-in runtime, with each fault that it must tell apart."""
+"""`mlstack diag` on real HIP runtimes and the virtual GPU, with each fault that it tells apart."""
 
 import json
 import os
@@ -7,11 +7,12 @@ import sys
 
 import pytest
 
-from tests.support import hip, sysroot
+from tests.support import binaries, hip, sysroot, virtual_gpu
 from tests.support.daemon import ROOT, wait_until
 from tests.support.gpu import metrics_table
-from tests.support.hip import outcomes, problems, use_system_runtime
-from tests.support.sysroot import MI300X, RAPHAEL, RX580, RX7900XTX, RX9070XT
+from tests.support.probes import PROBE, outcomes, problems
+from tests.support.sysroot import MI300X, RAPHAEL, RX6700XT, RX7900XTX, RX9070XT
+from tests.support.virtual_gpu import inject
 
 LEVEL_1 = ["host-copy", "vector-add", "device-copy", "memory", "gemm-fp32"]
 LEVEL_2 = [*LEVEL_1, "peer-copy", "gemm-fp16", "softmax", "rmsnorm", "attention"]
@@ -22,22 +23,25 @@ def compute(daemon, gpu=0):
     return daemon.health()["gpus"][gpu]["checks"]["compute"]
 
 
-def test_level_1_passes_feeds_health_and_names_the_device_as_the_runtime_does(probed):
-    daemon = probed()
+@hip.both_runtimes
+def test_level_1_passes_feeds_health_and_names_the_device_as_the_runtime_does(probed, runtime):
+    daemon = probed(runtime=runtime)
     assert compute(daemon)["verdict"] == "skipped"
     result = daemon.json("diag")
     assert outcomes(result) == {f"03 {name}": "pass" for name in LEVEL_1}
-    assert result["run"]["runtime"]["version"] == "7.2.0"
-    assert {trial["device"]["name"] for trial in result["run"]["trials"]} == {hip.STAND_IN_NAME}
+    assert result["run"]["runtime"]["version"].startswith(f"{runtime.major}.")
+    assert {trial["device"]["name"] for trial in result["run"]["trials"]} == {virtual_gpu.NAME}
     assert result["run"]["trials"][1]["kernels"] == "built in for gfx1100"
     shown = daemon.run("diag").stdout
-    assert hip.STAND_IN_NAME in shown and "Radeon" not in shown
+    assert virtual_gpu.NAME in shown and "Radeon" not in shown
     daemon.restart()
     assert compute(daemon)["verdict"] == "pass" and "level 1" in compute(daemon)["evidence"]
 
 
-def test_level_2_runs_every_kernel_on_every_partition(probed):
-    trials = probed(MI300X, RX580).json("diag", "--level", "2", *BRIEFLY)["run"]["trials"]
+@hip.both_runtimes
+def test_level_2_runs_every_kernel_on_every_partition(probed, runtime):
+    daemon = probed(MI300X, RX6700XT, runtime=runtime)
+    trials = daemon.json("diag", "--level", "2", *BRIEFLY)["run"]["trials"]
     found = {}
     for trial in trials:
         device = trial["device"]
@@ -45,7 +49,7 @@ def test_level_2_runs_every_kernel_on_every_partition(probed):
     assert list(found) == [("0000:03:00.0", None), ("0000:03:00.0", 1), ("0000:04:00.0", None)]
     assert all(sorted(tests) == sorted(LEVEL_2) for tests in found.values())
     assert [(t["name"], t["device"]["gfx"]) for t in trials if t["outcome"] != "pass"] == [
-        ("gemm-fp16", "gfx803")
+        ("gemm-fp16", "gfx1031")
     ]
     assert found["0000:04:00.0", None]["peer-copy"]["measurements"][0]["name"] == "to 0000:03:00.0"
 
@@ -69,7 +73,7 @@ def test_level_2_runs_every_kernel_on_every_partition(probed):
 )
 def test_a_wrong_bit_is_caught_in_its_own_test_and_gives_no_figure(probed, fault, place, tests):
     cards = [RX7900XTX] * (2 if place == "peer" else 1)
-    daemon = use_system_runtime(probed(*cards), gpu=0, **{fault: place})
+    daemon = inject(probed(*cards), gpu=0, **{fault: place})
     command = ["diag"] if tests == ["memory"] else ["bench", *tests]
     result = daemon.json(*command, status=1)
     assert problems(result) == {f"03 {name}": "wrong_result" for name in tests}
@@ -77,9 +81,9 @@ def test_a_wrong_bit_is_caught_in_its_own_test_and_gives_no_figure(probed, fault
 
 
 def test_a_wrong_result_fails_the_gpu_until_it_is_cleared(probed):
-    daemon = use_system_runtime(probed(RX7900XTX, RX9070XT), gpu=1, flip="host")
+    daemon = inject(probed(RX7900XTX, RX9070XT), gpu=1, flip="host")
     assert problems(daemon.json("diag", status=1))["04 host-copy"] == "wrong_result"
-    use_system_runtime(daemon).restart()
+    inject(daemon).restart()
     daemon.run("diag")
     health = daemon.health()
     assert [gpu["verdict"] for gpu in health["gpus"]] == ["pass", "fail"]
@@ -89,29 +93,64 @@ def test_a_wrong_result_fails_the_gpu_until_it_is_cleared(probed):
 
 
 @pytest.mark.parametrize(
-    "fault, outcome, detail",
+    "runtime, fault, outcome, detail",
     [
-        ("crash", "crash", "killed by SIGABRT: Memory access fault"),
-        ("exit", "crash", "ended with status 0"),
-        ("hang", "hang", "no answer for 2 s"),
-        ("error", "error", "(719)"),
+        (hip.HIP6, "page_fault", "crash", "killed by SIGABRT: Memory access fault"),
+        (hip.HIP6, "illegal", "crash", "HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION"),
+        (hip.HIP6, "exit", "crash", "ended with status 0"),
+        (hip.HIP6, "hang", "hang", "no answer for 5 s"),
+        # HIP 7 lives on, and repeats the error in every later call on every GPU.
+        (hip.HIP7, "page_fault", "error", "hipErrorIllegalAddress (700)"),
+        (hip.HIP7, "illegal", "error", "hipErrorLaunchFailure (719)"),
+        (hip.HIP7, "hang", "hang", "no answer for 5 s"),
     ],
+    ids=str,
 )
-def test_a_probe_that_dies_blames_one_gpu_and_the_next_is_still_tested(
-    probed, fault, outcome, detail
+def test_a_fault_blames_one_gpu_and_one_test_and_the_next_gpu_is_still_tested(
+    probed, runtime, fault, outcome, detail
 ):
-    daemon = probed(RX7900XTX, RX9070XT, probes={"hang_s": 2} if fault == "hang" else {})
-    result = use_system_runtime(daemon, gpu=0, **{fault: "vector_add"}).json("diag", status=1)
+    patience = {"hang_s": 5} if fault == "hang" else {}
+    daemon = probed(RX7900XTX, RX9070XT, runtime=runtime, probes=patience)
+    result = inject(daemon, gpu=0, **{fault: "vector_add"}).json("diag", status=1)
     assert problems(result) == {"03 vector-add": outcome}
     assert all(outcomes(result)[f"04 {name}"] == "pass" for name in LEVEL_1)
     assert detail in result["error"]["message"] and result["error"]["hint"]
     assert [gpu["verdict"] for gpu in daemon.health()["gpus"]] == ["fail", "pass"]
-    use_system_runtime(daemon).run("diag")
+    assert "in the vector-add test" in compute(daemon)["evidence"]
+    inject(daemon).run("diag", "--gpu", "03:00.0")
+    assert daemon.health()["verdict"] == "pass"
+
+
+@hip.both_runtimes
+def test_a_fault_under_load_blames_only_its_own_card(probed, runtime):
+    daemon = probed(RX7900XTX, RX9070XT, runtime=runtime)
+    # No other test launches this kernel.
+    inject(daemon, gpu=0, page_fault="compare_words")
+    result = daemon.json("diag", "--level", "3", *BRIEFLY, status=1)
+    assert list(problems(result)) == ["03 stress"] and outcomes(result)["04 stress"] == "pass"
+    assert [gpu["verdict"] for gpu in daemon.health()["gpus"]] == ["fail", "pass"]
+
+
+@hip.both_runtimes
+def test_cards_on_both_sides_of_a_faulty_one_still_copy_to_each_other(probed, runtime):
+    daemon = inject(probed(*[RX7900XTX] * 3, runtime=runtime), gpu=1, page_fault="vector_add")
+    result = daemon.json("bench", "vector-add", "peer-copy", status=1)
+    assert list(problems(result)) == ["04 vector-add"]
+    assert outcomes(result)["03 peer-copy"] == outcomes(result)["05 peer-copy"] == "pass"
+
+
+@hip.both_runtimes
+def test_a_card_with_little_free_memory_never_crashes_the_runtime(probed, runtime):
+    daemon = probed(runtime=runtime)
+    # At 2 and 8 MiB, a test's buffer fits and leaves nothing for the runtime's own needs.
+    for free in (0, 2, 8, 26, 32):
+        result = inject(daemon, free_mib=free).json("diag", status=2)
+        assert set(problems(result).values()) == {"no_memory"}, free
     assert daemon.health()["verdict"] == "pass"
 
 
 def test_a_bad_peer_copy_only_warns_and_a_bad_card_is_no_peer(probed):
-    daemon = use_system_runtime(probed(RX7900XTX, RX9070XT), gpu=0, flip="peer")
+    daemon = inject(probed(RX7900XTX, RX9070XT), gpu=0, flip="peer")
     result = daemon.json("diag", "--level", "3", *BRIEFLY, status=1)
     assert problems(result) == {"03 peer-copy": "wrong_result"}
     assert (
@@ -119,45 +158,50 @@ def test_a_bad_peer_copy_only_warns_and_a_bad_card_is_no_peer(probed):
     )
     assert [gpu["verdict"] for gpu in daemon.health()["gpus"]] == ["warn", "pass"]
 
-    use_system_runtime(daemon, gpu=1, flip="vector_add")
+    inject(daemon, gpu=1, flip="vector_add")
     result = daemon.json("bench", "vector-add", "peer-copy", status=1)
     assert outcomes(result)["03 peer-copy"] == "skipped"
     assert compute(daemon, 1)["verdict"] == "fail"
 
 
 def test_a_lower_level_does_not_end_a_higher_levels_fault(probed):
-    daemon = use_system_runtime(probed(), crash="attention")
+    daemon = inject(probed(), page_fault="attention")
     daemon.run("diag", "--level", "2", *BRIEFLY, status=1)
     daemon.run("diag")
     assert "diag --level 2" in compute(daemon)["next_step"]
-    use_system_runtime(daemon, flip="gemm_fp32").run("diag", "--level", "2", *BRIEFLY, status=1)
-    use_system_runtime(daemon).run("diag")
+    inject(daemon, flip="gemm_fp32").run("diag", "--level", "2", *BRIEFLY, status=1)
+    inject(daemon).run("diag")
     daemon.run("report", "-o", daemon.folder / "r.html")
     assert "diag: gemm-fp32" in (daemon.folder / "r.html").read_text()
 
 
-def test_a_crash_as_the_runtime_starts_is_one_result_for_each_gpu(probed):
-    result = use_system_runtime(probed(RX7900XTX, RX9070XT), crash="init").json("diag", status=1)
+def test_a_crash_as_the_runtime_starts_is_one_result_for_each_gpu(probed, folder):
+    daemon = probed(RX7900XTX, RX9070XT)
+    crashing = "__attribute__((constructor)) void start() { __builtin_trap(); }"
+    daemon.table("runtimes", system=[binaries.library(folder / "rocm/hip.so", code=crashing)])
+    result = daemon.json("diag", status=1)
     assert outcomes(result) == {"03 runtime": "crash", "04 runtime": "crash"}
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/fuse"), reason="needs /dev/fuse")
 def test_the_daemon_outlives_a_probe_that_cannot_be_killed_and_starts_no_second(probed, folder):
-    (folder / "rocm").mkdir()
-    (file := folder / "rocm/wedged").touch()
+    root = sysroot.build(folder / "machine", [RX7900XTX])
+    (file := root / "sys/wedged").touch()
     script = [sys.executable, ROOT / "tests/support/stuck_file.py", file]
     stuck = subprocess.Popen(["unshare", "--mount", *script], stdout=subprocess.PIPE)
     try:
         assert stuck.stdout.readline() == b"mounted\n"
-        daemon = probed(wrapper=["nsenter", "-t", str(stuck.pid), "--mount"], probes={"hang_s": 2})
-        use_system_runtime(daemon, folder=folder / "rocm", stuck=file)
-        assert "hang: no answer for 2 s, and it cannot be killed" in daemon.refuses("diag")
+        inside = ["nsenter", "-t", str(stuck.pid), "--mount"]
+        daemon = inject(
+            probed(sysroot=root, wrapper=inside, probes={"hang_s": 5}), stuck="/sys/wedged"
+        )
+        assert "hang: no answer for 5 s, and it cannot be killed" in daemon.refuses("diag")
         assert "still stuck" in daemon.refuses("diag")
         assert daemon.health()["verdict"] == "fail"
     finally:
         stuck.kill()
         stuck.communicate()
-    use_system_runtime(daemon)
+    inject(daemon)
     wait_until(lambda: daemon.popen("diag").communicate()[1].endswith("Level 1 passed.\n"))
 
 
@@ -168,40 +212,25 @@ def test_what_cannot_be_tried_exits_2_and_says_which_it_is(probed, daemon):
     def tried():
         return set(problems(daemon.json("diag", status=2)).values())
 
-    use_system_runtime(daemon, takes="gfx1030")
-    assert tried() == {"no_kernel"}
-    use_system_runtime(daemon, full=1)
-    assert tried() == {"no_memory"}
-    (daemon.folder / "rocm/libamdhip64.so.7").write_text("not a library")
+    sysroot.write(daemon.folder / "rocm/libamdhip64.so.7", "not a library")
+    daemon.table("runtimes", system=[daemon.folder / "rocm/libamdhip64.so.7"])
     assert tried() == {"no_runtime"}
     daemon.table("runtimes", system=[])
     assert tried() == {"no_runtime"}
-    use_system_runtime(daemon)
+    daemon.table("runtimes", system=[hip.HIP6.library])
     (daemon.config["sysroot"] / "dev/dri/renderD128").chmod(0o600)
     assert tried() == {"no_permission"}
     assert compute(daemon)["verdict"] == "skipped"
 
 
-@pytest.mark.parametrize(
-    "library, settings, kernels",
-    [
-        (hip.OLD_ON_CPU, {"version": 50200000}, "built in for gfx1100"),
-        (hip.ON_CPU, {"version": 60200000}, "built in for gfx1100"),
-        (
-            hip.ON_CPU,
-            {"reports": "gfx1159", "takes": "gfx11-generic"},
-            "built in for gfx11-generic",
-        ),
-    ],
-)
-def test_each_runtime_gets_a_code_object_that_it_can_load(probed, library, settings, kernels):
-    result = use_system_runtime(probed(), library, **settings).json("bench", "vector-add")
-    assert result["run"]["trials"][0]["kernels"] == kernels
-    assert result["run"]["trials"][0]["device"]["memory_bytes"] == 8 << 20
+def test_a_card_that_is_newer_than_the_runtime_warns_and_the_other_is_tested(probed):
+    daemon = probed(sysroot.Card(0x75A0, 90500, 256), RX7900XTX)
+    assert problems(daemon.json("diag", status=2)) == {"03 runtime": "no_device"}
+    assert [compute(daemon, gpu)["verdict"] for gpu in (0, 1)] == ["warn", "pass"]
 
 
 def test_a_slow_copy_fails_and_warns(probed):
-    daemon = use_system_runtime(probed(probes={"host_copy_floor_mb_s": 100}), copy_mb_s=20)
+    daemon = inject(probed(probes={"host_copy_floor_mb_s": 100}), copy_mb_s=20)
     result = daemon.json("diag", status=1)
     assert problems(result) == {"03 host-copy": "too_slow"}
     assert "host_copy_floor_mb_s is 100" in result["error"]["message"]
@@ -241,8 +270,8 @@ def under_load(daemon, seconds):
     return client
 
 
-def test_the_stress_run_follows_heat_power_and_throttling(watch, gpus):
-    daemon = use_system_runtime(watch(probes=hip.NO_FLOORS))
+def test_the_stress_run_follows_heat_power_and_throttling(probed, folder, gpus):
+    daemon = probed(sysroot=folder / "server")
     client = under_load(daemon, 4)
     gpus[1].heat(103)
     gpus[1].write("gpu_metrics", metrics_table(limits=1 << 36))
@@ -255,8 +284,8 @@ def test_the_stress_run_follows_heat_power_and_throttling(watch, gpus):
     assert load["samples"][-1]["busy_percent"] == 7
 
 
-def test_the_stress_run_stops_at_the_cards_emergency_limit(watch, gpus):
-    daemon = use_system_runtime(watch(probes=hip.NO_FLOORS))
+def test_the_stress_run_stops_at_the_cards_emergency_limit(probed, folder, gpus):
+    daemon = probed(sysroot=folder / "server")
     client = under_load(daemon, 3)
     gpus[1].heat(116)
     result = json.loads(client.communicate(timeout=60)[0])
@@ -264,8 +293,8 @@ def test_the_stress_run_stops_at_the_cards_emergency_limit(watch, gpus):
     assert "junction at 116 C" in result["error"]["message"]
 
 
-def test_a_card_that_stays_above_its_critical_limit_stops_level_2(watch, gpus):
-    daemon = use_system_runtime(watch(probes=hip.NO_FLOORS))
+def test_a_card_that_stays_above_its_critical_limit_stops_level_2(probed, folder, gpus):
+    daemon = probed(sysroot=folder / "server")
     gpus[1].heat(114)
     result = daemon.json("diag", "--level", "2", "--seconds", "600", status=1)
     assert list(problems(result).values()) == ["too_hot"]
@@ -274,13 +303,10 @@ def test_a_card_that_stays_above_its_critical_limit_stops_level_2(watch, gpus):
 
 
 def test_a_bit_that_flips_only_under_load_is_caught(probed):
-    daemon = use_system_runtime(probed(), flip="gemm_fp32", after=1)
-    command = [hip.PROBE, "--runtime", daemon.folder / "rocm/libamdhip64.so.7"]
-    root = daemon.config["sysroot"]
-    mounts = f'mount --bind {root}/sys /sys && mount --bind {root}/dev /dev && exec "$@"'
-    inside = ["unshare", "--mount", "sh", "-c", mounts, "sh"]
+    daemon = inject(probed(), flip="gemm_fp32", after=1)
+    command = [PROBE, "--runtime", hip.HIP6.library, "--test", "stress", "--seconds", "5"]
     probe = subprocess.run(
-        [*inside, *command, "--test", "stress", "--seconds", "5"], capture_output=True, text=True
+        [*virtual_gpu.machine_of(daemon), *command], capture_output=True, text=True
     )
     assert probe.returncode == 1 and "product changed under load" in probe.stdout
 

@@ -2,9 +2,11 @@
 
 import pytest
 
-from tests.support import hip, sysroot
+from tests.support import binaries, hip, rocm, sysroot, virtual_gpu
 from tests.support.packages import wheel
+from tests.support.probes import outcomes
 from tests.support.sysroot import RAPHAEL, RX7900XTX
+from tests.support.virtual_gpu import inject
 
 FLOOR = {"host_copy_floor_mb_s": 50}
 
@@ -14,7 +16,10 @@ def lab(probed, serve):
     """A daemon with the component `hip`, in a ROCm channel whose index the test fills."""
 
     def make(*cards, **config):
-        daemon, index = probed(*cards, **config), serve(hip.runtime_wheel("1"), wheel("small", "1"))
+        daemon, index = (
+            probed(*cards, **config),
+            serve(rocm.sdk_core_wheel("1"), wheel("small", "1")),
+        )
         daemon.table("channel.lab", rocm="10.1.0", index=index.url, owns=["rocm*", "small"])
         daemon.component("hip", "rocm-sdk-core")
         daemon.component("small", "small")
@@ -31,7 +36,7 @@ def test_a_generation_with_a_runtime_is_probed_on_its_own_gpus_once(lab):
     daemon, index = lab(RAPHAEL, RX7900XTX)
     check = checks(daemon.install("hip", "small", "--channel", "lab"))["hip-runtime"]
     assert (check["outcome"], check["gpus"]) == ("pass", ["0000:04:00.0"])
-    assert hip.STAND_IN_NAME in check["detail"]
+    assert virtual_gpu.NAME in check["detail"]
     index.add(wheel("small", "2"))
     assert list(checks(daemon.json("update", "-y", "small"))) == ["small"]
     assert "hip-runtime" in checks(daemon.json("verify"))
@@ -39,7 +44,7 @@ def test_a_generation_with_a_runtime_is_probed_on_its_own_gpus_once(lab):
     run = daemon.json("diag")["run"]
     assert "/generations/2/" in run["runtime"]["path"] and run["generation"] == 2
     assert {trial["device"]["pci"] for trial in run["trials"]} == {"0000:04:00.0"}
-    assert set(hip.outcomes(daemon.json("diag", "--gpu", "03:00.0")).values()) == {"pass"}
+    assert set(outcomes(daemon.json("diag", "--gpu", "03:00.0")).values()) == {"pass"}
     assert "generation" not in daemon.json("diag", "--system")["run"]
 
 
@@ -48,9 +53,8 @@ def test_a_generation_with_a_runtime_is_probed_on_its_own_gpus_once(lab):
     [
         ({"copy_mb_s": 20}, "too slow"),
         ({"flip": "gemm_fp32"}, "wrong result"),
-        ({"takes": "gfx1030"}, "no kernel"),
-        ({"crash": "init"}, "crash"),
-        ({"full": 1}, "no memory"),
+        ({"page_fault": "vector_add"}, "Memory access fault"),
+        ({"free_mib": 8}, "no memory"),
     ],
 )
 def test_a_runtime_that_fails_level_1_is_never_activated_or_held_against_the_gpu(
@@ -58,17 +62,27 @@ def test_a_runtime_that_fails_level_1_is_never_activated_or_held_against_the_gpu
 ):
     daemon, index = lab(probes=FLOOR)
     daemon.install("hip", "--channel", "lab")
-    index.add(hip.runtime_wheel("2", **fault))
+    index.add(rocm.sdk_core_wheel("2"))
+    inject(daemon, **fault)
     error = daemon.refuses("update", "-y", "hip")
     assert "the check of hip-runtime did not pass" in error and complaint in error
     assert daemon.versions() == {"rocm-sdk-core": "1"}
     assert daemon.health()["verdict"] == "pass"
 
 
-@pytest.mark.parametrize("fault", [{"copy_mb_s": 20}, {"full": 1}])
+def test_a_wheel_that_lacks_a_library_of_its_runtime_is_never_activated(lab):
+    daemon, index = lab()
+    name = hip.HIP6.library.name
+    missing = binaries.library(daemon.folder / "libhsa-gone.so.1")
+    broken = binaries.library(daemon.folder / name, needs=[missing])
+    index.add(rocm.sdk_core_wheel("2", {name: broken.read_bytes()}))
+    error = daemon.refuses("install", "-y", "hip", "--channel", "lab")
+    assert "no runtime" in error and "libhsa-gone.so.1" in error
+
+
+@pytest.mark.parametrize("fault", [{"copy_mb_s": 20}, {"free_mib": 8}])
 def test_a_gpu_that_is_busy_leaves_the_runtime_unverified(lab, fault):
-    daemon, index = lab(probes=FLOOR)
-    index.add(hip.runtime_wheel("2", **fault))
+    daemon = inject(lab(probes=FLOOR)[0], **fault)
     device = daemon.config["sysroot"] / "sys/bus/pci/devices/0000:03:00.0"
     sysroot.write(device / "gpu_busy_percent", 99)
     check = checks(daemon.install("hip", "--channel", "lab"))["hip-runtime"]
@@ -76,8 +90,7 @@ def test_a_gpu_that_is_busy_leaves_the_runtime_unverified(lab, fault):
 
 
 def test_another_gpu_that_is_busy_is_no_excuse(lab):
-    daemon, index = lab(RX7900XTX, RX7900XTX, probes=FLOOR)
-    index.add(hip.runtime_wheel("2", gpu=0, copy_mb_s=20))
+    daemon = inject(lab(RX7900XTX, RX7900XTX, probes=FLOOR)[0], gpu=0, copy_mb_s=20)
     device = daemon.config["sysroot"] / "sys/bus/pci/devices/0000:04:00.0"
     sysroot.write(device / "gpu_busy_percent", 99)
     assert "too slow" in daemon.refuses("install", "-y", "hip", "--channel", "lab")

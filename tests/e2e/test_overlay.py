@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import rccl, rocm, sysroot
+from tests.support import hip, rccl, rocm, sysroot, virtual_gpu
 
 CHECKS = rccl.ROOT / "daemon/catalog/builtin/checks"
 SAY_ORIGIN = "import torch; print(torch.distributed.rccl_origin())"
@@ -39,9 +39,9 @@ class Venv:
         data = rccl.library(rccl.rccl_source("rebuilt", failure), "librccl.so.1", NEEDS, rpath)
         return self.add(rccl.overlay_files({"librccl.so": data, "librccl.so.1": data}))
 
-    def run(self, *arguments, program=None, stdin="", **variables):
+    def run(self, *arguments, program=None, stdin="", wrapper=(), **variables):
         return subprocess.run(
-            [program or self.python, *arguments],
+            [*wrapper, program or self.python, *arguments],
             input=stdin,
             env={"PATH": f"{self.path}/bin:/usr/bin:/bin", **variables},
             cwd=self.path,
@@ -264,10 +264,13 @@ def test_another_python(other_python, folder):
 def check(folder):
     """Runs the check on a machine with the given cards, of which `visible` are the stack's."""
 
-    def run(stack, *cards, visible=None, limit=100, **variables):
+    def run(stack, *cards, visible=None, limit=100, link_flags=(), **variables):
         root = folder / "machine"
-        shutil.rmtree(root / "sys/bus", ignore_errors=True)
+        shutil.rmtree(root, ignore_errors=True)
         sysroot.build(root, cards)
+        for node, flags in enumerate(link_flags, 1):
+            link = root / f"sys/class/kfd/kfd/topology/nodes/{node}/io_links/0/properties"
+            link.write_text(link.read_text().replace("flags 1", f"flags {flags}"))
         nodes = [
             f"{sysroot.pci_address(index)},{'gfx942' if card is sysroot.MI300X else 'gfx1100'}"
             for index, card in enumerate(cards)
@@ -278,13 +281,13 @@ def check(folder):
             variables["ROCR_VISIBLE_DEVICES"] = ",".join(map(str, visible))
         code = (
             f"import sys; sys.path.insert(0, {str(CHECKS)!r}); import rccl_check as check\n"
-            f"check.KFD_NODES = check.Path({str(root)!r} + str(check.KFD_NODES))\n"
             f"check.LIMIT_S, check.GRACE_S = {limit}, 0.3\n"
             "sys.exit(check.main())"
         )
         gpus = " ".join(f"{device},{node}" for device, node in enumerate(nodes))
-        variables.update(MLSTACK_CHECK_GPUS=gpus, TORCH_STANDIN_SYSROOT=str(root))
-        return stack.run("-B", "-u", "-c", code, **variables)
+        variables.update(MLSTACK_CHECK_GPUS=gpus, TORCH_STANDIN_HIP=str(hip.HIP6.library))
+        machine = virtual_gpu.wrapper(root=root)
+        return stack.run("-B", "-u", "-c", code, wrapper=machine, **variables)
 
     return run
 
@@ -326,11 +329,9 @@ def test_a_failure_is_shown_as_it_is(broken, check, failure):
     assert failure in ran.stdout and "atomics" not in ran.stdout and not proven(ran)
 
 
-def test_missing_atomics_are_named(broken, check, folder):
-    nodes = folder / "machine/sys/class/kfd/kfd/topology/nodes"
-    for node, flags in ((1, 3), (2, 13)):
-        sysroot.write(nodes / f"{node}/io_links/0/properties", f"node_to 0\nflags {flags}")
-    [line] = re.findall(r"^PCIe atomics are missing:.*", check(broken, *TWO).stdout, re.MULTILINE)
+def test_missing_atomics_are_named(broken, check):
+    ran = check(broken, *TWO, link_flags=[3, 13])
+    [line] = re.findall(r"^PCIe atomics are missing:.*", ran.stdout, re.MULTILINE)
     assert "GPU 1 (gfx1100, 0000:04:00.0)" in line and "wired to the CPU" in line
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.support import hip
+from tests.support import probes, virtual_gpu
 from tests.support.packages import wheel
 
 HOSTILE = '"><script>document.title="taken"</script><img src=x>'
@@ -37,16 +37,16 @@ def page():
         browser.close()
 
 
-def test_one_command_tests_everything_and_gives_a_page_to_send(watch, gpus, pypi, folder, page):
+def test_one_command_tests_everything_and_gives_a_page_to_send(probed, gpus, pypi, folder, page):
     gpus[0].unplug()
     gpus[1].write("serial_number", "SN12345")
-    daemon = hip.use_system_runtime(watch(probes=hip.NO_FLOORS))
+    daemon = probed(sysroot=folder / "server")
     pypi.add(wheel("small", "1"))
     daemon.component("small", "small")
     daemon.install("small", "--channel", "pypi")
     latency = {"name": HOSTILE[:40], "unit": "ms", "lower_is_better": True, "samples": [2, 3, 4]}
     passed = {"trial": {"outcome": "PROBE_OUTCOME_PASS", "detail": HOSTILE}}
-    daemon.table("benchmark.mine", script=hip.events({"measurement": latency}, passed))
+    daemon.table("benchmark.mine", script=probes.events({"measurement": latency}, passed))
     failure = f"raise SystemExit({json.dumps(f'/home/alice on {socket.gethostname()}: {HOSTILE}')})"
     daemon.table("benchmark.broken", script=failure)
     daemon.run("bench", "mine", "softmax")
@@ -75,7 +75,7 @@ def test_one_command_tests_everything_and_gives_a_page_to_send(watch, gpus, pypi
     bar_end = float(card.locator("rect").last.get_attribute("width")) + 12
     assert float(card.locator(".tick", has_text=re.compile("^3$")).get_attribute("x")) == bar_end
     for probe in page.locator("#benchmarks article").filter(has_not_text="(CPU)").all():
-        assert hip.STAND_IN_NAME in probe.inner_text()
+        assert virtual_gpu.NAME in probe.inner_text()
     heat = page.locator("article", has_text="Hottest sensor")
     assert heat.locator(".axis").all_text_contents() == ["seconds under load", "\u00b0C"]
     assert heat.locator("circle").count() >= 2

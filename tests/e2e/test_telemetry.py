@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from tests.support import hip, sysroot
+from tests.support import sysroot
 from tests.support.daemon import MLSTACKD, Daemon
 
 STABILITY = ["diag", "--level", "3", "--seconds", "1", "--gpu", "04:00.0"]
@@ -38,10 +38,9 @@ def collector(tls):
 
 
 @pytest.fixture
-def sender(watch, collector, folder):
+def sender(probed, gpus, collector, folder):
     url = f"https://user:secret@127.0.0.1:{collector.server_port}/runs?token=secret"
-    daemon = watch(telemetry={"url": url}, ca_bundle=folder / "ca.pem", probes=hip.NO_FLOORS)
-    return hip.use_system_runtime(daemon)
+    return probed(sysroot=folder / "server", telemetry={"url": url}, ca_bundle=folder / "ca.pem")
 
 
 def test_it_is_off_until_enabled_and_then_sends_exactly_what_it_shows(sender, collector, gpus):

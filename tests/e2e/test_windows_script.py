@@ -17,7 +17,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support import rocm, sysroot
+from tests.support import hip, rocm, sysroot, virtual_gpu
 from tests.support.daemon import ROOT
 from tests.support.packages import sdist, wheel
 
@@ -96,8 +96,9 @@ class Windows:
             "ComSpec": str(folder / "bin/cmd"),
             "USERDOMAIN": "PC",
             "USERNAME": "Zoë O'Neil",
-            "TORCH_STANDIN_SYSROOT": str(sysroot.build(folder / "gpu", [sysroot.RX7900XTX])),
+            "TORCH_STANDIN_HIP": str(hip.HIP6.library),
         }
+        self.machine = virtual_gpu.wrapper(root=sysroot.build(folder / "gpu", [sysroot.RX7900XTX]))
 
     @property
     def site(self):
@@ -123,7 +124,7 @@ class Windows:
 
     def powershell(self, *words, status=0, **variables):
         done = subprocess.run(
-            [PWSH, "-NoProfile", "-NonInteractive", *words],
+            [*self.machine, PWSH, "-NoProfile", "-NonInteractive", *words],
             cwd=self.folder,
             env={**self.variables, **variables},
             stdout=subprocess.PIPE,

@@ -1,11 +1,11 @@
 """Stands in for ROCm's torch: the part of its API that the checks use, over one number per tensor.
 
-What matters is faithful. It finds GPUs as the ROCm runtime does, by KFD's topology, the override
-and the mask; it needs to open their device nodes; and it fails at the first kernel on a GPU whose
-target the build lacks. The wheel adds _build.py, which says what it was built for.
+It gets its GPUs from the real HIP runtime, and fails at the first kernel on a GPU whose target the
+build lacks. It launches nothing there. The wheel adds _build.py, which says what it was built for.
 """
 
 import contextlib
+import functools
 import importlib
 import math
 import os
@@ -16,6 +16,7 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 from ._build import FAULT, TARGETS, VERSION
+from ._hip_devices import list_devices
 
 __version__ = VERSION
 version = SimpleNamespace(hip=None if FAULT == "cpu-build" else "7.17.0")
@@ -32,30 +33,20 @@ class device(NamedTuple):
         return self.type if self.number is None else f"{self.type}:{self.number}"
 
 
+@functools.cache
 def _gpus():
-    found = []
-    # Without the daemon, nothing mounts a test's machine over the real one.
-    root = os.environ.get("TORCH_STANDIN_SYSROOT", "")
-    nodes = Path(f"{root}/sys/class/kfd/kfd/topology/nodes")
-    for node in sorted(nodes.glob("*"), key=lambda path: int(path.name)):
-        facts = dict(line.split() for line in (node / "properties").read_text().splitlines())
-        if facts["simd_count"] == "0":
-            continue
-        for path in ("/dev/kfd", f"/dev/dri/renderD{facts['drm_render_minor']}"):
-            os.close(os.open(root + path, os.O_RDWR))
-        number = int(facts["gfx_target_version"])
-        parts = number // 10000, number // 100 % 100, number % 100
-        if override := os.environ.get(f"HSA_OVERRIDE_GFX_VERSION_{node.name}"):
-            parts = tuple(map(int, override.split(".")))
-        found.append("gfx{}{:x}{:x}".format(*parts))
-    mask = os.environ.get("ROCR_VISIBLE_DEVICES")
-    return found if mask is None else [found[int(index)] for index in mask.split(",") if index]
+    """Their targets. The runtime is in this wheel, in AMD's wheel, or where a test says."""
+    site = Path(__file__).parents[1]
+    patterns = ("torch/lib/libamdhip64.so", "_rocm_sdk_core/lib/libamdhip64.so.*")
+    found = (path for pattern in patterns for path in site.glob(pattern))
+    library = os.environ.get("TORCH_STANDIN_HIP") or next(found)
+    return [target for _, target in list_devices(library)]
 
 
 cuda = SimpleNamespace(
     is_available=lambda: FAULT != "no-gpu" and bool(_gpus()),
     device_count=lambda: len(_gpus()),
-    get_device_properties=lambda index: SimpleNamespace(gcnArchName=f"{_gpus()[index]}:xnack-"),
+    get_device_properties=lambda index: SimpleNamespace(gcnArchName=_gpus()[index]),
     device=lambda _: contextlib.nullcontext(),
     set_device=lambda _: None,
 )
@@ -64,7 +55,7 @@ cuda = SimpleNamespace(
 def _kernel(name, value, *inputs):
     where = inputs[0].device
     if where.type == "cuda":
-        target = _gpus()[where.number]
+        target = _gpus()[where.number].partition(":")[0]
         if target not in TARGETS and not Path(__file__).with_name(f"{target}.kpack").exists():
             raise RuntimeError("HIP error: no kernel image is available for execution")
         if f"wrong-{name}" == FAULT:

@@ -102,7 +102,7 @@ class Daemon:
     def component(self, name, *requirements, check="pass", **values):
         self.table(f"component.{name}", requirements=requirements, check=check, **values)
 
-    def popen(self, *args, env=None, **options):
+    def popen(self, *args, env=None, wrapper=(), **options):
         """Starts the client through a descriptor, so that any user can, wherever it was built."""
         streams = {
             "stdin": subprocess.DEVNULL,
@@ -110,9 +110,10 @@ class Daemon:
             "stderr": subprocess.PIPE,
         }
         with MLSTACK.open("rb") as program:
+            path = f"/proc/self/fd/{program.fileno()}"
             return subprocess.Popen(
-                ["mlstack", *map(str, args)],
-                executable=f"/proc/self/fd/{program.fileno()}",
+                [*wrapper, path if wrapper else "mlstack", *map(str, args)],
+                executable=None if wrapper else path,
                 pass_fds=[program.fileno()],
                 env={**self.client_env, **(env or {})},
                 text=True,

@@ -23,8 +23,11 @@ def metadata_text(name, version, requires):
     return "\n".join(lines) + "\n"
 
 
-def wheel(name, version, requires=(), files=None, tag="py3-none-any", scripts=None):
-    """Without `files`, it holds one module that knows its version."""
+def wheel(name, version, requires=(), files=None, tag="py3-none-any", scripts=None, stored=()):
+    """Without `files`, it holds one module that knows its version.
+
+    `stored` is like `files`, for those that would take too long to compress.
+    """
     module = name.replace("-", "_")
     info = f"{module}-{version}.dist-info"
     metadata = metadata_text(name, version, requires)
@@ -41,6 +44,8 @@ def wheel(name, version, requires=(), files=None, tag="py3-none-any", scripts=No
         files[f"{info}/entry_points.txt"] = f"[console_scripts]\n{lines}"
     data = io.BytesIO()
     with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for path, contents in dict(stored).items():
+            archive.writestr(path, contents, zipfile.ZIP_STORED)
         for path, contents in files.items():
             archive.writestr(path, contents)
     return Dist(name, f"{module}-{version}-{tag}.whl", data.getvalue(), metadata.encode())

@@ -6,6 +6,7 @@ import platform
 import sys
 from pathlib import Path
 
+from tests.support import hip
 from tests.support.packages import sdist, wheel
 
 STANDINS = Path(__file__).parent.parent / "standins"
@@ -87,6 +88,7 @@ def plain_packages():
 def torch_files(version, targets=(), fault=None):
     return {
         "torch/__init__.py": (STANDINS / "torch_standin.py").read_text(),
+        "torch/_hip_devices.py": (STANDINS / "hip_devices.py").read_text(),
         "torch/_build.py": f"VERSION, TARGETS, FAULT = {version!r}, {list(targets)!r}, {fault!r}\n",
     }
 
@@ -97,6 +99,13 @@ def triton_files(version):
         "triton/__init__.py": f"{code}\n__version__ = {version!r}\n",
         "triton/language.py": "tensor = object\n",
     }
+
+
+def sdk_core_wheel(stamp, libraries=None):
+    """It carries a real HIP runtime, by default the small part of HIP 6.3.3."""
+    stored = hip.as_amd_packs(libraries or hip.core_libraries())
+    tag = f"py3-none-linux_{platform.machine()}"
+    return wheel("rocm-sdk-core", stamp, files={}, tag=tag, stored=stored)
 
 
 def amd_release(stamp, torch="2.14.0", vision="0.29.0a0", targets=None, python=CPYTHON, fault=None):
@@ -118,7 +127,7 @@ def amd_release(stamp, torch="2.14.0", vision="0.29.0a0", targets=None, python=C
                 "command.txt": ROCM_COMMAND,
             },
         ),
-        wheel("rocm-sdk-core", stamp, tag=native),
+        sdk_core_wheel(stamp),
         wheel("rocm-sdk-libraries", stamp, tag=native),
         wheel("rocm-bootstrap", "0.3.0"),
         wheel("triton", triton, files=triton_files(triton), tag=tag),
@@ -140,23 +149,30 @@ def amd_release(stamp, torch="2.14.0", vision="0.29.0a0", targets=None, python=C
     return dists
 
 
-def pytorch_org_release(rocm, torch, vision, triton, targets, fault=None):
+def pytorch_org_release(rocm, torch, vision, triton, targets, fault=None, libraries=None):
     """One build on pytorch.org, where the wheel carries ROCm and all of its kernels."""
     tag = f"{CPYTHON}-{CPYTHON}-manylinux_2_28_{platform.machine()}"
     torch, vision = f"{torch}+rocm{rocm}", f"{vision}+rocm{rocm}"
     triton_name, triton_version = triton.split("==")
     return [
         wheel(
-            "torch", torch, [*PLAIN_DEPENDENCIES, triton], torch_files(torch, targets, fault), tag
+            "torch",
+            torch,
+            [*PLAIN_DEPENDENCIES, triton],
+            torch_files(torch, targets, fault),
+            tag,
+            stored=hip.as_pytorch_org_packs(libraries or hip.core_libraries()),
         ),
         wheel("torchvision", vision, ["numpy", f"torch=={torch}"], tag=tag),
         wheel(triton_name, triton_version, files=triton_files(triton_version), tag=tag),
     ]
 
 
-def stable_release(fault=None):
+def stable_release(fault=None, libraries=None):
     targets = [*COMMON_TARGETS, "gfx1151"]
-    return pytorch_org_release("7.2", "2.13.0", "0.28.0", "triton-rocm==3.7.1", targets, fault)
+    return pytorch_org_release(
+        "7.2", "2.13.0", "0.28.0", "triton-rocm==3.7.1", targets, fault, libraries
+    )
 
 
 def channel_packages(channel):

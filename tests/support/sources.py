@@ -4,7 +4,7 @@ import io
 import tarfile
 import tomllib
 
-from tests.support import binaries, hip
+from tests.support import binaries, hip, rocm
 from tests.support.daemon import ROOT
 from tests.support.packages import wheel
 
@@ -47,7 +47,7 @@ option(GGML_CUDA "" OFF)
 include(${CMAKE_SOURCE_DIR}/quirk.cmake)
 list(TRANSFORM GPU_TARGETS PREPEND --offload-arch= OUTPUT_VARIABLE targets)
 add_custom_command(OUTPUT k.o COMMAND $ENV{HIPCXX} ${targets} -c ${CMAKE_SOURCE_DIR}/k.hip -o k.o)
-find_library(HIP NAMES libamdhip64.so.7 REQUIRED)
+find_library(HIP NAMES libamdhip64.so.6 REQUIRED)
 add_library(ggml-hip SHARED ggml.cc ${KERNELS})
 set_target_properties(ggml-hip PROPERTIES VERSION 0.9.1 SOVERSION 0)
 get_filename_component(folder ${HIP} DIRECTORY)
@@ -95,7 +95,7 @@ def python_project(module, code=""):
 
 
 def llama_project(quirk=""):
-    usual = "set(KERNELS k.o)\nset(LIBRARIES -l:libamdhip64.so.7)\n"
+    usual = "set(KERNELS k.o)\nset(LIBRARIES -l:libamdhip64.so.6)\n"
     sources = {"ggml.cc": GGML, "main.cc": LLAMA_MAIN, "k.hip": binaries.KERNEL % 0}
     return {"CMakeLists.txt": LLAMA_CMAKE, "quirk.cmake": usual + quirk, **sources}
 
@@ -107,7 +107,8 @@ def system_sdk(root, version):
         (root / path).write_text(text)
         (root / path).chmod(0o755)
     (root / "llvm").symlink_to("lib/llvm")
-    (root / "lib/libamdhip64.so.7").write_bytes(hip.ON_CPU.read_bytes())
+    for name, data in hip.core_libraries().items():
+        (root / "lib" / name).write_bytes(data)
     return root
 
 
@@ -119,10 +120,10 @@ def sdk_wheels(stamp):
             entry = tarfile.TarInfo(f"_rocm_sdk_devel/{path}")
             entry.size, entry.mode = len(text), 0o755
             archive.addfile(entry, io.BytesIO(text.encode()))
-        runtime = "../../_rocm_sdk_core/lib/libamdhip64.so.7"
-        for path, target in {"llvm": "lib/llvm", "lib/libamdhip64.so.7": runtime}.items():
+        runtime = "../../_rocm_sdk_core/lib/libamdhip64.so.6"
+        for path, target in {"llvm": "lib/llvm", "lib/libamdhip64.so.6": runtime}.items():
             entry = tarfile.TarInfo(f"_rocm_sdk_devel/{path}")
             entry.type, entry.linkname = tarfile.SYMTYPE, target
             archive.addfile(entry)
     devel = wheel("rocm-sdk-devel", stamp, files={"rocm_sdk_devel/_devel.tar": packed.getvalue()})
-    return [devel, hip.runtime_wheel(stamp)]
+    return [devel, rocm.sdk_core_wheel(stamp)]

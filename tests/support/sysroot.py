@@ -5,6 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 RENDER_GID = 4242
+# Values of the kernel's kfd_sysfs.h. The capabilities are those of a Radeon RX 9070.
+KFD_CAPABILITIES = 0x6803A280
+PCIE_LINK = 2
+GPU_DATA_CACHE = 9
+CPU_CACHE = {"level": 1, "type": "Data", "size": "32K", "shared_cpu_list": 0, "shared_cpu_map": 1}
 
 
 @dataclass
@@ -17,6 +22,7 @@ class Card:
     vendor: int = 0x1002
     asleep: bool = False
     partitions: int = 1
+    unique_id: int = 0
 
 
 RX6700XT = Card(0x73DF, 100301, 40)
@@ -64,26 +70,91 @@ def add_pci_device(root, card, index):
         (device / "driver").symlink_to(f"../../drivers/{card.driver}")
 
 
+def write_properties(folder, **properties):
+    write(folder / "properties", "\n".join(f"{key} {value}" for key, value in properties.items()))
+
+
+def gpu_properties(card, index, partition):
+    is_rdna = card.target >= 100000
+    simds = 2 if is_rdna else 4
+    return {
+        "simd_count": card.compute_units * simds,
+        "simd_per_cu": simds,
+        "max_waves_per_simd": 16 if is_rdna else 8,
+        "wave_front_size": 32 if is_rdna else 64,
+        "lds_size_in_kb": 64,
+        "array_count": 1,
+        "simd_arrays_per_engine": 1,
+        "cu_per_simd_array": card.compute_units,
+        "max_slots_scratch_cu": 32,
+        "gfx_target_version": card.target,
+        "vendor_id": card.vendor,
+        "device_id": card.device,
+        "location_id": ((index + 3) << 8) + partition,
+        "domain": 0,
+        "num_sdma_engines": 2,
+        "num_sdma_queues_per_engine": 6,
+        "num_cp_queues": 8,
+        "max_engine_clk_fcompute": 2400,
+        "fw_version": 3250,
+        "sdma_fw_version": 1000,
+        "capability": KFD_CAPABILITIES,
+        "unique_id": card.unique_id,
+    }
+
+
+def add_links(node, kind, others):
+    """Returns how many there are."""
+    for number, other in enumerate(others):
+        link = {"type": PCIE_LINK, "node_from": node.name, "node_to": other, "weight": 20}
+        write_properties(node / f"{kind}/{number}", **link, flags=1)
+    return len(others)
+
+
+def add_topology(root, gpus):
+    """Writes what the HIP runtime reads of KFD: a CPU node, and then a node for each of `gpus`."""
+    topology = root / "sys/devices/virtual/kfd/kfd/topology"
+    write(topology / "generation_id", 1)
+    write(topology / "system_properties", "platform_oem 0\nplatform_id 0\nplatform_rev 0")
+    (root / "sys/class/kfd").mkdir(parents=True)
+    (root / "sys/class/kfd/kfd").symlink_to("../../devices/virtual/kfd/kfd")
+    numbers = range(1, len(gpus) + 1)
+
+    cpu = topology / "nodes/0"
+    for name, value in CPU_CACHE.items():
+        write(root / "sys/devices/system/node/node0/cpu0/cache/index0" / name, value)
+    write(cpu / "gpu_id", 0)
+    write_properties(cpu / "mem_banks/0", heap_type=0, size_in_bytes=32 << 30)
+    counts = {"mem_banks_count": 1, "io_links_count": add_links(cpu, "io_links", numbers)}
+    write_properties(cpu, cpu_cores_count=1, simd_count=0, **counts)
+
+    for number, properties in zip(numbers, gpus, strict=True):
+        node = topology / f"nodes/{number}"
+        write(node / "gpu_id", 1000 + number)
+        write_properties(node / "mem_banks/0", heap_type=1, size_in_bytes=8 << 30, width=256)
+        for level, kib in ((1, 32), (2, 4096)):
+            cache = {"level": level, "size": kib, "cache_line_size": 128, "type": GPU_DATA_CACHE}
+            write_properties(node / f"caches/{level - 1}", **cache, sibling_map=1)
+        write_properties(
+            node,
+            **properties,
+            drm_render_minor=127 + number,
+            mem_banks_count=1,
+            caches_count=2,
+            io_links_count=add_links(node, "io_links", [0]),
+            p2p_links_count=add_links(node, "p2p_links", [n for n in numbers if n != number]),
+        )
+        for device in (root / f"dev/dri/renderD{127 + number}", root / "dev/kfd"):
+            write(device, "")
+            give_to_render_group(device)
+
+
 def build(root: Path, cards):
     write(root / "etc/os-release", 'ID=debian\nVERSION_ID="12"\nPRETTY_NAME="Debian 12"')
-    nodes = root / "sys/class/kfd/kfd/topology/nodes"
-    write(nodes / "0/properties", "cpu_cores_count 8\nsimd_count 0")
-    number = 0
+    gpus = []
     for index, card in enumerate(cards):
         add_pci_device(root, card, index)
-        for partition in range(card.partitions if card.target else 0):
-            number += 1
-            properties = {
-                "simd_count": card.compute_units * 2,
-                "simd_per_cu": 2,
-                "gfx_target_version": card.target,
-                "location_id": ((index + 3) << 8) + partition,
-                "domain": 0,
-                "drm_render_minor": 127 + number,
-            }
-            text = "\n".join(f"{key} {value}" for key, value in properties.items())
-            write(nodes / f"{number}/properties", text)
-            for node in (root / f"dev/dri/renderD{127 + number}", root / "dev/kfd"):
-                write(node, "")
-                give_to_render_group(node)
+        partitions = range(card.partitions if card.target else 0)
+        gpus += [gpu_properties(card, index, partition) for partition in partitions]
+    add_topology(root, gpus)
     return root

@@ -3,7 +3,6 @@
 import concurrent.futures
 import contextlib
 import ctypes
-import fcntl
 import functools
 import hashlib
 import os
@@ -15,9 +14,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.cache import CACHE, cached, mmdebstrap
 from tests.support.daemon import BUILD, MLSTACKD, PLAIN_ENV, wait_until
 
-CACHE = Path("/var/cache/mlstack-tests")
 PACKAGES = ["systemd", "systemd-sysv", "dbus", "polkitd", "bubblewrap", "python3", "procps"]
 # What fleets run. On the developer's own machine these packages would start their services.
 PACKAGES += ["prometheus", "prometheus-node-exporter", "slurmd", "slurmctld", "slurm-client"]
@@ -50,19 +49,11 @@ def debian_release():
 def image_with(packages):
     """Built once for each list of packages, and never changed."""
     names = ",".join(sorted(set(packages)))
-    path = CACHE / hashlib.sha256(names.encode()).hexdigest()[:16]
-    CACHE.mkdir(exist_ok=True)
-    with path.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not path.exists():
-            partial = tempfile.mkdtemp(dir=CACHE)
-            options = ["--quiet", "--mode=root", "--variant=apt", f"--include={names}"]
-            options.append('--aptopt=Acquire::Check-Valid-Until "false"')
-            options.append("--dpkgopt=force-unsafe-io")
-            subprocess.run(["mmdebstrap", *options, debian_release(), partial], check=True)
-            os.chmod(partial, 0o755)
-            os.rename(partial, path)
-    return path
+    options = ["--mode=root", "--variant=apt", f"--include={names}", "--dpkgopt=force-unsafe-io"]
+    return cached(
+        hashlib.sha256(names.encode()).hexdigest()[:16],
+        lambda folder: mmdebstrap(*options, debian_release(), folder),
+    )
 
 
 @functools.cache

@@ -10,17 +10,21 @@ import subprocess
 import pexpect
 import pytest
 
-from tests.support import hip, rocm, sysroot
+from tests.support import hip, rocm, sysroot, virtual_gpu
 from tests.support.daemon import UV, toml, wait_until
 from tests.support.index import Index
 from tests.support.packages import wheel
+from tests.support.probes import outcomes
 from tests.support.tmux import Terminal
 from tests.system import container
 
 
 @pytest.fixture(scope="module")
 def machine():
-    """alice is in the mlstack group, bob is in none, and carol is an administrator."""
+    """alice is in the mlstack group, bob is in none, and carol is an administrator.
+
+    The GPUs are virtual, and only root and the render group may open their device nodes.
+    """
     with container.installed() as box:
         shutil.copy(UV, box.root / "usr/local/bin")
         sysroot.build(box.root / "srv/machine", [sysroot.RAPHAEL, sysroot.RX7900XTX])
@@ -29,11 +33,16 @@ def machine():
             node.unlink()
             os.mknod(node, stat.S_IFCHR, os.makedev(1, 3))
             sysroot.give_to_render_group(node)
+        virtual_gpu.install(box.root)
         box.write("/etc/systemd/system/mlstackd.service.d/test.conf", "[Service]\nWatchdogSec=4")
         box.boot()
         pypi = box.on_its_network(lambda: Index(*rocm.pypi_packages()))
         amd = box.on_its_network(lambda: Index(*rocm.channel_packages("latest")))
-        config = {"sysroot": "/srv/machine", "pypi_index": pypi.url, "probes": hip.NO_FLOORS}
+        config = {
+            "sysroot": "/srv/machine",
+            "pypi_index": pypi.url,
+            "probes": virtual_gpu.NO_FLOORS,
+        }
         box.write("/etc/mlstack/mlstackd.toml", toml(config))
         box.write("/etc/mlstack/catalog.d/site.toml", f'channel.latest.index = "{amd.url}"')
         box.run("systemd-sysusers")
@@ -63,6 +72,7 @@ def test_a_member_installs_and_another_user_is_refused_but_may_run(machine):
     assert status(machine)["stacks"] == []
 
     installed = machine.run("mlstack", "install", "-y", "pytorch", user="alice")
+    assert f"copies and computes correctly on {virtual_gpu.NAME}" in installed.stderr
     assert "computes correctly on GPU 0 (gfx1100" in installed.stderr
     code = "import torch; print(torch.__version__)"
     ran = machine.run("mlstack", "run", "--", "python", "-c", code, user="bob")
@@ -72,11 +82,12 @@ def test_a_member_installs_and_another_user_is_refused_but_may_run(machine):
 
 
 def test_the_probe_reaches_the_gpus_from_the_hardened_unit(machine):
-    (library := machine.root / "opt/rocm-7.2.0/lib/libamdhip64.so.7").parent.mkdir(parents=True)
-    shutil.copy(hip.ON_CPU, library)
+    (folder := machine.root / "opt/rocm-6.3.3/lib").mkdir(parents=True)
+    for name, data in hip.core_libraries().items():
+        (folder / name).write_bytes(data)
     assert "not authorized" in machine.run("mlstack", "diag", user="bob", status=2).stderr
     diagnosed = machine.run("mlstack", "diag", "--system", "--json", user="alice")
-    assert list(hip.outcomes(json.loads(diagnosed.stdout)).values()) == ["pass"] * 10
+    assert list(outcomes(json.loads(diagnosed.stdout)).values()) == ["pass"] * 10
     assert "not authorized" in (
         machine.run("mlstack", "telemetry", "enable", user="alice", status=2).stderr
     )

@@ -1,16 +1,5 @@
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-add_library(cpu_kernels OBJECT cpu_kernels.cc)
-set_target_properties(cpu_kernels PROPERTIES POSITION_INDEPENDENT_CODE ON)
-# Fortified jumps refuse to change stacks.
-target_compile_options(cpu_kernels PRIVATE -O3 -fvisibility=hidden -fno-strict-aliasing
-                                           -U_FORTIFY_SOURCE)
-foreach(name hip_on_cpu old_hip_on_cpu)
-  add_library(${name} MODULE cpu_runtime.cc)
-  target_link_libraries(${name} PRIVATE cpu_kernels)
-endforeach()
-target_compile_definitions(old_hip_on_cpu PRIVATE OLD_PROPERTIES)
-
 find_package(CUDAToolkit QUIET)
 if(NOT CUDAToolkit_NVCC_EXECUTABLE OR NOT TARGET CUDA::cuda_driver)
   message(STATUS "No nvcc: the stand-in for NVIDIA's GPUs is not built")
