@@ -3,28 +3,26 @@
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 
-#include <array>
-
 #include "common/files.h"
 
 namespace mlstack {
 namespace {
 
-// The ids of the PCIe switches that are part of a GPU: any of the graphics division's, and Vega's.
-constexpr std::array kOwnSwitches = {"0x1002:", "0x1022:0x1470", "0x1022:0x1471"};
-
-// The GPU's own link files describe the hop inside the card.
-std::string OutermostPart(Errand& errand, std::string part) {
-  for (int hops = 0; hops < 2; ++hops) {
-    const std::string parent = ParentOf(part);
-    const std::string ids = StrCat(errand.Value(JoinPath(parent, "vendor")).value_or(""), ":",
-                                   errand.Value(JoinPath(parent, "device")).value_or(""));
-    if (std::ranges::none_of(kOwnSwitches, [&](const char* own) { return ids.starts_with(own); })) {
-      break;
-    }
-    part = parent;
-  }
-  return part;
+// Vega and later cards contain a PCIe switch, and the GPU's own link files describe the hop from
+// that switch. Returns the switch's upstream port, which faces the slot, or else the GPU.
+std::string OutermostPart(Errand& errand, const std::string& gpu) {
+  const auto id = [&](const std::string& folder, const char* name) {
+    return errand.Value(JoinPath(folder, name));
+  };
+  // The downstream port tells such a switch from the board's. It has the GPU's vendor id, except on
+  // Vega 10. The upstream port of an Instinct card has the vendor id of AMD's processors.
+  const std::string downstream = ParentOf(gpu);
+  const auto vendor = id(downstream, "vendor");
+  const bool in_card =
+      vendor == "0x1002" || (vendor == "0x1022" && id(downstream, "device") == "0x1471");
+  // The root ports of old chipsets have the GPU's vendor id too, but no PCI device above them.
+  const std::string upstream = ParentOf(downstream);
+  return in_card && id(upstream, "vendor") ? upstream : gpu;
 }
 
 Link ReadLinkEnd(Errand& errand, const std::string& folder, string_view kind) {
