@@ -120,6 +120,7 @@ class Prober {
               .instance = StrCat(info.st_ino, " ", gpu.device_id(), " ", gpu.driver()),
               .obstacle = FindObstacle(gpu),
               .removable = errand_.Value(JoinPath(device, "removable")) == "removable",
+              .power_error = errand_.Value(JoinPath(device, "power/runtime_status")) == "error",
               .gtt_bytes = Number(device, "mem_info_gtt_total"),
               .gtt_used_bytes = Number(device, "mem_info_gtt_used")};
     if (errand_.Value(JoinPath(device, "power/control")) == "auto") {

@@ -33,6 +33,8 @@ struct Card {
   std::string instance;
   Obstacle obstacle = Obstacle::kNone;
   bool removable = false;
+  // A runtime suspend or resume has failed, and the kernel now refuses to wake the card.
+  bool power_error = false;
   // By Windows to WSL2. It has no folder, and nothing of it can be read.
   bool lent = false;
   // How long it must be left alone to fall asleep. Absent if it may not.

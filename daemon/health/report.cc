@@ -23,13 +23,19 @@ constexpr auto kJudges = std::to_array<std::pair<const char*, Judge>>({
     {check::kXgmi, JudgeXgmi},
 });
 
-v1::HealthCheck JudgeDriver(const v1::Gpu& gpu, Obstacle obstacle) {
+v1::HealthCheck JudgeDriver(const v1::Gpu& gpu, const Card& card) {
+  if (card.power_error && gpu.driver() == "amdgpu") {
+    return MakeCheck(check::kDriver, v1::VERDICT_FAIL,
+                     "the GPU failed to suspend or resume; its power/runtime_status is `error`",
+                     "reboot; if it happens again, update the kernel and its firmware, or boot "
+                     "with amdgpu.runpm=0");
+  }
   const auto result = [&](v1::Verdict verdict, string_view next_step) {
     return MakeCheck(check::kDriver, verdict, gpu.problem(), next_step);
   };
   constexpr char kSeeLog[] = "see why in `journalctl -k -g 'amdgpu|kfd'`";
   constexpr char kOrIgnore[] = "if that is meant, add it to health.ignore_gpus";
-  switch (obstacle) {
+  switch (card.obstacle) {
     case Obstacle::kNone:
       break;
     case Obstacle::kNoDriver:
@@ -96,7 +102,7 @@ std::map<std::string, v1::HealthCheck> Examine(const v1::Gpu* gpu, const Card* c
     return results;
   }
   add(MakeCheck(check::kPresence, v1::VERDICT_PASS, "on the PCI bus"));
-  add(JudgeDriver(*gpu, card->obstacle));
+  add(JudgeDriver(*gpu, *card));
   add(JudgeAnswering(*gpu, *card));
   add(JudgeCompute(book.record()));
   for (const char* id : {check::kResets, check::kRingTimeouts, check::kPageFaults}) {
