@@ -3,11 +3,14 @@
 #include <array>
 #include <span>
 
+#include "daemon/hardware/metrics_attributes.h"
+
 namespace mlstack {
 namespace {
 
 // The layouts are those of kgd_pp_interface.h in Linux, and the bits those of amdgpu_smu.h and of
-// each chip's firmware interface.
+// each chip's firmware interface. An APU also reports the heat limits of its CPU cores. They do not
+// slow the GPU, so every list here leaves them out.
 
 // A bit of a status word, or the offset of a counter from the first.
 struct HeatLimit {
@@ -16,7 +19,6 @@ struct HeatLimit {
 };
 
 constexpr auto kEveryChip = std::to_array<HeatLimit>({{32, "GPU"},
-                                                      {33, "core"},
                                                       {34, "memory"},
                                                       {35, "edge"},
                                                       {36, kHotspotLimit},
@@ -29,15 +31,12 @@ constexpr auto kEveryChip = std::to_array<HeatLimit>({{32, "GPU"},
                                                       {43, "coolant"},
                                                       {44, "regulator"},
                                                       {45, "regulator"},
-                                                      {46, "PROCHOT"},
                                                       {47, "PROCHOT"}});
 constexpr auto kMi300 =
     std::to_array<HeatLimit>({{0, "PROCHOT"}, {2, "socket"}, {3, "regulator"}, {4, "memory"}});
-constexpr auto kApu = std::to_array<HeatLimit>(
-    {{4, "core"}, {5, "GPU"}, {6, "SoC"}, {9, "PROCHOT"}, {10, "PROCHOT"}});
+constexpr auto kApu = std::to_array<HeatLimit>({{5, "GPU"}, {6, "SoC"}, {10, "PROCHOT"}});
 constexpr auto kMi300Counters =
     std::to_array<HeatLimit>({{0, "PROCHOT"}, {8, "socket"}, {12, "regulator"}, {16, "memory"}});
-// The counter of the CPU cores' heat is left out.
 constexpr auto kApuCounters = std::to_array<HeatLimit>({{0, "PROCHOT"}, {20, "GPU"}, {24, "SoC"}});
 
 // The status word that means the same on every chip is 8 bytes long, and the others 4.
@@ -99,16 +98,21 @@ constexpr auto kLayouts = std::to_array<MetricsLayout>({
 });
 // clang-format on
 
-// Little-endian. A field that the chip does not fill is all ones.
 std::optional<uint64_t> FieldAt(string_view table, size_t base, size_t bytes, size_t extra = 0) {
-  if (base == 0) return std::nullopt;
-  const string_view field = table.substr(base + extra, bytes);
-  if (field.find_first_not_of('\xff') == string_view::npos) return std::nullopt;
-  uint64_t value = 0;
-  for (size_t i = field.size(); i > 0; --i) {
-    value = (value << 8U) | static_cast<unsigned char>(field[i - 1]);
-  }
-  return value;
+  return base == 0 ? std::nullopt : ParseMetricsField(table.substr(base + extra, bytes));
+}
+
+std::optional<double> Joules(const std::optional<uint64_t>& energy) {
+  return energy ? std::optional(static_cast<double>(*energy) / 65536) : std::nullopt;
+}
+
+// A disabled link has no state, and a virtual function gives 2 for "not available".
+std::optional<XgmiLinks> CountXgmiLinks(const MetricsValues& states) {
+  const auto count = [&](uint64_t state) {
+    return static_cast<uint32_t>(std::ranges::count(states, std::optional(state)));
+  };
+  const XgmiLinks links{.up = count(1), .down = count(0)};
+  return links.up + links.down > 0 ? std::optional(links) : std::nullopt;
 }
 
 void DecodeLimits(string_view table, const MetricsLayout& layout, GpuMetrics& metrics) {
@@ -139,13 +143,39 @@ void DecodeFields(string_view table, const MetricsLayout& layout, GpuMetrics& me
   metrics.replay_rollovers = FieldAt(table, layout.link_errors, 8, 16);
   metrics.naks_sent = FieldAt(table, layout.naks, 4);
   metrics.naks_received = FieldAt(table, layout.naks, 4, 4);
-  if (const auto energy = FieldAt(table, layout.energy, 8)) {
-    metrics.energy_j = static_cast<double>(*energy) / 65536;
-  }
+  metrics.energy_j = Joules(FieldAt(table, layout.energy, 8));
+  MetricsValues states;
   for (size_t link = 0; link < kXgmiLinks; ++link) {
-    if (const auto state = FieldAt(table, layout.xgmi_status, 2, 2 * link)) {
-      metrics.xgmi_links_up = metrics.xgmi_links_up.value_or(0) + (*state == 1 ? 1 : 0);
-    }
+    states.push_back(FieldAt(table, layout.xgmi_status, 2, 2 * link));
+  }
+  metrics.xgmi_links = CountXgmiLinks(states);
+}
+
+// The attributes of version 1.9 have the units of the fields of 1.8.
+void DecodeAttributes(const MetricsAttributes& attributes, GpuMetrics& metrics) {
+  using enum MetricsAttribute;
+  const auto first = [&](MetricsAttribute id) {
+    const MetricsValues* values = Find(attributes, id);
+    return values != nullptr && !values->empty() ? values->front() : std::nullopt;
+  };
+  for (const auto& [id, name] : {std::pair{kProchotResidency, "PROCHOT"},
+                                 {kSocketHeatResidency, "socket"},
+                                 {kRegulatorHeatResidency, "regulator"},
+                                 {kMemoryHeatResidency, "memory"}}) {
+    if (const auto count = first(id)) metrics.heat_residency[name] = *count;
+  }
+  metrics.gfx_mhz = first(kGfxClock);
+  metrics.memory_mhz = first(kMemoryClock);
+  metrics.link_width = first(kLinkWidth);
+  metrics.link_speed = first(kLinkSpeed);
+  metrics.recoveries = first(kLinkRecoveries);
+  metrics.replays = first(kReplays);
+  metrics.replay_rollovers = first(kReplayRollovers);
+  metrics.naks_sent = first(kNaksSent);
+  metrics.naks_received = first(kNaksReceived);
+  metrics.energy_j = Joules(first(kEnergy));
+  if (const MetricsValues* states = Find(attributes, kXgmiLinkStatus)) {
+    metrics.xgmi_links = CountXgmiLinks(*states);
   }
 }
 
@@ -157,6 +187,13 @@ std::optional<GpuMetrics> ParseGpuMetrics(string_view bytes) {
   const size_t size = byte(0) | (byte(1) << 8U);
   if (size < 4 || size > bytes.size()) return std::nullopt;
   GpuMetrics metrics{.version = StrCat(byte(2), ".", byte(3))};
+  if (metrics.version == "1.9") {
+    const auto attributes = ParseMetricsAttributes(bytes.substr(4, size - 4));
+    if (!attributes) return std::nullopt;
+    metrics.known_version = true;
+    DecodeAttributes(*attributes, metrics);
+    return metrics;
+  }
   const auto* const layout = std::ranges::find_if(kLayouts, [&](const MetricsLayout& each) {
     return each.format == byte(2) && each.first_content <= byte(3) && byte(3) <= each.last_content;
   });

@@ -8,6 +8,12 @@
 
 namespace mlstack {
 
+// The links to other GPUs. One that is disabled, as an unused one is, is neither up nor down.
+struct XgmiLinks {
+  uint32_t up = 0;
+  uint32_t down = 0;
+};
+
 // What the firmware's binary `gpu_metrics` table adds to hwmon. A field that this version of the
 // table lacks, or that the chip leaves unset, is absent.
 struct GpuMetrics {
@@ -33,10 +39,10 @@ struct GpuMetrics {
   std::optional<uint64_t> naks_sent;
   std::optional<uint64_t> naks_received;
   std::optional<double> energy_j;
-  std::optional<uint32_t> xgmi_links_up;
+  std::optional<XgmiLinks> xgmi_links;
 };
 
-// RDNA3 reports this limit when it is cold too.
+// RDNA3 and RDNA4 report this limit at any temperature.
 inline constexpr char kHotspotLimit[] = "hotspot";
 
 // Absent if the table is cut short or contradicts its header.

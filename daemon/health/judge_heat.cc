@@ -34,8 +34,10 @@ v1::HealthCheck JudgeSensor(const Temperature& sensor, const HealthConfig& confi
       StrCat(reading, sensor.critical ? " (limit " : " (assumed limit ", Degrees(critical), ")"));
 }
 
-bool IsJunctionHot(const Exam& exam) {
-  constexpr double kNear = 10;
+// The hotspot bit means nothing by itself, since many cards set it at any temperature. Firmware
+// that does throttle for the hotspot holds the junction at its limit.
+bool IsJunctionAtLimit(const Exam& exam) {
+  constexpr double kNear = 2;
   const Temperature* junction = exam.sensors.Sensor("junction");
   return junction != nullptr && junction->celsius &&
          *junction->celsius + kNear >=
@@ -79,7 +81,7 @@ v1::HealthCheck JudgeThrottling(const Exam& exam) {
   }
 
   Strings limits = metrics.heat_limits;
-  if (!IsJunctionHot(exam)) std::erase(limits, kHotspotLimit);
+  if (!IsJunctionAtLimit(exam)) std::erase(limits, kHotspotLimit);
   for (const auto& [name, count] : metrics.heat_residency) {
     const auto rate = exam.book.RateOf("heat/" + name, count, exam.sensors.time, kMinute);
     // Less than one is a share of what grew during a long gap.

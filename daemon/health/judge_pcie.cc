@@ -74,7 +74,7 @@ v1::HealthCheck JudgeLink(const Exam& exam) {
   };
   if (exam.gpu.integrated()) return result(v1::VERDICT_UNSUPPORTED, "it is part of the processor");
   if (!pcie.current.width) {
-    return pcie.current_offered && pcie.card.width
+    return pcie.current_offered && pcie.card.width && !IsVirtualFunction(exam.gpu)
                ? Unreadable(check::kLink, "the width of its PCIe link")
                : result(v1::VERDICT_UNSUPPORTED, "this card does not describe its link");
   }

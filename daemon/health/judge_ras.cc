@@ -46,7 +46,35 @@ struct EccBlocks {
   Strings unreadable;
 };
 
-// Each further count of such an error is a fault.
+// A program's read of poisoned data, and a fatal error, need not raise any block's uncorrectable
+// count. A hive counts both for all its GPUs together.
+void CountRasEvents(const Exam& exam, const EccBlocks& blocks) {
+  const Ras& ras = exam.sensors.ras;
+  // The reset that follows an event hides the counts that tell which GPU of a hive it was on.
+  if (!ras.events.value || (ras.in_hive && !blocks.unreadable.empty())) return;
+  const v1::HealthCheck damage =
+      MakeCheck(check::kUncorrectable, v1::VERDICT_FAIL, "", kRebootThenReplace);
+
+  constexpr char kConsumed[] = "poison consumed";
+  const uint64_t consumptions = ras.events.value->poison_consumptions;
+  const bool has_poison = std::ranges::any_of(
+      blocks.readable, [](const auto& block) { return block.second.deferred > 0U; });
+  if (!ras.in_hive || has_poison) {
+    CountErrors(exam.book, kConsumed, consumptions, "read", " of corrupt (poisoned) memory",
+                damage);
+  } else {
+    exam.book.Increase(kConsumed, consumptions);
+  }
+
+  const v1::HealthCheck in_hive =
+      MakeCheck(check::kUncorrectable, v1::VERDICT_WARN, "",
+                "restart the programs that used it; `journalctl -k` names the GPU at fault");
+  CountErrors(exam.book, "fatal errors", ras.events.value->fatal_errors, "fatal hardware error",
+              ras.in_hive ? " in its XGMI hive" : "", ras.in_hive ? in_hive : damage);
+}
+
+}  // namespace
+
 void CountErrors(Logbook& book, const std::string& counter, uint64_t value, string_view noun,
                  string_view place, v1::HealthCheck problem) {
   const uint64_t increase = book.Increase(counter, value);
@@ -56,8 +84,6 @@ void CountErrors(Logbook& book, const std::string& counter, uint64_t value, stri
   book.Raise(counter, problem, damage ? stored::LIFETIME_DAMAGE : stored::LIFETIME_USUAL, increase);
 }
 
-}  // namespace
-
 v1::HealthCheck JudgeUncorrectable(const Exam& exam) {
   const EccBlocks blocks(exam);
   uint64_t total = 0;
@@ -65,10 +91,16 @@ v1::HealthCheck JudgeUncorrectable(const Exam& exam) {
     const std::string place = name == "umc" ? " in memory (umc)" : StrCat(" in ", name);
     CountErrors(exam.book, "uncorrectable/" + name, counts.uncorrectable, "uncorrectable ECC error",
                 place, MakeCheck(check::kUncorrectable, v1::VERDICT_FAIL, "", kRebootThenReplace));
-    CountErrors(exam.book, "deferred/" + name, counts.deferred, "deferred ECC error", place,
+    CountErrors(exam.book, "deferred/" + name, counts.deferred.value_or(0), "deferred ECC error",
+                place,
                 MakeCheck(check::kUncorrectable, v1::VERDICT_WARN, "",
-                          "no program has used the damaged data yet; reboot when convenient"));
-    total += counts.uncorrectable;
+                          "a program that reads the damaged data will be stopped; reboot when its "
+                          "work allows"));
+    total += counts.uncorrectable + counts.deferred.value_or(0);
+  }
+  CountRasEvents(exam, blocks);
+  if (exam.sensors.ras.events.unreadable()) {
+    return Unreadable(check::kUncorrectable, "the count of RAS events");
   }
   return blocks.Result(check::kUncorrectable,
                        total == 0
@@ -108,13 +140,18 @@ v1::HealthCheck JudgeBadPages(const Exam& exam) {
   const HealthConfig& config = exam.book.config();
   const auto [retired, pending, failed] = *pages.value;
   const std::string tally = StrCat(Counted(retired, "memory page"), " retired");
+  const uint64_t limit = config.retired_pages_fail() > 0 ? config.retired_pages_fail()
+                                                         : exam.sensors.ras.bad_page_threshold;
   if (failed > 0) {
     return result(v1::VERDICT_FAIL,
                   StrCat(Counted(failed, "bad page"), " could not be retired; ", tally),
                   "stop its work and reboot; if that does not retire them, replace the card");
   }
-  if (retired >= config.retired_pages_fail()) {
-    return result(v1::VERDICT_FAIL, StrCat(tally, "; the limit is ", config.retired_pages_fail()),
+  // The driver counts a page against its threshold as soon as it is known to be bad.
+  if (retired + pending >= limit) {
+    return result(v1::VERDICT_FAIL,
+                  StrCat(tally, pending > 0 ? StrCat(" and ", pending, " pending") : "",
+                         "; the limit is ", limit),
                   "replace the card");
   }
   if (pending > 0) {
@@ -123,41 +160,10 @@ v1::HealthCheck JudgeBadPages(const Exam& exam) {
                   "reboot when convenient, which retires them");
   }
   if (retired >= config.retired_pages_warn()) {
-    return result(v1::VERDICT_WARN, StrCat(tally, "; it fails at ", config.retired_pages_fail()),
+    return result(v1::VERDICT_WARN, StrCat(tally, "; it fails at ", limit),
                   "plan to replace the card");
   }
   return result(v1::VERDICT_PASS, StrCat(tally, ", none pending"));
-}
-
-// The driver's xgmi_error file is left alone: a read clears it, for every other tool too.
-v1::HealthCheck JudgeXgmi(const Exam& exam) {
-  constexpr char kReseat[] = "reseat the bridge between the GPUs, or have the board serviced";
-  const auto* block = Find(exam.sensors.ras.blocks, kXgmiBlock);
-  Strings evidence;
-  if (block != nullptr && *block) {
-    CountErrors(exam.book, "xgmi/uncorrectable", (*block)->uncorrectable,
-                "uncorrectable XGMI error", "",
-                MakeCheck(check::kXgmi, v1::VERDICT_FAIL, "", kReseat));
-    CountErrors(exam.book, "xgmi/correctable", (*block)->correctable, "corrected XGMI error", "",
-                MakeCheck(check::kXgmi, v1::VERDICT_WARN, "", StrCat("if it goes on, ", kReseat)));
-    evidence.emplace_back("no new link errors");
-  }
-  const auto& metrics = exam.sensors.metrics.value;
-  if (const auto up = metrics ? metrics->xgmi_links_up : std::nullopt) {
-    stored::GpuRecord& record = exam.book.record();
-    if (*up < record.xgmi_links_up()) {
-      return MakeCheck(check::kXgmi, v1::VERDICT_FAIL,
-                       StrCat("only ", *up, " of ", record.xgmi_links_up(), " XGMI links are up"),
-                       StrCat("reboot; if they stay down, ", kReseat));
-    }
-    record.set_xgmi_links_up(*up);
-    if (*up > 0) evidence.push_back(Counted(*up, "link") + " up");
-  }
-  if (block != nullptr && !*block) return Unreadable(check::kXgmi, "the XGMI error count");
-  if (evidence.empty()) {
-    return MakeCheck(check::kXgmi, v1::VERDICT_UNSUPPORTED, "this card has no XGMI error counters");
-  }
-  return MakeCheck(check::kXgmi, v1::VERDICT_PASS, Commas(evidence));
 }
 
 }  // namespace mlstack

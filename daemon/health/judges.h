@@ -17,6 +17,11 @@ struct Exam {
 v1::HealthCheck JudgeUncorrectable(const Exam& exam);
 v1::HealthCheck JudgeCorrectable(const Exam& exam);
 v1::HealthCheck JudgeBadPages(const Exam& exam);
+// Raises `problem` each time that a counter of errors grows. Its evidence is the count, `noun` and
+// `place`. A failure is remembered as damage.
+void CountErrors(Logbook& book, const std::string& counter, uint64_t value, string_view noun,
+                 string_view place, v1::HealthCheck problem);
+
 v1::HealthCheck JudgeXgmi(const Exam& exam);
 
 v1::HealthCheck JudgeTemperature(const Exam& exam);
@@ -25,6 +30,9 @@ v1::HealthCheck JudgeThrottling(const Exam& exam);
 v1::HealthCheck JudgePresence(const Exam& exam);
 v1::HealthCheck JudgeLink(const Exam& exam);
 v1::HealthCheck JudgeLinkErrors(const Exam& exam);
+
+// An SR-IOV share of a card, as a virtual machine sees it. Its host keeps the links to itself.
+inline bool IsVirtualFunction(const v1::Gpu& gpu) { return gpu.name().ends_with(" VF"); }
 
 inline v1::HealthCheck Unreadable(const char* id, string_view what) {
   return MakeCheck(id, v1::VERDICT_UNKNOWN, StrCat(what, " cannot be read"),

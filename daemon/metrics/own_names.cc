@@ -76,6 +76,7 @@ void AddErrorsOf(const Sensors& sensors, const Labels& gpu, Families& out) {
     const Labels labels = With(gpu, "block", block);
     out.Add(kEcc, With(labels, "kind", "uncorrectable"), std::optional(counts->uncorrectable));
     out.Add(kEcc, With(labels, "kind", "correctable"), std::optional(counts->correctable));
+    out.Add(kEcc, With(labels, "kind", "deferred"), counts->deferred);
   }
   if (const auto& pages = sensors.ras.pages.value) {
     constexpr Metric kPages = Gauge("gpu_bad_pages", "Pages of memory that were found to be bad.");

@@ -25,9 +25,12 @@ def small_slot(gpu):
     narrow_link(gpu)
 
 
-def hot_and_throttled(gpu):
-    gpu.heat(102)
-    gpu.write("gpu_metrics", metrics_table(HOTSPOT))
+def hotspot_bit_at(celsius):
+    def injure(gpu):
+        gpu.heat(celsius)
+        gpu.write("gpu_metrics", metrics_table(HOTSPOT))
+
+    return injure
 
 
 def slow_link(gpu):
@@ -49,15 +52,17 @@ CASES = {
     "100 corrected ECC errors seen": ("ecc_correctable", "pass", lambda g: g.ecc(ce=100)),
     "3 memory pages retired": ("bad_pages", "pass", lambda g: g.pages("RRR")),
     "64 memory pages retired": ("bad_pages", "warn", lambda g: g.pages("R" * 64)),
-    "512 memory pages retired": ("bad_pages", "fail", lambda g: g.pages("R" * 512)),
+    "127 memory pages retired": ("bad_pages", "warn", lambda g: g.pages("R" * 127)),
+    "128 memory pages retired": ("bad_pages", "fail", lambda g: g.pages("R" * 128)),
+    "retired and 16 pending": ("bad_pages", "fail", lambda g: g.pages("R" * 112 + "P" * 16)),
     "1 bad page waiting": ("bad_pages", "warn", lambda g: g.pages("RP")),
     "1 bad page could not be retired": ("bad_pages", "fail", lambda g: g.pages("F")),
     "junction at 104 C (limit 110 C)": ("temperature", "pass", lambda g: g.heat(104)),
     "junction at 105 C, near": ("temperature", "warn", lambda g: g.heat(105)),
     "junction at 115 C, past": ("temperature", "fail", lambda g: g.heat(115)),
     "heat (memory)": ("throttling", "warn", writing("gpu_metrics", metrics_table(MEMORY_HEAT))),
-    "heat (hotspot)": ("throttling", "warn", hot_and_throttled),
-    "not slowed by heat": ("throttling", "pass", writing("gpu_metrics", metrics_table(HOTSPOT))),
+    "heat (hotspot)": ("throttling", "warn", hotspot_bit_at(109)),
+    "not slowed by heat": ("throttling", "pass", hotspot_bit_at(104)),
     "at a power limit": ("throttling", "pass", writing("gpu_metrics", metrics_table(POWER))),
     "x4 at 16 GT/s under load": ("pcie_link", "warn", narrow_link),
     "x16 at 8 GT/s under load": ("pcie_link", "warn", slow_link),
@@ -71,6 +76,7 @@ CASES = {
     "1 uncorrectable XGMI error": ("xgmi", "fail", lambda g: g.ecc(1, 0, "xgmi_wafl")),
     "2 corrected XGMI errors": ("xgmi", "warn", lambda g: g.ecc(0, 2, "xgmi_wafl")),
     "no kernel driver": ("driver", "fail", lambda g: (g.folder / "driver").unlink()),
+    "failed to suspend or resume": ("driver", "fail", writing("power/runtime_status", "error")),
     "count of umc cannot": (
         "ecc_uncorrectable",
         "unknown",
@@ -146,6 +152,23 @@ def test_bad_pages_still_count_while_the_card_sleeps(watch, gpus):
     gpus[0].pages("RR")
     gpus[0].write("power/runtime_status", "active")
     daemon.becomes("pass")
+
+
+@pytest.mark.parametrize(
+    ("upstream", "downstream", "verdict"),
+    [
+        pytest.param("1022:1500", "1002:1501", "warn", id="MI300X"),
+        pytest.param("1022:14c7", "1002:14c8", "warn", id="MI210"),
+        pytest.param("1022:1470", "1022:1471", "warn", id="Vega 10"),
+        pytest.param("1022:57ad", "1022:57a3", "pass", id="the chipset's switch"),
+    ],
+)
+def test_the_link_that_is_judged_is_the_cards_outermost(watch, gpus, upstream, downstream, verdict):
+    for bridge, ids in {gpus[0].switch: upstream, gpus[0].folder.parent: downstream}.items():
+        for name, value in zip(("vendor", "device"), ids.split(":"), strict=True):
+            sysroot.write(bridge / name, f"0x{value}")
+    narrow_link(gpus[0])
+    assert watch().health()["gpus"][0]["checks"]["pcie_link"]["verdict"] == verdict
 
 
 def test_a_missing_kfd_fails(watch, folder):

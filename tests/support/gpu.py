@@ -12,6 +12,8 @@ from tests.system import container
 
 AER_ROWS = {"correctable": "COR", "nonfatal": "NONFATAL", "fatal": "FATAL"}
 LINK = {"link_width": 16, "link_speed": "16.0 GT/s PCIe"}
+# A 16-bit field of gpu_metrics that the chip does not report.
+UNSET = 0xFFFF
 
 
 def metrics_table(limits=0):
@@ -20,6 +22,25 @@ def metrics_table(limits=0):
     struct.pack_into("<HBB", table, 0, 120, 1, 3)
     struct.pack_into("<Q", table, 112, limits)
     return bytes(table)
+
+
+def tagged_metrics_table(links=(UNSET, *[1] * 7), memory_heat=0):
+    """Version 1.9, as an MI300X gives it. `memory_heat` counts the time at the HBM's heat limit."""
+    # By id: the struct format of the attribute's type, and its values.
+    attributes = {
+        0: ("H", [45]),  # Hotspot temperature.
+        7: ("Q", [5 << 16]),  # Energy.
+        **{residency: ("Q", [0]) for residency in (10, 11, 12, 13)},
+        14: ("Q", [memory_heat]),
+        27: ("Q", [4]),  # NAKs sent.
+        31: ("H", links),
+        33: ("H", [2100] * 8),  # Clocks of the compute dies.
+    }
+    body = b""
+    for number, (kind, values) in attributes.items():
+        tag = {"H": 2, "Q": 6}[kind] << 20 | number << 10 | len(values)
+        body += struct.pack(f"<Q{len(values)}{kind}", tag, *values)
+    return struct.pack("<HBBi", 8 + len(body), 1, 9, len(attributes)) + body
 
 
 class Gpu:
@@ -55,13 +76,23 @@ class Gpu:
     def write(self, name, value):
         """In one step, as the daemon may be reading."""
         path = self.folder / name
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         scratch = self.folder / "next"
         scratch.write_bytes(value if isinstance(value, bytes) else f"{value}\n".encode())
         scratch.rename(path)
 
     def ecc(self, ue=0, ce=0, block="umc"):
         self.write(f"ras/{block}_err_count", f"ue: {ue}\nce: {ce}")
+
+    def aca(self, ue=0, ce=0, de=0, block="umc"):
+        """The counts of a driver that uses the Accelerator Check Architecture."""
+        self.write(f"ras/aca_{block}", f"ue: {ue}\nce: {ce}\nde: {de}")
+        (self.folder / f"ras/{block}_err_count").unlink(missing_ok=True)
+
+    def ras_events(self, fatal=0, consumed=0):
+        counts = {"Fatal Error": fatal, "Poison Creation": consumed, "Poison Consumption": consumed}
+        rows = (f"{name}: count:{count}, last_seqno:0" for name, count in counts.items())
+        self.write("ras/event_state", "\n".join(["current seqno: 0", *rows]))
 
     def aer(self, kind, total):
         self.write(f"aer_dev_{kind}", f"BadTLP {total}\nTOTAL_ERR_{AER_ROWS[kind]} {total}")

@@ -176,12 +176,12 @@ TEST_CASE("counters of time at a heat limit warn only while they grow") {
   Rig rig;
   auto& table = rig.Add("a").metrics = {true, GpuMetrics{.known_version = true}};
   table.value->heat_residency["socket"] = 1795;
-  table.value->xgmi_links_up = 7;
+  table.value->xgmi_links = {.up = 7};
   CHECK(rig.After(0) == "a pass");
   table.value->heat_residency["socket"] += 5;
   CHECK(rig.After(10) == "a warn");
   CHECK(rig.After(61) == "a pass");
-  table.value->xgmi_links_up = 6;
+  table.value->xgmi_links = {.up = 6};
   CHECK(rig.After(1) == "a fail");
 }
 
@@ -222,6 +222,7 @@ TEST_CASE("a wrong health setting or kernel rule is refused with its place") {
   CHECK(Says(rule("pattern = 'x*'"), "matches every line"));
   CHECK(Says(rule("verdict = 'pass'"), "must be warn or fail"));
   CHECK(Says(rule("check = 'heat'"), "must name a check"));
+  CHECK(Says(rule("ends = 'lost, wedgd'"), "did you mean `wedged`"));
 }
 
 }  // namespace

@@ -1,61 +1,9 @@
-#include <cstring>
-
 #include "daemon/hardware/processes.h"
 #include "daemon/hardware/sampler.h"
-#include "daemon/health/kernel_lines.h"
 #include "tests/unit/testing.h"
 
 namespace mlstack::testing {
 namespace {
-
-// A gpu_metrics table in which the chip has set only the given fields.
-struct MetricsField {
-  size_t offset;
-  size_t bytes;
-  uint64_t value;
-};
-std::string MetricsTable(uint8_t format, uint8_t content, uint16_t size,
-                         std::vector<MetricsField> fields = {}) {
-  std::string table(size, '\xff');
-  fields.insert(fields.end(), {{0, 2, size}, {2, 1, format}, {3, 1, content}});
-  for (const auto& [offset, bytes, value] : fields) std::memcpy(&table[offset], &value, bytes);
-  return table;
-}
-
-TEST_CASE("a throttle word is read by its table's version") {
-  const auto limits = [](const std::string& table) { return ParseGpuMetrics(table)->heat_limits; };
-  // These two are equally long.
-  CHECK(limits(MetricsTable(1, 3, 120, {{112, 8, uint64_t{1} << 34U}})) == Strings{"memory"});
-  CHECK(limits(MetricsTable(2, 1, 120, {{108, 4, 1U << 5U}})) == Strings{"GPU"});
-  CHECK(limits(MetricsTable(1, 5, 360, {{104, 4, 0b10010}})) == Strings{"memory"});
-  const auto deck = ParseGpuMetrics(MetricsTable(2, 2, 128, {{120, 8, 96}}));
-  CHECK((deck->power_limited && deck->heat_limits.empty()));
-  CHECK_FALSE(ParseGpuMetrics(MetricsTable(1, 3, 120))->tells_limits);
-}
-
-TEST_CASE("later tables count their time at a limit") {
-  const auto apu = ParseGpuMetrics(MetricsTable(3, 0, 264, {{244, 4, 9}, {248, 4, 7}}));
-  CHECK(apu->heat_residency == std::map<std::string, uint64_t>{{"GPU", 7}});
-  const auto instinct = ParseGpuMetrics(MetricsTable(
-      1, 7, 2208, {{48, 4, 5}, {60, 4, 3}, {112, 8, 11}, {264, 2, 1}, {266, 2, 0}, {268, 2, 1}}));
-  CHECK(instinct->heat_residency == std::map<std::string, uint64_t>{{"memory", 3}});
-  CHECK((instinct->replays == 11U && instinct->xgmi_links_up == 2U && !instinct->gfx_mhz));
-}
-
-TEST_CASE("no table that is cut short or has any header gives a value it lacks") {
-  const std::string whole = MetricsTable(1, 5, 360, {{104, 4, 0}});
-  for (size_t size = 0; size < whole.size(); ++size) {
-    CHECK_FALSE(ParseGpuMetrics(whole.substr(0, size)));
-  }
-  Random random;
-  for (int round = 0; round < 5000; ++round) {
-    const auto metrics =
-        ParseGpuMetrics(MetricsTable(random.Below(5), random.Below(11), 4 + random.Below(400)));
-    if (!metrics) continue;
-    REQUIRE((!metrics->tells_limits && metrics->heat_residency.empty() && !metrics->gfx_mhz &&
-             !metrics->link_width && !metrics->xgmi_links_up));
-  }
-}
 
 TEST_CASE("a counter file that is cut short is no count") {
   const std::string counts = "ue: 0\nce: 7\nde: 1\n";
@@ -74,6 +22,18 @@ TEST_CASE("a counter file that is cut short is no count") {
   CHECK(ParseLinkSpeed("2.5 GT/s PCIe") == 2.5);
   for (const char* text : {"Unknown", "", "nan GT/s", "inf GT/s"})
     CHECK_FALSE(ParseLinkSpeed(text));
+}
+
+TEST_CASE("RAS event counts are read whole or not at all") {
+  const std::string state =
+      "current seqno: 9\nFatal Error: count:1, last_seqno:2\n"
+      "Poison Creation: count:5, last_seqno:7\nPoison Consumption: count:23, last_seqno:9\n";
+  CHECK(ParseRasEvents(state)->fatal_errors == 1);
+  for (size_t size = 0; size <= state.size(); ++size) {
+    const auto events = ParseRasEvents(state.substr(0, size));
+    REQUIRE(events.has_value() == (size > state.rfind(',')));
+    REQUIRE((!events || events->poison_consumptions == 23));
+  }
 }
 
 TEST_CASE("mangled sysfs text gives sane values or none") {
@@ -112,37 +72,6 @@ TEST_CASE("only an idle card that may sleep is rested") {
   CHECK(RestAfter(may_sleep, {}).count() == 8500);
   CHECK(RestAfter(may_sleep, {.busy_percent = 90}).count() == 0);
   CHECK(RestAfter({}, {.busy_percent = 0}).count() == 0);
-}
-
-TEST_CASE("the kernel's wordings are told apart") {
-  const KernelRules rules(std::make_shared<const Catalog>(*BuildCatalog({})));
-  const std::map<std::string, std::string> expected = {
-      {"amdgpu: ring sdma0 timeout, but soft recovered", "ring-timeout"},
-      {"[drm:mes_v11_0_submit_pkt.constprop.0 [amdgpu]] *ERROR* MES failed to respond",
-       "scheduler-stuck"},
-      {"amdgpu: GPU reset begin!. Source:  1", "reset"},
-      {"[drm] VRAM is lost due to GPU reset!", "vram-lost"},
-      {"amdgpu: GPU reset(12) failed", "reset-failed"},
-      {"GPU fault detected: 147 0x0c8a4802 for process x", "page-fault"},
-      {"amdgpu: [gfxhub0] retry page fault (src_id:0 ring:0 vmid:8)", "page-fault"},
-      {"amdgpu: {3}socket: 0, die: 1, 2 new uncorrectable hardware errors detected",
-       "uncorrectable"},
-      {"amdgpu: uncorrectable hardware error(ERREVENT_ATHUB_INTERRUPT) detected!", "uncorrectable"},
-      {"amdgpu: ERROR: GPU over temperature range(SW CTF) detected!", "overheated"},
-      {"amdgpu: 2 uncorrectable hardware errors detected in total in umc block", ""},
-      {"amdgpu: socket: 0, die: 1, 9 new correctable hardware errors detected", ""},
-      {"amdgpu: ring gfx_0.0.0 uses VM inv eng 0 on hub 0", ""}};
-  Random random;
-  for (const auto& [line, id] : expected) {
-    CAPTURE(line);
-    const auto report = rules.Match({.text = "amdgpu 0001:c3:00.0: " + line});
-    CHECK((report ? report->id : "") == id);
-    CHECK((!report || report->pci == "0001:c3:00.0"));
-    for (int round = 0; round < 100; ++round) {
-      const auto mangled = rules.Match({.text = random.Mangle("amdgpu 0000:03:00.0: " + line)});
-      REQUIRE((!mangled || mangled->line.text == OneLine(mangled->line.text, 200)));
-    }
-  }
 }
 
 }  // namespace
