@@ -7,6 +7,7 @@
 
 #include "common/kfd.h"
 #include "common/packaging/requirement.h"
+#include "daemon/catalog/kernel_faults.h"
 #include "daemon/health/check_ids.h"
 #include "daemon/net/url.h"
 
@@ -145,8 +146,11 @@ class Validator {
     if (fault.summary().empty())
       return origins_.Error(key, "has no `summary`", "say what happened");
     if (!fault.ends().empty()) {
-      return CheckReference(StrCat(key, ".ends"), fault.ends(), catalog_.kernel_fault(),
-                            "kernel_fault");
+      for (const std::string& ended : FaultsEndedBy(fault)) {
+        RETURN_IF_ERROR(
+            CheckReference(StrCat(key, ".ends"), ended, catalog_.kernel_fault(), "kernel_fault"));
+      }
+      return absl::OkStatus();
     }
     if (!Contains(check::kAll, fault.check())) {
       return origins_.Error(StrCat(key, ".check"), "must name a check",

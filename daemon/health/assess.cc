@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "common/pci.h"
+#include "daemon/catalog/kernel_faults.h"
 #include "daemon/health/check_ids.h"
 
 namespace mlstack {
@@ -149,19 +150,22 @@ class Assessor {
     if (!rule.ends().empty()) {
       // The driver may have told of the same fault without naming the GPU too.
       for (const std::string& key : {pci, std::string()}) {
-        BookOf(key).End("log/" + rule.ends(), v1::HEALTH_EVENT_KIND_RECOVERED, rule.summary());
+        for (const std::string& ended : FaultsEndedBy(rule)) {
+          BookOf(key).End("log/" + ended, v1::HEALTH_EVENT_KIND_RECOVERED, rule.summary());
+        }
       }
       return;
     }
     const Moment when{std::min(report.line.time, now_.time), report.line.boot_id};
     const std::string id = "log/" + report.id;
     const uint64_t count = book.CountOf(id) + 1;
-    book.Raise(id,
-               MakeCheck(rule.check(), rule.verdict(),
-                         StrCat(rule.summary(), count > 1 ? StrCat(", ", count, " times") : "",
-                                "; the kernel said \"", report.line.text, "\""),
-                         rule.next_step()),
-               rule.lifetime(), 1, when);
+    book.Raise(
+        id,
+        MakeCheck(rule.check(), rule.verdict(),
+                  StrCat(rule.summary(), count > 1 ? StrCat(", logged ", count, " times") : "",
+                         "; the kernel said \"", report.line.text, "\""),
+                  rule.next_step()),
+        rule.lifetime(), 1, when);
     if (rule.is_reset() && when.boot_id == now_.boot_id && now_.time - when.time < kHour) {
       CountReset(book);
     }

@@ -3,7 +3,6 @@
 #include <re2/re2.h>
 
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -27,7 +26,7 @@ struct KernelReport {
   KernelLine line;
 };
 
-// A quick test that lets every line of the driver through.
+// A quick test that lets through every line of the driver's, and those of Intel's IOMMU.
 bool MayBeAboutGpus(string_view text);
 
 class KernelRules {
@@ -35,7 +34,11 @@ class KernelRules {
   explicit KernelRules(std::shared_ptr<const Catalog> catalog);
 
   const Catalog& catalog() const { return *catalog_; }
-  std::optional<KernelReport> Match(const KernelLine& line) const;
+  // Gives a report for each rule that matches, so that a built-in rule never hides a site's.
+  std::vector<KernelReport> Match(const KernelLine& line) const;
+  // Matches consecutive lines. A failure that names no GPU is given to the GPU of the nearest
+  // failure that does, if the two were logged within seconds of each other.
+  std::vector<KernelReport> MatchAll(const std::vector<KernelLine>& lines) const;
 
  private:
   std::shared_ptr<const Catalog> catalog_;

@@ -67,9 +67,7 @@ std::shared_ptr<const Snapshot> Monitor::LookNow() {
   if (!log.lines.empty()) {
     auto catalog = catalog_.GetOrBuiltin();
     if (!rules_ || &rules_->catalog() != catalog.get()) rules_.emplace(std::move(catalog));
-    for (const KernelLine& line : log.lines) {
-      if (auto report = rules_->Match(line)) evidence.reports.push_back(*std::move(report));
-    }
+    evidence.reports = rules_->MatchAll(log.lines);
   }
   std::vector<v1::HealthEvent> news;
   snapshot->health = memory_.Judge(evidence, std::move(log.cursor), news);

@@ -40,7 +40,7 @@ void Simulate(const std::string& sysroot, const std::string& database) {
     ++cards[1]->ras.blocks["umc"]->correctable;
     if (elapsed % (2 * kHour) == 0) {
       const KernelLine line{evidence.time, inventory.boot_id, "amdgpu: page fault (src_id:0)"};
-      evidence.reports.push_back(*rules.Match(line));
+      evidence.reports.push_back(rules.Match(line).at(0));
     }
     memory.Judge(evidence, "", news);
     if (elapsed == kDay || (elapsed > 0 && elapsed % (15 * kDay) == 0)) {

@@ -1,11 +1,16 @@
 """Faults that only the kernel's log tells of."""
 
+import json
+import re
+
 import pytest
 
+from tests.support.daemon import SHARED_DATA
 from tests.support.gpu import KernelLog
 
 FIRST, SECOND = "amdgpu 0000:03:00.0: amdgpu: ", "amdgpu 0000:04:00.0: amdgpu: "
 TIMEOUT = "ring gfx_0.0.0 timeout, signaled seq=41, emitted seq=43"
+PUBLIC_EXCERPTS = SHARED_DATA / "kernel-lines.json"
 
 
 @pytest.fixture
@@ -41,6 +46,38 @@ def test_a_failed_reset_fails_until_a_reboot(watch, log):
     log.reboot()
     events = daemon.becomes("pass", "--since", "5m")["history"]["events"]
     assert "ended by a reboot" in events[-1]["text"]
+
+
+@pytest.mark.parametrize(
+    "recovery",
+    [
+        FIRST + "SMU is resumed successfully!",
+        FIRST + "GPU reset(1) succeeded!",
+        "[drm] Initialized amdgpu 3.61.0 for 0000:03:00.0 on minor 0",
+    ],
+)
+def test_a_gpu_that_failed_to_resume_fails_until_it_works_again(watch, log, recovery):
+    log.say(FIRST + "SMC is not ready", FIRST + "resume of IP block <smu> failed -5")
+    daemon = watch()
+    log.say(recovery.replace("0000:03:00.0", "0000:04:00.0"))
+    assert daemon.health()["reason"] == "0000:03:00.0: the GPU failed to resume"
+    log.say(recovery)
+    assert daemon.health()["verdict"] == "pass"
+
+
+def test_the_failure_of_an_ignored_gpu_does_not_fail_the_machine(watch, log):
+    log.say(
+        "[drm:amdgpu_device_init [amdgpu]] *ERROR* hw_init of IP block <psp> failed -22",
+        SECOND + "Fatal error during GPU init",
+        "DMAR: [DMA Read NO_PASID] Request device [00:1f.6] fault addr 0x1000",
+    )
+    assert watch(health={"ignore_gpus": ["04:00.0"]}).health()["verdict"] == "pass"
+
+
+def test_queue_resets_warn_however_many_a_program_causes(watch, log):
+    log.say(*[FIRST + "queue id 0x2 at pasid 4121 is reset"] * 10)
+    checks = watch().health()["gpus"][0]["checks"]
+    assert (checks["ring_timeouts"]["verdict"], checks["resets"]["verdict"]) == ("warn", "warn")
 
 
 def test_repeated_resets_fail(watch, log):
@@ -89,9 +126,23 @@ def test_a_storm_is_one_fault_and_few_events(watch, log):
     assert len(report["history"]["events"]) < 10
 
 
-def test_a_site_adds_a_rule(watch, log):
+# A built-in rule matches the second line too, and comes first by its id.
+@pytest.mark.parametrize("line", ["SMU is wedged", "VRAM is lost"])
+def test_a_site_adds_a_rule(watch, log, line):
     daemon = watch()
-    rule = {"pattern": "SMU is wedged", "check": "driver", "verdict": "FAIL", "summary": "stuck"}
-    daemon.table("kernel_fault.smu", **rule)
-    log.say(FIRST + "SMU is wedged")
+    rule = {"pattern": line, "check": "driver", "verdict": "FAIL", "summary": "stuck"}
+    daemon.table("kernel_fault.zone-policy", **rule)
+    log.say(FIRST + line)
     assert daemon.health()["reason"] == "0000:03:00.0: stuck"
+
+
+@pytest.mark.skipif(
+    not PUBLIC_EXCERPTS.exists(),
+    reason="the public kernel log excerpts are not beside this checkout",
+)
+def test_public_excerpts_get_their_model_labelled_verdicts(watch, log):
+    daemon = watch()
+    for excerpt in json.loads(PUBLIC_EXCERPTS.read_text()):
+        log.say(*re.sub(r"\w{4}:\w\w:\w\w\.\d", "0000:03:00.0", excerpt["lines"]).splitlines())
+        assert daemon.health()["verdict"] == excerpt["should_be"], excerpt["url"]
+        daemon.run("health", "--clear")
