@@ -112,6 +112,11 @@ class Runner::Attempt {
       trial.set_detail("stopped: " + too_hot_.extract(hot).mapped());
     }
     if (trial.outcome() == v1::PROBE_OUTCOME_HANG && stuck_) context_.stuck_gpus.Add(pci, stuck_);
+    // The runtime says only that it does not see a card. sysfs may have said why.
+    const auto gpu = std::ranges::find(gpus_, pci, &Subject::Gpu::pci);
+    if (trial.outcome() == v1::PROBE_OUTCOME_NO_DEVICE && gpu != gpus_.end() &&
+        !gpu->problem.empty())
+      trial.set_detail(gpu->problem);
     ApplyFloors(context_.config.probes(), trial);
     if (!IsSound(trial))
       trial.set_next_step(trial.name() == "peer-copy" ? kAfterPeerCopy

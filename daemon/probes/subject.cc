@@ -90,6 +90,7 @@ StatusOr<Subject> ChooseSubject(const Inventory& inventory, v1::Generation gener
     chosen.shares_memory = gpu.integrated() && (!gpu.has_compute_memory_bytes() ||
                                                 gpu.compute_memory_bytes() > gpu.vram_bytes());
     if (gpu.has_problem()) chosen.device.reset();
+    chosen.problem = gpu.problem();
     chosen.intended |= std::ranges::any_of(intents, [&](const v1::GpuIntent& intent) {
       return intent.used() && intent.pci() == gpu.pci();
     });

@@ -21,6 +21,8 @@ struct Subject {
     std::optional<size_t> device;
     // The generation was built for it.
     bool intended = false;
+    // What sysfs shows to be keeping ROCm from it, or empty.
+    std::string problem;
   };
 
   // Its id is 0 if there is none.

@@ -58,7 +58,7 @@ def test_each_channel_on_each_gpu(start, mirror, pypi, channel, gfx):
         return
 
     result = daemon.install("triton", "--channel", channel)
-    assert [check["outcome"] for check in result["checks"]] == ["pass", "pass"]
+    assert [check["outcome"] for check in result["checks"]] == ["pass"] * 3
     versions = daemon.versions()
     assert versions["torch"] == TORCH[channel]
     devices = {name for name in versions if "-device-" in name}
@@ -155,8 +155,7 @@ def test_a_new_gpu_gets_its_kernels_and_torch_stays(start, mirror):
     index.add(*rocm.amd_release("10.2.0", "2.15.0", "0.29.2"))
     shutil.rmtree(daemon.config["sysroot"])
     sysroot.build(daemon.config["sysroot"], [RX7900XTX, RX9070XT])
-    [check] = daemon.install("pytorch")["checks"]
-    assert len(check["gpus"]) == 2
+    assert [len(check["gpus"]) for check in daemon.install("pytorch")["checks"]] == [2, 2]
     assert daemon.versions()["amd-torch-device-gfx1201"] == "2.14.0+rocm10.1.0"
 
 

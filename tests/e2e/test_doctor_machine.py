@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from tests.bench.measure import captured
-from tests.support import sysroot
+from tests.support import hip, rocm, sysroot
 from tests.support.daemon import PLAIN_ENV
 from tests.support.sysroot import RAPHAEL, RX6700XT, RX7900XTX, RX9070XT, STRIX_HALO, Card
 
@@ -213,7 +213,7 @@ def test_a_report_replaces_only_a_report(daemon, folder):
 
 def test_a_healthy_stack_has_no_finding_until_the_machine_changes_under_it(start, mirror, folder):
     daemon = machine(start, [RAPHAEL, RX7900XTX], {KERNEL: "6.14.0"})
-    mirror(daemon, "latest")
+    mirror(daemon, "latest").add(rocm.sdk_core_wheel("10.2.0", hip.complete_libraries()))
     daemon.install("pytorch")
     daemon.run("venv", folder / "venv")
     assert daemon.doctor() == daemon.doctor("--python", folder / "venv") == []

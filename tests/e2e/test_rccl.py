@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import rccl, rocm, sources
+from tests.support import hip, rccl, rocm, sources
 from tests.support.packages import Dist, sdist, wheel
 from tests.support.sysroot import RX7900XTX, RX9070XT
 
@@ -41,10 +41,11 @@ def pair(start, mirror, serve, forge, pypi, folder):
         version = {"stable": "2.13.0+rocm7.2", "legacy": "2.9.1+rocm6.4"}[channel]
         files = rocm.torch_files(version, rocm.COMMON_TARGETS) | rccl.torch_native_files(failure)
         index.remove("^torch-")
-        index.add(wheel("torch", version, files=files))
+        del files["torch/lib/libamdhip64.so"]
+        runtime = hip.as_pytorch_org_packs(hip.core_libraries())
+        index.add(wheel("torch", version, files=files, stored=runtime))
         pypi.add(wheel("cmake", "4"), wheel("ninja", "1"), wheel("small", "1"))
-        # Its libamdhip64 is an empty library.
-        daemon.table("runtimes", stack=[], sdks=[sources.system_sdk(folder / "rocm", "7.2.4")])
+        daemon.table("runtimes", sdks=[sources.system_sdk(folder / "rocm", "7.2.4")])
 
         tools = {name: package_with({}) for name in ("libxml2", "icu")}
         tools["llvm"] = package_with({"opt/rocm-7.2.0/lib/llvm/bin/clang++": COMPILER})

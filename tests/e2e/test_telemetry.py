@@ -65,7 +65,7 @@ def test_it_is_off_until_enabled_and_then_sends_exactly_what_it_shows(sender, co
     assert payload == {
         "schema_version": 1,
         "gpu_architecture": "gfx1100",
-        "rocm_version": "7.2",
+        "rocm_version": "6.3",
         "gpu_count": 2,
         "os_family": "debian",
         "gpu_metrics": {

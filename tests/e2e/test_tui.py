@@ -146,7 +146,7 @@ def test_benchmarks_are_compared_and_exported(stocked, shell, folder):
     terminal.enter("mlstack", DASHBOARD)
     terminal.press("5", "> vector-add", "after ", without="before ")
     stocked.run("bench", "vector-add")
-    terminal.press("1 5", "before ", "%", "CPU stand-in")
+    terminal.press("1 5", "before ", "%", "Virtual GPU")
     (blocked := folder / "home/.mlstack").write_text("")
     terminal.press("E", "error: ")
     blocked.unlink()
