@@ -21,8 +21,9 @@ from ._hip_devices import list_devices
 __version__ = VERSION
 version = SimpleNamespace(hip=None if FAULT == "cpu-build" else "7.17.0")
 dtype = str
-float32, float64 = "float32", "float64"
+float16, float32, float64 = "float16", "float32", "float64"
 manual_seed = random.seed
+_WITHOUT_AOTRITON = ("gfx900", "gfx906", "gfx908", "gfx90c", "gfx10")
 
 
 class device(NamedTuple):
@@ -134,7 +135,21 @@ def _conv2d(image, filters):
     return _kernel("convolution", image.value * filters.value, image, filters)
 
 
-nn = SimpleNamespace(functional=SimpleNamespace(conv2d=_conv2d))
+def _attention(query, key, value, attn_mask=None, is_causal=False):
+    """As the real one does, it falls back to plain operations on a GPU that AOTriton lacks."""
+    where = query.device
+    fused = where.type == "cpu" or not _gpus()[where.number].startswith(_WITHOUT_AOTRITON)
+    kernel = "flash" if attn_mask is None else "efficient"
+    name = f"{kernel if fused else 'math'}-attention"
+    result = _kernel(name, value.value * math.cos(query.value * key.value), query, key, value)
+    node = f"ScaledDotProduct{kernel.title()}AttentionBackward0" if fused else "ToCopyBackward0"
+    result.grad_fn = SimpleNamespace(name=lambda: node)
+    return result
+
+
+nn = SimpleNamespace(
+    functional=SimpleNamespace(conv2d=_conv2d, scaled_dot_product_attention=_attention)
+)
 
 # As in the real one, importing torch is what loads RCCL.
 if Path(__file__).with_name("distributed.py").exists():

@@ -61,3 +61,13 @@ def sdist(name, version, files):
             entry.mtime = 1_700_000_000
             archive.addfile(entry, io.BytesIO(text.encode()))
     return Dist(name, f"{stem}.tar.gz", data.getvalue())
+
+
+def with_files(dist, files):
+    """The same wheel with more files. `{info}` in a path stands for its dist-info folder."""
+    data = io.BytesIO(dist.data)
+    with zipfile.ZipFile(data, "a") as archive:
+        [metadata] = [name for name in archive.namelist() if name.endswith(".dist-info/METADATA")]
+        for path, contents in files.items():
+            archive.writestr(path.format(info=metadata.removesuffix("/METADATA")), contents)
+    return Dist(dist.name, dist.filename, data.getvalue(), dist.metadata)

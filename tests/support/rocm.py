@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from tests.support import hip
-from tests.support.packages import sdist, wheel
+from tests.support.packages import sdist, wheel, with_files
 
 STANDINS = Path(__file__).parent.parent / "standins"
 CPYTHON = f"cp3{sys.version_info.minor}"
@@ -108,6 +108,29 @@ def sdk_core_wheel(stamp, libraries=None):
     return wheel("rocm-sdk-core", stamp, files={}, tag=tag, stored=stored)
 
 
+def torchaudio(torch, tag):
+    """The build that goes with this torch. Its version has stayed at 2.11 since torch 2.11."""
+    release, stamp = torch.split("+")
+    if int(release.split(".")[1]) >= 11:
+        return wheel("torchaudio", f"2.11.0+{stamp}", tag=tag)
+    return wheel("torchaudio", torch, [f"torch=={release}"], tag=tag)
+
+
+def tensile_files(folder, gfx):
+    """The kinds of file that rocBLAS has for one target."""
+    problem = "TensileLibrary_Type_SS_Contraction_l_Ailk_Bjlk_Cijk_Dijk"
+    names = [f"TensileLibrary_lazy_{gfx}.dat", f"Kernels.so-000-{gfx}.hsaco", f"{problem}_{gfx}.co"]
+    return {f"{folder}/{name}": "kernels" for name in [*names, f"{problem}_fallback_{gfx}.hsaco"]}
+
+
+def adding(dists, files_by_name):
+    """The same release, with more files in some of its wheels."""
+    return [
+        with_files(dist, files_by_name[dist.name]) if dist.name in files_by_name else dist
+        for dist in dists
+    ]
+
+
 def amd_release(stamp, torch="2.14.0", vision="0.29.0a0", targets=None, python=CPYTHON, fault=None):
     """One build on AMD's index, where each GPU's kernels are wheels of their own."""
     targets = targets or [target for target in FAMILIES if target != "gfx906"]
@@ -146,6 +169,7 @@ def amd_release(stamp, torch="2.14.0", vision="0.29.0a0", targets=None, python=C
             torch_requires.append(f"amd-torch-device-{family}=={torch}{extra}")
     dists.append(wheel("torch", torch, torch_requires, torch_files(torch, fault=fault), tag))
     dists.append(wheel("torchvision", vision, vision_requires, tag=tag))
+    dists.append(torchaudio(torch, tag))
     return dists
 
 
@@ -164,6 +188,7 @@ def pytorch_org_release(rocm, torch, vision, triton, targets, fault=None, librar
             stored=hip.as_pytorch_org_packs(libraries or hip.core_libraries()),
         ),
         wheel("torchvision", vision, ["numpy", f"torch=={torch}"], tag=tag),
+        torchaudio(torch, tag),
         wheel(triton_name, triton_version, files=triton_files(triton_version), tag=tag),
     ]
 
@@ -184,6 +209,9 @@ def channel_packages(channel):
         return builds[0] + builds[1] + plain_packages()
     if channel == "stable":
         return stable_release()
+    if channel == "vega":
+        triton = "pytorch-triton-rocm==3.5.1"
+        return pytorch_org_release("6.3", "2.9.1", "0.24.1", triton, COMMON_TARGETS)
     return pytorch_org_release(
         "6.4", "2.9.1", "0.24.1", "pytorch-triton-rocm==3.5.1", COMMON_TARGETS
     )
