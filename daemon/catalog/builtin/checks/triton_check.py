@@ -1,5 +1,7 @@
 """Runs a Triton kernel on each GPU. Without one, compiles it for AMD targets."""
 
+import os
+import shutil
 import sys
 
 import mlstack_check
@@ -17,6 +19,12 @@ def add(left: tl.tensor, right: tl.tensor, out: tl.tensor) -> None:
     # This is BLOCK: how a kernel may read a constant differs between Triton's releases.
     offsets = tl.program_id(0) * 256 + tl.arange(0, 256)
     tl.store(out + offsets, tl.load(left + offsets) + tl.load(right + offsets))
+
+
+def require_c_compiler() -> None:
+    """Triton builds its launcher, a C module, before it runs its first kernel."""
+    if not (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
+        sys.exit("Triton needs a C compiler to run kernels, and this machine has none: install gcc")
 
 
 def run_on(gpu: mlstack_check.Gpu) -> None:
@@ -42,6 +50,7 @@ def compile_for(target: str) -> None:
 
 def main() -> None:
     if gpus := mlstack_check.gpus():
+        require_c_compiler()
         for gpu in gpus:
             run_on(gpu)
             mlstack_check.passed(gpu)
