@@ -10,6 +10,7 @@ import hashlib
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -68,6 +69,23 @@ def unpack_tools() -> dict[str, str]:
     return places
 
 
+def move_scripts_to(venv: Path) -> None:
+    """Makes the scripts of a copied venv run the copy's Python.
+
+    AMD's hipcc, hipconfig and amdclang++ are Python scripts that look for the SDK in their own
+    venv. In the read-only original they would try to unpack it, and fail.
+    """
+    old_start = re.compile(rb"#!/bin/sh\n'''exec' .*\n|#!.*/bin/python\n")
+    python = shlex.quote(str(venv / "bin/python"))
+    new_start = os.fsencode(f"#!/bin/sh\n'''exec' {python} \"$0\" \"$@\" #'''\n")
+    for script in (venv / "bin").iterdir():
+        if script.is_symlink() or not script.is_file():
+            continue
+        text = script.read_bytes()
+        if start := old_start.match(text):
+            script.write_bytes(new_start + text[start.end() :])
+
+
 def find_sdk() -> str:
     if ORDER["system_sdk"]:
         return str(ORDER["system_sdk"])
@@ -76,6 +94,7 @@ def find_sdk() -> str:
     if Path(sys.prefix) != copy:
         subprocess.check_call(["cp", "-dR", "--reflink=auto", sys.prefix, copy])
         subprocess.check_call(["chmod", "-R", "u+w", copy])
+        move_scripts_to(copy)
         os.environ["PATH"] = f"{copy}/bin:{os.environ['PATH']}"
         os.execv(copy / "bin/python", [f"{copy}/bin/python", "-B", "-u", *sys.argv])
     command = [sys.executable, "-m", "rocm_sdk"]

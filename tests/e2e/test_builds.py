@@ -80,6 +80,15 @@ def test_a_build_is_of_a_locked_commit_against_the_stacks_torch_and_sdk_and_is_c
     assert amd.versions()["fast"] == "1.11"
 
 
+def test_a_build_can_call_amds_tools_by_name(amd, forge):
+    files = sources.python_project("fast")
+    files["backend.py"] += 'subprocess.check_call(["amdclang++", "--version"])\n'
+    forge.commit("fast", files, tag="v1")
+    recipe(amd, forge, sdk=True)
+    log = amd.run("install", "-y", "fast", "-v").stderr
+    assert "clang version" in log and "Failed to expand" not in log
+
+
 def test_a_lock_rebuilds_the_same_commit_and_a_bundle_needs_no_build(daemon, start, forge, folder):
     forge.commit("fast", sources.python_project("fast", "WHICH = 1"))
     recipe(daemon, forge, tags="", version="2.8")

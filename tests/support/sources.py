@@ -6,14 +6,41 @@ import tomllib
 
 from tests.support import binaries, hip, rocm
 from tests.support.daemon import ROOT
-from tests.support.packages import wheel
+from tests.support.packages import wheel, with_files
 
 CLANG = f'#!/bin/sh\nexec clang++-22 {" ".join(binaries.HIP)} "$@"\n'
 SDK_FILES = {
     "bin/hipcc": '#!/bin/sh\nexec "${0%/*}/../llvm/bin/clang++" -I"$ROCM_PATH/include" "$@"\n',
     "lib/llvm/bin/clang++": CLANG,
+    "lib/llvm/bin/amdclang++": CLANG,
     "include/hip/hip_runtime.h": "#define __global__ __attribute__((global))\n"
     + "\n".join(binaries.KERNEL.splitlines()[:3]),
+}
+
+# As in AMD's rocm-sdk-core, each tool on PATH is a script that finds the SDK through its own
+# Python, and unpacks it first if need be.
+TRAMPOLINES = {
+    "{info}/entry_points.txt": "[console_scripts]\n"
+    "hipcc = rocm_sdk_core._cli:hipcc\namdclang++ = rocm_sdk_core._cli:amdclangpp\n",
+    "rocm_sdk_core/_cli.py": """
+import os, subprocess, sys
+from importlib.util import find_spec
+from pathlib import Path
+
+def run(tool):
+    has_devel = find_spec("rocm_sdk_devel")
+    if has_devel and not find_spec("_rocm_sdk_devel"):
+        if subprocess.call([sys.executable, "-m", "rocm_sdk", "init"]) != 0:
+            sys.exit("ERROR: Failed to expand rocm[devel] package.")
+    path = Path(__file__).parents[1] / ("_rocm_sdk_devel" if has_devel else "_rocm_sdk_core") / tool
+    os.execv(path, [path, *sys.argv[1:]])
+
+def hipcc():
+    run("bin/hipcc")
+
+def amdclangpp():
+    run("lib/llvm/bin/amdclang++")
+""",
 }
 
 # It notes what the build was given, and with a compiler it makes real kernels.
@@ -126,4 +153,4 @@ def sdk_wheels(stamp):
             entry.type, entry.linkname = tarfile.SYMTYPE, target
             archive.addfile(entry)
     devel = wheel("rocm-sdk-devel", stamp, files={"rocm_sdk_devel/_devel.tar": packed.getvalue()})
-    return [devel, rocm.sdk_core_wheel(stamp)]
+    return [devel, with_files(rocm.sdk_core_wheel(stamp), TRAMPOLINES)]
