@@ -53,6 +53,12 @@ def test_what_cannot_work_is_refused_before_any_index_is_asked(start, pypi, card
     assert pypi.requests == []
 
 
+def test_llama_cpp_is_refused_on_a_rocm_that_its_build_would_stop_at(start, serve):
+    daemon = start(RX7900XTX)
+    daemon.table("channel.old", rocm="6.2.4", index=serve().url)
+    assert "needs ROCm >=6.3" in daemon.refuses("install", "-y", "llama-cpp", "--channel", "old")
+
+
 def test_a_set_installs_what_fits_and_says_what_does_not(start, mirror, pypi):
     daemon = start(RADEON_VII)
     mirror(daemon, "stable")
@@ -154,6 +160,7 @@ def test_every_recipe_runs_end_to_end(everything):
     versions = daemon.versions()
     assert versions["migraphx"] == versions["onnxruntime-ep-migraphx"] == "2.1+rocm10.1.0"
     assert (versions["amd-aiter"], versions["flash-attn"]) == ("0.1.24.post1", "2.8.3.post2")
+    assert versions["flydsl"] == "0.3.4.1"
     code = (
         "import os; print(os.environ['FLASH_ATTENTION_TRITON_AMD_ENABLE'], os.getenv('ROCM_HOME'))"
     )
