@@ -240,6 +240,8 @@ def test_a_build_for_a_card_that_is_out_of_reach_serves_it_later(start, mirror):
         ("wrong-matmul", "the matmul on GPU 0"),
         ("wrong-convolution", "the convolution on GPU 0"),
         ("wrong-backward", "the backward pass of the matmul on GPU 0"),
+        ("wrong-flash-attention", "the causal attention on GPU 0"),
+        ("wrong-efficient-attention", "the masked attention on GPU 0"),
         ("fallback-convolution", "ran on cpu instead"),
         ("no-gpu", "would fall back to the CPU"),
         ("cpu-build", "is not a ROCm build"),
@@ -250,6 +252,16 @@ def test_a_torch_that_computes_wrongly_is_never_activated(start, mirror, fault, 
     daemon = start(RX9070XT)
     mirror(daemon, "stable", rocm.stable_release(fault))
     assert message in daemon.refuses("install", "-y", "pytorch", "--channel", "stable")
+
+
+def test_a_gpu_without_fused_attention_passes_if_plain_attention_is_right(start, mirror):
+    daemon = start(RX6700XT)
+    mirror(daemon, "stable", rocm.stable_release("wrong-math-attention"))
+    error = daemon.refuses("install", "-y", "pytorch", "--channel", "stable")
+    assert "the causal attention on GPU 0" in error
+    mirror(daemon, "latest")
+    [check] = daemon.install("pytorch")["checks"]
+    assert check["outcome"] == "pass" and "no fused attention kernel on gfx1031" in check["detail"]
 
 
 def test_the_check_runs_on_every_gpu(start, mirror):

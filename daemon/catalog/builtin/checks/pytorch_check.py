@@ -1,7 +1,8 @@
-"""Compares single-precision results on each GPU with double-precision ones on the CPU.
+"""Compares results on each GPU with double-precision ones on the CPU.
 
-The four operations use the kernels of different libraries: torch's own, BLAS, MIOpen, and the
-backward kernels of all three. Any of them can be missing while the GPU is reported as available.
+The operations use the kernels of different libraries: torch's own, BLAS and MIOpen in single
+precision, and AOTriton's fused attention in half precision. Each also runs backward. Any of them
+can be missing or wrong while the GPU is reported as available.
 """
 
 import importlib
@@ -14,8 +15,10 @@ import torch
 # Of the largest value. It leaves room for TF32, which Instinct cards may use for convolutions.
 TOLERANCE = 1e-2
 
+Results = dict[str, torch.Tensor]
 
-def compute(device: torch.device, dtype: torch.dtype) -> dict[str, torch.Tensor]:
+
+def compute(device: torch.device, dtype: torch.dtype) -> Results:
     torch.manual_seed(0)
     shapes = [(64, 96), (96, 32), (2, 3, 16, 16), (8, 3, 3, 3)]
     left, right, image, filters = (torch.randn(shape).to(device, dtype) for shape in shapes)
@@ -33,8 +36,43 @@ def compute(device: torch.device, dtype: torch.dtype) -> dict[str, torch.Tensor]
     return results
 
 
-def compare(device: torch.device, where: str, reference: dict[str, torch.Tensor]) -> None:
-    for name, result in compute(device, torch.float32).items():
+def attend(device: torch.device, dtype: torch.dtype) -> Results:
+    """Lets torch choose the kernel, as it does for any program.
+
+    It takes flash attention for the causal case and memory-efficient attention for the masked
+    one. On a GPU that has neither, it uses plain operations, and those must be right too.
+    """
+    torch.manual_seed(0)
+
+    def random(*shape: int) -> torch.Tensor:
+        # Rounded first, so that the reference has the same inputs.
+        return torch.randn(shape).to("cpu", torch.float16).to(device, dtype)
+
+    results = {}
+    cases = {
+        "causal attention": {"is_causal": True},
+        "masked attention": {"attn_mask": random(128, 128)},
+    }
+    for name, options in cases.items():
+        inputs = {
+            role: random(2, 2, 128, 64).requires_grad_() for role in ("query", "key", "value")
+        }
+        results[name] = torch.nn.functional.scaled_dot_product_attention(
+            *inputs.values(), **options
+        )
+        results[name].square().sum().backward()
+        for role, tensor in inputs.items():
+            results[f"gradient of the {name}'s {role}"] = tensor.grad
+    return results
+
+
+def is_fused(attention: Results) -> bool:
+    """A fused kernel leaves an autograd node with a name like ScaledDotProductFlashAttention."""
+    return "ScaledDotProduct" in attention["causal attention"].grad_fn.name()
+
+
+def compare(results: Results, device: torch.device, where: str, reference: Results) -> None:
+    for name, result in results.items():
         if result.device != device:
             sys.exit(f"the {name} for {where} ran on {result.device} instead")
         expected = reference[name].detach()
@@ -54,20 +92,42 @@ def require_visible(gpu: mlstack_check.Gpu) -> None:
         sys.exit(f"the runtime reports {gpu} as {target}")
 
 
+def check_cpu(reference: Results) -> None:
+    cpu = torch.device("cpu")
+    compare(compute(cpu, torch.float32), cpu, "the CPU", reference)
+    try:
+        attention = attend(cpu, torch.float16)
+    except RuntimeError as error:
+        # Old releases of torch compute in half precision only on a GPU.
+        if "not implemented for 'Half'" not in str(error):
+            raise
+        attention = attend(cpu, torch.float32)
+    compare(attention, cpu, "the CPU", reference)
+
+
 def main() -> None:
     cpu = torch.device("cpu")
-    reference = compute(cpu, torch.float64)
-    compare(cpu, "the CPU", reference)
+    reference = compute(cpu, torch.float64) | attend(cpu, torch.float64)
+    check_cpu(reference)
     gpus = mlstack_check.gpus()
+    unfused = set()
     for gpu in gpus:
         require_visible(gpu)
-        compare(torch.device("cuda", gpu.device), str(gpu), reference)
+        device = torch.device("cuda", gpu.device)
+        compare(compute(device, torch.float32), device, str(gpu), reference)
+        attention = attend(device, torch.float16)
+        compare(attention, device, str(gpu), reference)
+        if not is_fused(attention):
+            unfused.add(gpu.target)
         mlstack_check.passed(gpu)
-    # A torchvision that was built for another torch fails on import.
-    if importlib.util.find_spec("torchvision"):
-        importlib.import_module("torchvision")
-    where = mlstack_check.describe(gpus) if gpus else "the CPU"
-    print(f"torch {torch.__version__} computes correctly on {where}")
+    # These fail on import if they were built for another torch.
+    for companion in ("torchvision", "torchaudio"):
+        if importlib.util.find_spec(companion):
+            importlib.import_module(companion)
+    summary = f"torch {torch.__version__} computes correctly on {mlstack_check.where()}"
+    if unfused:
+        summary += f"; it uses no fused attention kernel on {', '.join(sorted(unfused))}"
+    print(summary)
 
 
 if __name__ == "__main__":
