@@ -183,11 +183,13 @@ class PackageExam {
   void FillSet() {
     const RuntimeGpus gpus = Preferred(exam_.gpus);
     const v1::TargetFacts* facts = gpus.empty() ? nullptr : Find(rules_.target(), gpus[0].gfx);
-    if (facts == nullptr || !gpus[0].gfx.starts_with("gfx1")) return;
+    if (facts == nullptr) return;
+    std::string index = PhraseOf("amd_index_" + gpus[0].gfx);
+    if (index.empty() && gpus[0].gfx.starts_with("gfx1")) index = PhraseOf("amd_index");
+    if (index.empty()) return;
     const std::string extra = StrCat("[device-", gpus[0].gfx, "]");
-    exam_.book.Fill("rocm_set",
-                    StrCat("--index-url ", PhraseOf("amd_index"), " ", ShellWord("torch" + extra),
-                           " ", ShellWord("torchvision" + extra), " torchaudio"));
+    exam_.book.Fill("rocm_set", StrCat("--index-url ", index, " ", ShellWord("torch" + extra), " ",
+                                       ShellWord("torchvision" + extra), " torchaudio"));
   }
 
   std::string PhraseOf(const std::string& name) const {

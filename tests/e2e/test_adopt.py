@@ -26,7 +26,7 @@ export HSA_ENABLE_SDMA=0; export MINE=1
 @pytest.fixture
 def home(folder):
     top = folder / "home/.mlstack"
-    env = Environment(top / "global").torch("2.13.0+rocm7.2", "filelock", 'some-lib; extra == "x"')
+    env = Environment(top / "global").torch("2.9.1+rocm6.3", "filelock", 'some-lib; extra == "x"')
     env.add("triton-rocm", "3.7.1").add("filelock", "3.20.0").add("torchvision", "0.28.0")
     env.add("Some_Lib", "1.5", "helper>=1").add("helper", "1").add("bitsandbytes", "0.49")
     env.write("trap.pth", f"import os; os.mkdir({str(folder / 'ran')!r})")
@@ -40,7 +40,8 @@ def home(folder):
 @pytest.fixture
 def mover(start, mirror, home):
     daemon = start(RADEON_VII)
-    mirror(daemon, "stable")
+    mirror(daemon, "vega")
+    mirror(daemon, "nightly")
     daemon.client_env["HOME"] = str(home)
     return daemon
 
@@ -59,7 +60,7 @@ def test_the_equivalent_is_planned_and_installed_and_nothing_old_is_run_or_chang
 
     adoption = mover.json("adopt", "-y")
     [result] = adoption["results"]
-    assert adoption["channel"] == "stable" and result["changed"]
+    assert adoption["channel"] == "vega" and result["changed"]
     assert [each["id"] for each in result["generation"]["recipe"]["components"]] == [
         "pytorch",
         "triton",

@@ -52,9 +52,9 @@ def gpu_variables(daemon, **options):
 def test_each_channel_on_each_gpu(start, mirror, pypi, channel, gfx):
     daemon = start(*MACHINES[gfx])
     mirror(daemon, channel)
-    if (channel, gfx) == ("latest", "gfx906"):
+    if gfx == "gfx906" and channel != "nightly":
         error = daemon.refuses("install", "-y", "pytorch", "--channel", channel)
-        assert "Radeon VII (gfx906" in error and "--channel stable" in error
+        assert "Radeon VII (gfx906" in error and "--channel nightly or vega" in error
         return
 
     result = daemon.install("triton", "--channel", channel)
@@ -69,9 +69,9 @@ def test_each_channel_on_each_gpu(start, mirror, pypi, channel, gfx):
         assert devices == {f"{kind}-device-{gfx}" for kind in kinds} | family
         assert all(versions[name].endswith(stamp) for name in [*devices, "rocm", "triton"])
         assert daemon.python("import rocm_sdk; print(rocm_sdk.BUILT_FOR)") == gfx
-        assert pypi.requests == []
     else:
-        assert not devices and not pypi.asked_for("torch")
+        assert not devices
+    assert not any(map(pypi.asked_for, ("torch", "torchaudio", "triton", "rocm", "rocm-sdk-core")))
 
     expected = {"ROCR_VISIBLE_DEVICES": "1"} if gfx == "gfx1100" else {}
     if override := OVERRIDES.get((channel, gfx)):
@@ -80,17 +80,46 @@ def test_each_channel_on_each_gpu(start, mirror, pypi, channel, gfx):
 
 
 @pytest.mark.parametrize(
-    ("cards", "channel"), [([RX6700XT], "latest"), ([RADEON_VII], "stable"), ([], "pypi")]
+    ("cards", "channel"), [([RX6700XT], "latest"), ([RADEON_VII], "nightly"), ([], "pypi")]
 )
 def test_the_channel_follows_the_hardware(start, mirror, cards, channel):
     daemon = start(*cards)
     mirror(daemon, "latest")
-    mirror(daemon, "stable")
+    mirror(daemon, "nightly")
     plan = daemon.json("install", "pytorch", "--dry-run")["plan"]
     assert plan["recipe"]["channel"] == channel
     assert all(choice["reason"] for choice in plan["choices"])
     assert any("no AMD acceleration" in notice for notice in plan["notices"]) == (not cards)
     assert not daemon.current().exists()
+
+
+def test_vega_can_have_a_fixed_release(start, mirror):
+    daemon = start(RADEON_VII)
+    mirror(daemon, "vega")
+    [check] = daemon.install("pytorch", "--channel", "vega")["checks"]
+    assert (check["outcome"], daemon.versions()["torch"]) == ("pass", "2.9.1+rocm6.3")
+
+
+@pytest.mark.parametrize("channel", ["stable", "legacy"])
+def test_a_vega_apu_is_not_presented_as_a_card_that_the_channel_lacks(start, pypi, channel):
+    error = start(Card(0x1638, 90012, 8)).refuses("install", "-y", "pytorch", "--channel", channel)
+    assert "no kernels for gfx90c" in error and "--channel nightly" in error
+    assert pypi.requests == []
+
+
+@pytest.mark.parametrize("channel", ["latest", "nightly"])
+def test_amds_copy_of_a_common_package_does_not_hide_its_other_releases(
+    start, mirror, pypi, channel
+):
+    daemon = start(RX7900XTX)
+    mirror(daemon, channel).add(wheel("markupsafe", "3.0.3"))
+    pypi.add(wheel("markupsafe", "2.1.5"), wheel("webui", "1", ["markupsafe~=2.0"]))
+    daemon.component("webui", "webui", depends=["pytorch"])
+    daemon.install("webui", "--channel", channel)
+    assert (daemon.versions()["markupsafe"], daemon.versions()["torch"]) == (
+        "2.1.5",
+        TORCH[channel],
+    )
 
 
 def test_a_pass_on_a_gpu_makes_a_candidate_validated(start, mirror):

@@ -61,13 +61,13 @@ def test_llama_cpp_is_refused_on_a_rocm_that_its_build_would_stop_at(start, serv
 
 def test_a_set_installs_what_fits_and_says_what_does_not(start, mirror, pypi):
     daemon = start(RADEON_VII)
-    mirror(daemon, "stable")
+    mirror(daemon, "nightly")
     pypi.add(wheel("small", "1"))
     daemon.component("small", "small", stack="apart")
     daemon.table("set.mine", components=["Triton", "bitsandbytes", "small"])
     result = daemon.run("install", "-y", "MINE")
     assert "left out: cannot install bitsandbytes" in result.stderr
-    assert "triton-rocm" in daemon.versions() and daemon.versions("apart") == {"small": "1"}
+    assert "triton" in daemon.versions() and daemon.versions("apart") == {"small": "1"}
     assert "more than one place" in daemon.refuses("install", "mine", "--json", status=2)
 
 
@@ -181,7 +181,7 @@ def test_each_component_channel_and_captured_machine_gives_a_plan_or_a_reason(
         pytest.skip("needs the captured machines")
     daemon = everything
     monkeypatch.setattr(rocm, "CPYTHON", "cp312")
-    for channel in ("stable", "legacy"):
+    for channel in ("stable", "legacy", "vega"):
         mirror(daemon, channel)
     mirror(
         daemon,

@@ -44,12 +44,12 @@ v1::Recipe RecipeFor(const Strings& targets, const std::string& channel = "") {
 
 TEST_CASE("the channel is the best one that can run every card") {
   CHECK(RecipeFor({"gfx1031"}).channel() == "latest");
-  CHECK(RecipeFor({"gfx900"}).channel() == "stable");
+  CHECK(RecipeFor({"gfx900"}).channel() == "nightly");
   CHECK(RecipeFor({"gfx90c"}).channel() == "nightly");
   CHECK(RecipeFor({"gfx906", "gfx1010"}).channel() == "nightly");
   const v1::Recipe mixed = RecipeFor({"gfx1032", "gfx906", "gfx1102"});
-  CHECK(mixed.channel() == "stable");
-  CHECK(Commas(mixed.targets()) == "gfx1030, gfx1102, gfx906");
+  CHECK(mixed.channel() == "nightly");
+  CHECK(Commas(mixed.targets()) == "gfx1032, gfx1102, gfx906");
 }
 
 TEST_CASE("an iGPU is used when the discrete card beside it cannot be") {
