@@ -176,6 +176,11 @@ class Judge {
   Strings order_;
 };
 
+bool KeepsStamp(const Catalog& catalog, const v1::Generation& previous, const v1::Recipe& recipe) {
+  return previous.recipe().stamp() == recipe.stamp() ||
+         (recipe.has_stamp() && InstalledRocmStamp(catalog, previous) == recipe.stamp());
+}
+
 // Whether a package of the previous generation may carry over. Device wheels for GPUs that are
 // gone drop out by themselves, since nothing requires them.
 bool CarriesOver(const Catalog& catalog, const v1::Generation& previous, const v1::Recipe& recipe,
@@ -187,7 +192,12 @@ bool CarriesOver(const Catalog& catalog, const v1::Generation& previous, const v
   if (package.built_from_source() && !std::ranges::equal(before.targets(), recipe.targets())) {
     return false;
   }
-  return before.stamp() == recipe.stamp() || !MatchesAny(package.name(), catalog.packages().core());
+  if (MatchesAny(package.name(), catalog.packages().core()))
+    return KeepsStamp(catalog, previous, recipe);
+  // A package such as MIGraphX is built for one ROCm release, and has to move with it.
+  const std::string own = StampOf(Version::Parse(package.version()).value_or(Version()), false);
+  return own.empty() || !recipe.has_stamp() || own == recipe.stamp() ||
+         before.stamp() == recipe.stamp();
 }
 
 void TellTarget(const catalog::Layout& layout, const v1::Recipe& recipe,
@@ -231,7 +241,7 @@ worker::ResolveTask ResolveTaskFor(const Catalog& catalog, const v1::Generation&
       // Another Python needs other files, and not other versions.
       task.add_preferred(exact);
     }
-    if (sealed && core && previous.recipe().stamp() == recipe.stamp()) offer.add_only(exact);
+    if (sealed && core && KeepsStamp(catalog, previous, recipe)) offer.add_only(exact);
   }
 
   if (recipe.has_rocm()) *task.mutable_refused() = catalog.packages().cuda();

@@ -25,20 +25,55 @@ bool HasPin(const v1::Recipe& recipe, const std::string& name) {
   return std::ranges::count(recipe.pins(), name, RequiredName) > 0;
 }
 
-// Empty when the stack needs no PyTorch set. Without ROCm, uv alone picks the versions.
-SetWanted Wanted(const ReleaseInputs& inputs, const v1::Recipe& recipe) {
-  Strings requirements = DirectRequirements(recipe);
-  requirements.insert(requirements.end(), inputs.also_needed.begin(), inputs.also_needed.end());
-  if (IsSealed(inputs.previous, recipe)) {
-    const auto& pins = inputs.previous.recipe().pins();
-    requirements.insert(requirements.end(), pins.begin(), pins.end());
+// ROCm's own packages, and those from a channel's further indexes, such as MIGraphX.
+bool IsBuiltPerRocm(const ReleaseInputs& inputs, const v1::Recipe& recipe,
+                    const std::string& name) {
+  return IsRocmPackage(inputs.catalog, name) ||
+         MatchesAny(name, SortedKeys(ChannelOf(inputs, recipe).indexes()));
+}
+
+// What the set must provide. An optional member counts only where something requires it.
+Strings HardRequirements(const ReleaseInputs& inputs, const v1::Recipe& recipe) {
+  const auto is_optional = [&](const std::string& text) {
+    return IsOptionalMember(inputs.catalog, RequiredName(text));
+  };
+  Strings all = inputs.also_needed;
+  for (const v1::InstalledComponent& component : recipe.components()) {
+    std::ranges::copy(component.requirements(), std::back_inserter(all));
+    std::ranges::remove_copy_if(component.recommends(), std::back_inserter(all), is_optional);
   }
-  std::erase_if(requirements, [&](const std::string& requirement) {
-    return !IsMember(inputs.catalog, RequiredName(requirement));
-  });
-  if (requirements.empty() || !recipe.has_rocm()) return {};
-  requirements.push_back(inputs.catalog.packages().anchor());
-  return {.requirements = requirements, .targets = ToStrings(recipe.targets())};
+  if (!IsSealed(inputs.previous, recipe)) return all;
+  for (const std::string& pin : inputs.previous.recipe().pins()) {
+    const std::string name = RequiredName(pin);
+    if (IsMember(inputs.catalog, name) &&
+        (!is_optional(pin) || std::ranges::count(all, name, RequiredName) > 0))
+      all.push_back(pin);
+  }
+  return all;
+}
+
+// The release that a stack with ROCm's packages and no PyTorch must stay on, or "".
+std::string SealedStamp(const ReleaseInputs& inputs, const v1::Recipe& recipe) {
+  return IsSealed(inputs.previous, recipe) && inputs.previous.recipe().pins().empty()
+             ? InstalledRocmStamp(inputs.catalog, inputs.previous)
+             : "";
+}
+
+// Empty in a channel without ROCm, where uv alone picks the versions.
+SetWanted Wanted(const ReleaseInputs& inputs, const v1::Recipe& recipe) {
+  if (!recipe.has_rocm()) return {};
+  SetWanted wanted{.targets = ToStrings(recipe.targets()), .stamp = SealedStamp(inputs, recipe)};
+  for (const std::string& text : HardRequirements(inputs, recipe)) {
+    const std::string name = RequiredName(text);
+    if (IsMember(inputs.catalog, name)) {
+      wanted.requirements.push_back(text);
+    } else if (IsBuiltPerRocm(inputs, recipe, name)) {
+      wanted.rocm_requirements.push_back(text);
+    }
+  }
+  if (!wanted.requirements.empty())
+    wanted.requirements.push_back(inputs.catalog.packages().anchor());
+  return wanted;
 }
 
 // What rules this Python out before any index is consulted, or "".
@@ -57,6 +92,12 @@ std::string Objection(const ReleaseInputs& inputs, const v1::Recipe& recipe,
   return "";
 }
 
+bool KeepsPython(const ReleaseInputs& inputs, const v1::Recipe& recipe) {
+  return !inputs.pythons.empty() &&
+         inputs.pythons[0].abi() == inputs.previous.recipe().python().abi() &&
+         Objection(inputs, recipe, inputs.pythons[0]).empty();
+}
+
 // The previous pins serve as long as they cover the set, and the GPUs and the Python stay. A new
 // requirement that they do not meet is then for the resolver to refuse, which can say who asked.
 bool KeepsPins(const ReleaseInputs& inputs, const v1::Recipe& recipe) {
@@ -67,8 +108,12 @@ bool KeepsPins(const ReleaseInputs& inputs, const v1::Recipe& recipe) {
   return IsSealed(inputs.previous, recipe) && !before.pins().empty() &&
          std::ranges::equal(before.targets(), recipe.targets()) &&
          std::ranges::all_of(Wanted(inputs, recipe).requirements, is_pinned) &&
-         !inputs.pythons.empty() && inputs.pythons[0].abi() == before.python().abi() &&
-         Objection(inputs, recipe, inputs.pythons[0]).empty();
+         KeepsPython(inputs, recipe);
+}
+
+bool NeedsSearch(const ReleaseInputs& inputs, const v1::Recipe& recipe, const SetWanted& wanted) {
+  if (!wanted.requirements.empty()) return !KeepsPins(inputs, recipe);
+  return wanted.stamp.empty() && !LeaderOf(inputs.catalog, wanted).empty();
 }
 
 // The channel as it is, or in each layout if it does not say which it has.
@@ -125,16 +170,15 @@ void UsePython(const v1::Python& python, const Strings& objections, const Releas
   AddChoice(plan, "python", python.version(), reason);
 }
 
-void UseSet(const ReleaseInputs& inputs, const SetSearch& search, const ReleaseSet& set,
+void UseSet(const std::string& leader, const SetSearch& search, const ReleaseSet& set,
             const KnownBad& known_bad, v1::Plan& plan) {
   v1::Recipe& recipe = *plan.mutable_recipe();
-  const std::string& anchor = inputs.catalog.packages().anchor();
   recipe.mutable_pins()->Assign(set.pins.begin(), set.pins.end());
   if (!set.stamp.empty()) {
     recipe.set_stamp(set.stamp);
     recipe.set_rocm(set.stamp);
   }
-  AddChoice(plan, anchor, set.anchor.ToString(),
+  AddChoice(plan, leader, set.anchor.ToString(),
             StrCat("the newest complete set", set.stamp.empty() ? "" : " with one stamp, ROCm ",
                    set.stamp));
   for (size_t i = 0; i < std::min(search.skipped.size(), kSkippedToShow); ++i) {
@@ -142,7 +186,7 @@ void UseSet(const ReleaseInputs& inputs, const SetSearch& search, const ReleaseS
     AddChoice(plan, "skipped", search.skipped[i].substr(0, colon),
               search.skipped[i].substr(colon + 2));
   }
-  for (const std::string& warning : known_bad.Warnings(anchor, set.anchor, set.stamp)) {
+  for (const std::string& warning : known_bad.Warnings(leader, set.anchor, set.stamp)) {
     AddNotice(plan, warning);
   }
 }
@@ -155,17 +199,28 @@ void KeepSet(const ReleaseInputs& inputs, v1::Plan& plan) {
             "installed already, and moved only by name");
 }
 
-Status NoSet(const ReleaseInputs& inputs, const v1::Recipe& recipe,
+void KeepRocm(const ReleaseInputs& inputs, const std::string& stamp, v1::Plan& plan) {
+  CopySet(inputs.previous.recipe(), *plan.mutable_recipe());
+  plan.mutable_recipe()->set_stamp(stamp);
+  AddChoice(plan, "rocm", stamp, "installed already, and moved only by name");
+}
+
+Status NoSet(const ReleaseInputs& inputs, const v1::Recipe& recipe, const SetWanted& wanted,
              const worker::Listings& listings, Strings skipped) {
-  const std::string& anchor = inputs.catalog.packages().anchor();
-  const std::string& absence = listings.by_name().at(anchor).absence();
+  const std::string leader = LeaderOf(inputs.catalog, wanted);
+  const std::string& absence = listings.by_name().at(leader).absence();
   const std::string start = StrCat("channel ", recipe.channel(), " has no ");
   if (!absence.empty()) {
-    return Failure(StrCat(start, anchor, ": ", absence),
+    return Failure(StrCat(start, leader, ": ", absence),
                    "check the channel's `index` in the catalog, or give another --channel");
   }
+  if (!wanted.stamp.empty()) {
+    return Failure(StrCat(start, "complete set of ", leader, " for ROCm ", wanted.stamp,
+                          ", which this stack has"),
+                   "let ROCm move with --unseal, or use another stack (--stack NAME)");
+  }
   if (skipped.empty()) {
-    return Failure(StrCat(start, anchor, " that meets the requirements and the channel's bounds (",
+    return Failure(StrCat(start, leader, " that meets the requirements and the channel's bounds (",
                           "ROCm ", ChannelOf(inputs, recipe).stamps(), ")"),
                    "give another --channel, or widen `stamps` in a site catalog");
   }
@@ -181,6 +236,11 @@ bool IsSealed(const v1::Generation& previous, const v1::Recipe& recipe) {
   return previous.recipe().channel() == recipe.channel();
 }
 
+bool KeepsInstalledSet(const ReleaseInputs& inputs, const v1::Recipe& recipe) {
+  if (recipe.has_rocm()) return KeepsPins(inputs, recipe);
+  return IsSealed(inputs.previous, recipe) && KeepsPython(inputs, recipe);
+}
+
 void CopySet(const v1::Recipe& before, v1::Recipe& recipe) {
   *recipe.mutable_pins() = before.pins();
   if (before.has_rocm()) recipe.set_rocm(before.rocm());
@@ -191,7 +251,7 @@ void CopySet(const v1::Recipe& before, v1::Recipe& recipe) {
 Strings NamesToList(const ReleaseInputs& inputs, const v1::Recipe& recipe) {
   Strings names = NewRecommendations(inputs, recipe);
   const SetWanted wanted = Wanted(inputs, recipe);
-  if (!wanted.requirements.empty() && !KeepsPins(inputs, recipe)) {
+  if (NeedsSearch(inputs, recipe, wanted)) {
     for (const catalog::Channel& channel : PossibleLayouts(inputs, recipe)) {
       const Strings more = SetNames(inputs.catalog, channel, wanted);
       names.insert(names.end(), more.begin(), more.end());
@@ -210,8 +270,9 @@ Status ChooseRelease(const ReleaseInputs& inputs, const worker::Listings& listin
     if (ListsDeviceWheels(inputs.catalog, possible, wanted, listings)) channel = possible;
   }
   const catalog::Layout* layout = Find(inputs.catalog.layout(), channel.layout());
-  const bool search_needed = !wanted.requirements.empty() && !KeepsPins(inputs, recipe);
-  if (search_needed && recipe.targets().empty() && layout != nullptr &&
+  const bool search_needed = NeedsSearch(inputs, recipe, wanted);
+  const bool has_torch = !wanted.requirements.empty();
+  if (search_needed && has_torch && recipe.targets().empty() && layout != nullptr &&
       !layout->device_extra().empty()) {
     return BadInput(StrCat("channel ", recipe.channel(),
                            " has kernels for each GPU, and this machine has no AMD GPU"),
@@ -234,15 +295,17 @@ Status ChooseRelease(const ReleaseInputs& inputs, const worker::Listings& listin
         if (!first_skipped) first_skipped = search.skipped;
         continue;
       }
-      UseSet(inputs, search, *search.found, known_bad, plan);
+      UseSet(LeaderOf(inputs.catalog, wanted), search, *search.found, known_bad, plan);
       if (layout != nullptr) plan.mutable_recipe()->set_layout(channel.layout());
-    } else if (!wanted.requirements.empty()) {
+    } else if (has_torch) {
       KeepSet(inputs, plan);
+    } else if (!wanted.stamp.empty()) {
+      KeepRocm(inputs, wanted.stamp, plan);
     }
     UsePython(python, objections, inputs, plan);
     return absl::OkStatus();
   }
-  if (first_skipped) return NoSet(inputs, recipe, listings, *first_skipped);
+  if (first_skipped) return NoSet(inputs, recipe, wanted, listings, *first_skipped);
   return Failure(StrCat("no Python fits\n", absl::StrJoin(objections, "\n")),
                  "install these components in separate stacks (--stack), or set `python` in "
                  "the daemon's configuration");
@@ -250,11 +313,13 @@ Status ChooseRelease(const ReleaseInputs& inputs, const worker::Listings& listin
 
 Strings UnpinnedMembers(const Catalog& catalog, const v1::Plan& plan) {
   Strings names;
+  const v1::Recipe& recipe = plan.recipe();
+  if (!recipe.has_rocm()) return names;
+  const bool has_set = recipe.has_stamp() || !recipe.pins().empty();
   for (const v1::Package& package : plan.packages()) {
-    if (plan.recipe().has_rocm() && IsMember(catalog, package.name()) &&
-        !HasPin(plan.recipe(), package.name())) {
-      names.push_back(package.name());
-    }
+    const std::string& name = package.name();
+    if (IsMember(catalog, name) ? !HasPin(recipe, name) : !has_set && IsRocmPackage(catalog, name))
+      names.push_back(name);
   }
   return names;
 }

@@ -23,18 +23,21 @@ struct ReleaseInputs {
 // within a channel, the planner is shown a generation without them: see Loosened.
 bool IsSealed(const v1::Generation& previous, const v1::Recipe& recipe);
 
+// Whether the previous generation's PyTorch set will serve as it is, so that none is searched for.
+bool KeepsInstalledSet(const ReleaseInputs& inputs, const v1::Recipe& recipe);
+
 // Gives `recipe` the PyTorch set of `before`.
 void CopySet(const v1::Recipe& before, v1::Recipe& recipe);
 
 // The index pages that ChooseRelease needs. There are none while the stack keeps what it has.
 Strings NamesToList(const ReleaseInputs& inputs, const v1::Recipe& recipe);
 
-// Picks the Python and the PyTorch set, and drops the recommended packages that no index has.
-
+// Picks the Python and the PyTorch set, or in a stack without PyTorch the ROCm release. It drops
+// the recommended packages that no index has.
 Status ChooseRelease(const ReleaseInputs& inputs, const worker::Listings& listings, v1::Plan& plan);
 
 // The packages of the set that a ROCm plan holds without a pin. Left to the resolver, they would
-// come without their kernels.
+// come without their kernels. In a plan with no set at all, ROCm's own packages count too.
 Strings UnpinnedMembers(const Catalog& catalog, const v1::Plan& plan);
 
 // The pins of `recipe` for those packages of the set that the plan still holds.

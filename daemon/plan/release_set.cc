@@ -65,17 +65,37 @@ class Search {
         python_(python) {}
 
   SetSearch Run() {
+    const bool rocm_only = wanted_.requirements.empty();
+    const std::string leader = LeaderOf(catalog_, wanted_);
+    std::vector<Version> versions = Ranked(leader);
+    // With a release that has PyTorch, adding PyTorch later does not have to move ROCm.
+    if (rocm_only) {
+      std::ranges::stable_partition(versions, [&](const Version& version) {
+        return HasBuildWithStamp(anchor_, version.ToString());
+      });
+    }
     SetSearch search;
-    for (const Version& version : Anchors()) {
-      ReleaseSet set{.anchor = version, .stamp = StampOf(version, false)};
-      const std::string flaw = Complete(set);
+    for (const Version& version : versions) {
+      ReleaseSet set{.anchor = version, .stamp = Stamp(leader, version)};
+      std::string flaw = rocm_only ? CompleteRocm(leader, set) : Complete(set);
+      if (flaw.empty()) flaw = MissingRocmBuild(set);
       if (flaw.empty()) {
         search.found = std::move(set);
         break;
       }
-      search.skipped.push_back(StrCat(anchor_, " ", version.ToString(), ": ", flaw));
+      search.skipped.push_back(StrCat(leader, " ", version.ToString(), ": ", flaw));
     }
     return search;
+  }
+
+  StatusOr<Strings> Join(const Version& anchor, const std::string& name) {
+    ReleaseSet set{.anchor = anchor, .stamp = StampOf(anchor, false)};
+    // If a ROCm index has only builds without a stamp, those are for the CPU.
+    if (!set.stamp.empty() && !HasBuildWithStamp(name, set.stamp))
+      return absl::NotFoundError(StrCat("no ", name, " built for ROCm ", set.stamp));
+    if (!AddMember(name, set).empty())
+      return absl::NotFoundError(StrCat("no usable ", name, " that pairs with it"));
+    return set.pins;
   }
 
  private:
@@ -93,26 +113,38 @@ class Search {
   }
 
   bool IsWanted(const std::string& name, const Version& version) const {
-    return std::ranges::all_of(wanted_.requirements, [&](const std::string& text) {
+    const auto allows = [&](const std::string& text) {
       const auto requirement = Requirement::Parse(text);
       return !requirement || requirement->name != name || requirement->specifier.Allows(version);
-    });
+    };
+    return std::ranges::all_of(wanted_.requirements, allows) &&
+           std::ranges::all_of(wanted_.rocm_requirements, allows);
   }
 
-  // Every version of the anchor within bounds, whichever Python it is for, best first.
-  std::vector<Version> Anchors() const {
+  std::string Stamp(const std::string& name, const Version& version) const {
+    return StampOf(version, IsRocmPackage(catalog_, name));
+  }
+
+  bool HasBuildWithStamp(const std::string& name, const std::string& stamp) {
+    return std::ranges::any_of(
+        Versions(name), [&](const Version& version) { return Stamp(name, version) == stamp; });
+  }
+
+  // Every version of the package within bounds, whichever Python it is for, best first.
+  std::vector<Version> Ranked(const std::string& name) const {
     std::set<Version> all;
-    if (IsListed(anchor_)) {
-      for (const worker::IndexFile& file : listings_.by_name().at(anchor_).files()) {
-        const auto parsed = FileName::Parse(file.filename(), anchor_);
+    if (IsListed(name)) {
+      for (const worker::IndexFile& file : listings_.by_name().at(name).files()) {
+        const auto parsed = FileName::Parse(file.filename(), name);
         if (parsed && !file.yanked()) all.insert(parsed->version);
       }
     }
     std::vector<std::tuple<bool, bool, std::optional<Version>, Version>> ranked;
     for (const Version& version : all) {
-      const std::string text = StampOf(version, false);
+      const std::string text = Stamp(name, version);
       const bool in_bounds = channel_.stamps().empty() || Satisfies(text, channel_.stamps());
-      if (!in_bounds || !IsWanted(anchor_, version)) continue;
+      const bool other_stamp = !wanted_.stamp.empty() && text != wanted_.stamp;
+      if (!in_bounds || other_stamp || !IsWanted(name, version)) continue;
       const auto stamp = Version::Parse(text);
       const bool prerelease = version.IsPrerelease() || (stamp && stamp->IsPrerelease());
       // A channel without bounds is taken at its word, where the index lets it be.
@@ -121,10 +153,10 @@ class Search {
       ranked.emplace_back(declared, channel_.prereleases() || !prerelease, stamp, version);
     }
     std::ranges::sort(ranked, std::greater<>());
-    std::vector<Version> anchors;
-    anchors.reserve(ranked.size());
-    for (const auto& entry : ranked) anchors.push_back(std::get<Version>(entry));
-    return anchors;
+    std::vector<Version> versions;
+    versions.reserve(ranked.size());
+    for (const auto& entry : ranked) versions.push_back(std::get<Version>(entry));
+    return versions;
   }
 
   // These return what is wrong, or "" after adding their pins to the set.
@@ -146,6 +178,28 @@ class Search {
       if (flaw.empty() && name != anchor_) flaw = AddMember(name, set);
     }
     return flaw;
+  }
+
+  // The resolver is offered only this stamp, so ROCm's packages need no pins.
+  std::string CompleteRocm(const std::string& leader, const ReleaseSet& set) {
+    std::string flaw = Flaw(leader, set.anchor, set);
+    for (const Part& part : Expand(catalog_, layout_.runtime(), wanted_.targets)) {
+      if (flaw.empty() && IsListed(part.name)) flaw = Flaw(part.name, set.anchor, set);
+    }
+    return flaw;
+  }
+
+  // MIGraphX has an index of its own, which can be behind ROCm's.
+  std::string MissingRocmBuild(const ReleaseSet& set) {
+    for (const std::string& text : set.stamp.empty() ? Strings() : wanted_.rocm_requirements) {
+      const std::string name = RequiredName(text);
+      const auto fits = [&](const Version& version) {
+        return IsWanted(name, version) && Flaw(name, version, set).empty();
+      };
+      if (IsListed(name) && std::ranges::none_of(SameStamp(name, set), fits))
+        return StrCat("no ", text, " for ROCm ", set.stamp, " and Python ", python_.version());
+    }
+    return "";
   }
 
   std::string Flaw(const std::string& name, const Version& version, const ReleaseSet& set) {
@@ -203,9 +257,9 @@ class Search {
   // Beside stamped builds, one without a stamp is for the CPU.
   std::vector<Version> SameStamp(const std::string& name, const ReleaseSet& set) {
     std::vector<Version> versions = Versions(name);
-    const auto stamped = [](const Version& version) { return !StampOf(version, false).empty(); };
+    const auto stamped = [&](const Version& version) { return !Stamp(name, version).empty(); };
     if (std::ranges::any_of(versions, stamped)) {
-      std::erase_if(versions, [&](const Version& v) { return StampOf(v, false) != set.stamp; });
+      std::erase_if(versions, [&](const Version& v) { return Stamp(name, v) != set.stamp; });
     }
     return versions;
   }
@@ -223,17 +277,40 @@ class Search {
 
 }  // namespace
 
+std::string LeaderOf(const Catalog& catalog, const SetWanted& wanted) {
+  if (!wanted.requirements.empty()) return catalog.packages().anchor();
+  for (const std::string& text : wanted.rocm_requirements) {
+    if (IsRocmPackage(catalog, RequiredName(text))) return RequiredName(text);
+  }
+  return "";
+}
+
+bool IsOptionalMember(const Catalog& catalog, const std::string& name) {
+  const catalog::Pairing* pairing = Find(catalog.packages().pairs(), name);
+  return pairing != nullptr && pairing->optional();
+}
+
+Strings MemberNames(const Catalog& catalog, const catalog::Channel& channel,
+                    const std::string& name, const Strings& targets) {
+  Strings names = {name};
+  for (const Part& part : DeviceWheels(catalog, LayoutOf(catalog, channel), name, targets))
+    names.push_back(part.name);
+  return names;
+}
+
 Strings SetNames(const Catalog& catalog, const catalog::Channel& channel, const SetWanted& wanted) {
   const catalog::Layout& layout = LayoutOf(catalog, channel);
   std::set<std::string> names(layout.companions().begin(), layout.companions().end());
   for (const Part& part : Expand(catalog, layout.runtime(), wanted.targets))
     names.insert(part.name);
-  for (const std::string& requirement : wanted.requirements) {
-    const std::string name = RequiredName(requirement);
-    names.insert(name);
-    for (const Part& part : DeviceWheels(catalog, layout, name, wanted.targets)) {
-      names.insert(part.name);
-    }
+  for (const std::string& requirement : wanted.rocm_requirements)
+    names.insert(RequiredName(requirement));
+  Strings members = wanted.requirements;
+  // Even without PyTorch in the stack, its pages show the layout and the releases to prefer.
+  members.push_back(catalog.packages().anchor());
+  for (const std::string& requirement : members) {
+    const Strings own = MemberNames(catalog, channel, RequiredName(requirement), wanted.targets);
+    names.insert(own.begin(), own.end());
   }
   return ToStrings(names);
 }
@@ -242,6 +319,13 @@ SetSearch FindReleaseSet(const Catalog& catalog, const catalog::Channel& channel
                          const SetWanted& wanted, const KnownBad& known_bad,
                          const worker::Listings& listings, const v1::Python& python) {
   return Search(catalog, channel, wanted, known_bad, listings, python).Run();
+}
+
+StatusOr<Strings> FindOptionalMember(const Catalog& catalog, const catalog::Channel& channel,
+                                     const SetWanted& wanted, const KnownBad& known_bad,
+                                     const worker::Listings& listings, const v1::Python& python,
+                                     const Version& anchor, const std::string& name) {
+  return Search(catalog, channel, wanted, known_bad, listings, python).Join(anchor, name);
 }
 
 bool ListsDeviceWheels(const Catalog& catalog, const catalog::Channel& channel,
@@ -257,6 +341,20 @@ Strings StampVersioned(const catalog::Layout& layout) {
     patterns.push_back(absl::StrReplaceAll(pattern, {{"{target}", "*"}, {"{family}", "*"}}));
   }
   return patterns;
+}
+
+bool IsRocmPackage(const Catalog& catalog, const std::string& name) {
+  return std::any_of(catalog.layout().begin(), catalog.layout().end(), [&](const auto& entry) {
+    return MatchesAny(name, StampVersioned(entry.second));
+  });
+}
+
+std::string InstalledRocmStamp(const Catalog& catalog, const v1::Generation& generation) {
+  if (!generation.recipe().has_rocm()) return "";
+  for (const v1::Package& package : generation.packages()) {
+    if (IsRocmPackage(catalog, package.name())) return package.version();
+  }
+  return "";
 }
 
 }  // namespace mlstack

@@ -9,7 +9,8 @@
 
 namespace mlstack {
 
-// One PyTorch build, with every wheel that it needs for some GPUs.
+// One PyTorch build, with every wheel that it needs for some GPUs. For a stack without PyTorch,
+// it is one ROCm release, which has a stamp and no pins.
 struct ReleaseSet {
   Version anchor;
   std::string stamp;
@@ -23,10 +24,26 @@ struct SetSearch {
 };
 
 struct SetWanted {
-  // Requirements on the packages of the set; one is on the anchor.
+  // Requirements on the packages of the set. Unless there is none, one is on the anchor.
   Strings requirements;
   Strings targets;
+  // Requirements on other packages that are built for each ROCm release, such as `rocm` itself and
+  // MIGraphX. The set's stamp must be one that they have too.
+  Strings rocm_requirements;
+  // If not empty, the only stamp that the set may have.
+  std::string stamp;
 };
+
+// Returns the package whose versions the search goes through: the anchor, or in a stack without
+// PyTorch one of ROCm's own. It is "" if the stack has neither, and so needs no set.
+std::string LeaderOf(const Catalog& catalog, const SetWanted& wanted);
+
+// Whether the package is one of the set that a stack can go without.
+bool IsOptionalMember(const Catalog& catalog, const std::string& name);
+
+// The names of one member of the set and of its device wheels.
+Strings MemberNames(const Catalog& catalog, const catalog::Channel& channel,
+                    const std::string& name, const Strings& targets);
 
 // The index pages that the search reads.
 Strings SetNames(const Catalog& catalog, const catalog::Channel& channel, const SetWanted& wanted);
@@ -41,7 +58,21 @@ SetSearch FindReleaseSet(const Catalog& catalog, const catalog::Channel& channel
                          const SetWanted& wanted, const KnownBad& known_bad,
                          const worker::Listings& listings, const v1::Python& python);
 
+// Returns the pins that add the optional member `name` to the set of `anchor`. If the index has no
+// build of it that pairs, the result is a NotFound error that says why.
+StatusOr<Strings> FindOptionalMember(const Catalog& catalog, const catalog::Channel& channel,
+                                     const SetWanted& wanted, const KnownBad& known_bad,
+                                     const worker::Listings& listings, const v1::Python& python,
+                                     const Version& anchor, const std::string& name);
+
 // The names whose whole version is the stamp.
 Strings StampVersioned(const catalog::Layout& layout);
+
+// Whether, in some layout, the package is one of ROCm's own.
+bool IsRocmPackage(const Catalog& catalog, const std::string& name);
+
+// Returns the ROCm release of the generation's own ROCm packages, or "" if it has none. Unlike the
+// recipe's stamp, this also works for a stack that an older mlstack built without PyTorch.
+std::string InstalledRocmStamp(const Catalog& catalog, const v1::Generation& generation);
 
 }  // namespace mlstack

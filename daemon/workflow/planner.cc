@@ -1,8 +1,8 @@
 #include "daemon/workflow/planner.h"
 
 #include "common/packaging/requirement.h"
+#include "daemon/plan/explain.h"
 #include "daemon/plan/isolation.h"
-#include "daemon/plan/release.h"
 #include "daemon/source/builder.h"
 #include "daemon/workflow/stock.h"
 #include "daemon/workflow/uv.h"
@@ -38,12 +38,40 @@ Status Planner::InstallIfAbsent(v1::Python& python) {
   return absl::OkStatus();
 }
 
+Status Planner::TryToAdd(const ReleaseInputs& inputs, const OptionalMember& member,
+                         Solution& solution) {
+  auto& [plan, task] = solution;
+  const auto go_without = [&](const Status& why) {
+    AddNotice(solution.plan,
+              StrCat(member.component, " goes without ", RequiredName(member.requirement), ": ",
+                     OneLine(why.message(), 400)));
+    return absl::OkStatus();
+  };
+  ASSIGN_OR_RETURN(const worker::Listings listings,
+                   resolver_->List(NamesToList(catalog_, plan.recipe(), member)));
+  const StatusOr<Strings> pins = PinsToAdd(inputs, listings, plan, member);
+  if (!pins.ok()) return go_without(pins.status());
+  v1::Recipe recipe = plan.recipe();
+  AddOptionalMember(member, *pins, recipe);
+  if (!pins->empty()) {
+    worker::ResolveTask wider = WithPins(catalog_, plan, *pins, task);
+    auto packages = resolver_->Resolve(recipe, wider);
+    // Its metadata may ask for another torch. An outage, in contrast, is still a failure.
+    if (absl::IsFailedPrecondition(packages.status())) return go_without(packages.status());
+    ASSIGN_OR_RETURN(*plan.mutable_packages(), std::move(packages));
+    task = std::move(wider);
+  }
+  *plan.mutable_recipe() = std::move(recipe);
+  return absl::OkStatus();
+}
+
 Status Planner::Complete(const v1::Generation& baseline, const Freedom& freedom,
                          const Strings& also_needed, Solution& solution) {
   auto& [plan, task] = solution;
   const ReleaseInputs inputs{catalog_, baseline, wsl_, windows_ ? std::vector{*windows_} : pythons_,
                              also_needed};
   job_.Phase("plan");
+  const std::vector<OptionalMember> optional = DeferOptionalMembers(inputs, *plan.mutable_recipe());
   ASSIGN_OR_RETURN(const worker::Listings listings,
                    resolver_->List(NamesToList(inputs, plan.recipe())));
   RETURN_IF_ERROR(ChooseRelease(inputs, listings, plan));
@@ -77,6 +105,7 @@ Status Planner::Complete(const v1::Generation& baseline, const Freedom& freedom,
   }
   task = std::move(held);
   ASSIGN_OR_RETURN(*plan.mutable_packages(), std::move(packages));
+  for (const OptionalMember& member : optional) RETURN_IF_ERROR(TryToAdd(inputs, member, solution));
   return windows_ ? absl::OkStatus() : SettleBuilds(context_, catalog_, false, plan, task);
 }
 

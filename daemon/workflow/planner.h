@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "daemon/plan/optional_members.h"
 #include "daemon/plan/update.h"
 #include "daemon/workflow/resolver.h"
 
@@ -38,6 +39,8 @@ class Planner {
   Status FindPythons();
   Status FindTools(const v1::Recipe& recipe);
   Status InstallIfAbsent(v1::Python& python);
+  // Adds the member to a resolved plan if it fits, and otherwise a notice that says why not.
+  Status TryToAdd(const ReleaseInputs& inputs, const OptionalMember& member, Solution& solution);
   Status Complete(const v1::Generation& baseline, const Freedom& freedom,
                   const Strings& also_needed, Solution& solution);
 

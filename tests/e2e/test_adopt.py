@@ -133,7 +133,7 @@ def test_the_old_channel_is_kept_only_if_it_serves_the_card(start, mirror, folde
 
 def test_the_command_for_the_other_packages_installs_what_was_there(mover, folder):
     old = Environment(folder / ".venv").torch("2.13.0+rocm7.2").add("torchaudio", "2.13.0")
-    old.add("cupy-cuda12x", "13").add("mine-ops", "1+cu128")
+    old.add("cupy-cuda12x", "13").add("mine-ops", "1+cu128").add("rocm-profiler", "7.2")
     origins = {
         "mine": {"url": "file:///src/mine", "dir_info": {"editable": True}},
         "fork": {"url": "https://git.example/it", "vcs_info": {"vcs": "git", "commit_id": "abc"}},
@@ -149,6 +149,6 @@ def test_the_command_for_the_other_packages_installs_what_was_there(mover, folde
         "'fork @ git+https://git.example/it@abc' '--editable=file:///src/mine' "
         "'odd==1' 'of-conda==1'\n"
     ) in plan.stdout
-    assert "CUDA: cupy-cuda12x, mine-ops" in plan.stderr and "torch: torchaudio" in plan.stderr
+    assert "CUDA: cupy-cuda12x, mine-ops" in plan.stderr and "torch: rocm-profiler\n" in plan.stderr
     lone = Environment(folder / "lone").add("some-lib", "1")
     assert "mlstack venv" not in mover.run("adopt", lone.path, "--dry-run").stdout

@@ -1,0 +1,97 @@
+#include "daemon/plan/optional_members.h"
+
+#include "common/packaging/requirement.h"
+#include "daemon/plan/release_set.h"
+
+namespace mlstack {
+namespace {
+
+template <typename PackageList>
+const v1::Package* PackageNamed(const PackageList& packages, const std::string& name) {
+  const auto found = std::ranges::find(packages, name, &v1::Package::name);
+  return found == packages.end() ? nullptr : &*found;
+}
+
+// The channel, with the layout that its index has turned out to have.
+catalog::Channel ChannelAsFound(const Catalog& catalog, const v1::Recipe& recipe) {
+  catalog::Channel channel = catalog.channel().at(recipe.channel());
+  if (recipe.has_layout()) channel.set_layout(recipe.layout());
+  return channel;
+}
+
+}  // namespace
+
+std::vector<OptionalMember> DeferOptionalMembers(const ReleaseInputs& inputs, v1::Recipe& recipe) {
+  const auto& installed = inputs.previous.packages();
+  const bool torch_may_move =
+      !IsSealed(inputs.previous, recipe) ||
+      PackageNamed(installed, inputs.catalog.packages().anchor()) == nullptr;
+  const bool keeps_set = !torch_may_move && KeepsInstalledSet(inputs, recipe);
+  std::vector<OptionalMember> deferred;
+  for (v1::InstalledComponent& component : *recipe.mutable_components()) {
+    const auto is_deferred = [&](const std::string& requirement) {
+      const std::string name = RequiredName(requirement);
+      return IsOptionalMember(inputs.catalog, name) &&
+             !(keeps_set && PackageNamed(installed, name) != nullptr);
+    };
+    const catalog::Component* source = Find(inputs.catalog.component(), component.id());
+    auto& recommends = *component.mutable_recommends();
+    for (const std::string& requirement :
+         torch_may_move&& source != nullptr ? source->recommends() : recommends) {
+      if (is_deferred(requirement)) deferred.push_back({component.id(), requirement});
+    }
+    recommends.erase(std::remove_if(recommends.begin(), recommends.end(), is_deferred),
+                     recommends.end());
+  }
+  return deferred;
+}
+
+Strings NamesToList(const Catalog& catalog, const v1::Recipe& recipe,
+                    const OptionalMember& member) {
+  return MemberNames(catalog, ChannelAsFound(catalog, recipe), RequiredName(member.requirement),
+                     ToStrings(recipe.targets()));
+}
+
+StatusOr<Strings> PinsToAdd(const ReleaseInputs& inputs, const worker::Listings& listings,
+                            const v1::Plan& plan, const OptionalMember& member) {
+  const v1::Recipe& recipe = plan.recipe();
+  const std::string name = RequiredName(member.requirement);
+  // Something else requires it.
+  if (PackageNamed(plan.packages(), name) != nullptr) return Strings();
+  const std::string& anchor = inputs.catalog.packages().anchor();
+  const v1::Package* torch = PackageNamed(plan.packages(), anchor);
+  const auto version = Version::Parse(torch != nullptr ? torch->version() : "");
+  if (!version) return absl::NotFoundError(StrCat("the stack has no ", anchor));
+
+  SetWanted wanted{.requirements = {member.requirement}, .targets = ToStrings(recipe.targets())};
+  const v1::Package* installed = PackageNamed(inputs.previous.packages(), name);
+  if (installed != nullptr && IsSealed(inputs.previous, recipe))
+    wanted.requirements.push_back(StrCat(name, "==", installed->version()));
+  auto pins = FindOptionalMember(inputs.catalog, ChannelAsFound(inputs.catalog, recipe), wanted,
+                                 KnownBad(inputs.catalog, recipe, inputs.wsl), listings,
+                                 recipe.python(), *version, name);
+  if (pins.ok()) return pins;
+  return absl::NotFoundError(StrCat("for ", anchor, " ", torch->version(), ", channel ",
+                                    recipe.channel(), " has ", pins.status().message()));
+}
+
+worker::ResolveTask WithPins(const Catalog& catalog, const v1::Plan& plan, const Strings& pins,
+                             worker::ResolveTask task) {
+  for (const std::string& pin : pins) {
+    task.add_requirements(pin);
+    task.mutable_offer()->add_only(pin);
+  }
+  // A channel without ROCm has no pins that would hold torch.
+  if (const v1::Package* torch = PackageNamed(plan.packages(), catalog.packages().anchor()))
+    task.mutable_offer()->add_only(StrCat(torch->name(), "==", torch->version()));
+  return task;
+}
+
+void AddOptionalMember(const OptionalMember& member, const Strings& pins, v1::Recipe& recipe) {
+  for (v1::InstalledComponent& component : *recipe.mutable_components()) {
+    if (component.id() == member.component) component.add_recommends(member.requirement);
+  }
+  if (recipe.has_rocm()) recipe.mutable_pins()->Add(pins.begin(), pins.end());
+}
+
+}  // namespace mlstack

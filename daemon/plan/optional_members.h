@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "daemon/plan/release.h"
+
+// An optional member of the PyTorch set, such as torchaudio, must never decide which torch a stack
+// gets or whether a plan succeeds. So a plan is first made without it, and it is then added if it
+// fits.
+
+namespace mlstack {
+
+struct OptionalMember {
+  // The component that recommends it.
+  std::string component;
+  std::string requirement;
+};
+
+// Takes the optional members out of the recipe's recommendations, and returns those to try later.
+// A member stays in the recipe if the stack keeps it as installed. Whenever torch may move, the
+// catalog's recommendations are tried anew.
+std::vector<OptionalMember> DeferOptionalMembers(const ReleaseInputs& inputs, v1::Recipe& recipe);
+
+// The index pages that PinsToAdd needs.
+Strings NamesToList(const Catalog& catalog, const v1::Recipe& recipe, const OptionalMember& member);
+
+// Returns exact requirements that add the member to a resolved plan, or a NotFound error that says
+// why none does.
+StatusOr<Strings> PinsToAdd(const ReleaseInputs& inputs, const worker::Listings& listings,
+                            const v1::Plan& plan, const OptionalMember& member);
+
+// Returns a task that resolves the plan again with these pins, and cannot move its torch.
+worker::ResolveTask WithPins(const Catalog& catalog, const v1::Plan& plan, const Strings& pins,
+                             worker::ResolveTask task);
+
+// Records that the recipe has the member.
+void AddOptionalMember(const OptionalMember& member, const Strings& pins, v1::Recipe& recipe);
+
+}  // namespace mlstack
