@@ -6,28 +6,21 @@
 #include "common/packaging/requirement.h"
 #include "gpu/elf_file.h"
 #include "gpu/kernels.h"
+#include "gpu/kpack.h"
 #include "gpu/target_id.h"
+#include "gpu/tensile.h"
 
 namespace mlstack {
 namespace {
 
-// The runtime takes the archive that says the most about the GPU.
-void FindHollowArchives(Exam& exam, const v1::KernelFile& file, const std::string& gfx) {
-  constexpr uint64_t kHollowRatio = 50;
-  uint64_t largest = 0;
-  for (const v1::KernelArchive& archive : file.archives()) {
-    if (TargetInFileName(BaseName(archive.path())) == gfx)
-      largest = std::max(largest, archive.size_bytes());
-  }
+void FindStubArchives(Exam& exam, const v1::KernelFile& file, const std::string& gfx) {
   for (const v1::KernelArchive& archive : file.archives()) {
     const std::string target = TargetInFileName(BaseName(archive.path())).value_or("");
-    if (target == gfx || ProcessorOf(target) != gfx ||
-        archive.size_bytes() * kHollowRatio > largest)
-      continue;
+    if (ProcessorOf(target) != gfx || !IsStubArchive(archive.path())) continue;
     v1::Finding& finding =
         exam.book.Add("empty-kernel-archive",
-                      StrCat(archive.path(), " has ", FormatBytes(archive.size_bytes()),
-                             ", and the one for plain ", gfx, " ", FormatBytes(largest)),
+                      StrCat(archive.path(), " has only ", FormatBytes(archive.size_bytes()),
+                             ", and hides the full archive for ", gfx),
                       {{"file", ShellWord(archive.path())}});
     if (!exam.over_a_stack && finding.mends().empty())
       AddMend(finding, v1::MEND_KIND_MOVE_ASIDE, archive.path());
@@ -40,8 +33,56 @@ bool IsCutShort(const std::string& path) {
   return head.empty() || IsElf(head);
 }
 
+// The GPUs for which the rocBLAS of torch or of AMD's wheels has kernels.
+struct Rocblas {
+  // Where it looks for them. Empty if the environment has no rocBLAS of its own.
+  Strings folders;
+  Strings targets;
+
+  bool Lacks(const std::string& gfx) const { return !folders.empty() && !AnyRunsOn(targets, gfx); }
+};
+
+// The package that a top folder of site-packages is named for.
+std::string PackageOf(const std::string& top) {
+  const std::string name = BaseName(top);
+  return NormalName(name.substr(name.starts_with('_') ? 1 : 0));
+}
+
+Rocblas FindRocblas(const Exam& exam) {
+  Rocblas rocblas;
+  if (MatchesAny(kRocblas, exam.rules.libraries().optional_kernels())) return rocblas;
+  for (const auto& [top, files] : exam.env->native_files) {
+    const bool is_unused_torch = BaseName(top) == "torch" && top != exam.env->torch;
+    if (is_unused_torch || !MatchesAny(PackageOf(top), exam.rules.core_packages())) continue;
+    for (const std::string& file : files) {
+      const auto folder = TensileFolderOf(file);
+      if (folder && !Contains(rocblas.folders, *folder)) rocblas.folders.push_back(*folder);
+    }
+  }
+  const std::string chosen = exam.Variable("ROCBLAS_TENSILE_LIBPATH");
+  if (!rocblas.folders.empty() && !chosen.empty()) rocblas.folders = {chosen};
+  rocblas.targets = TensileTargets(rocblas.folders);
+  return rocblas;
+}
+
+// Returns the target whose kernels this GPU can run in place of its own, or "".
+std::string RelativeOf(const Exam& exam, const RuntimeGpu& gpu) {
+  const v1::TargetFacts* facts = Find(exam.rules.target(), gpu.gfx);
+  return facts != nullptr ? facts->runs_as() : "";
+}
+
+void SuggestOverride(Exam& exam, const RuntimeGpu& gpu, const std::string& evidence) {
+  // The plain variable disguises every GPU, and only ROCm 6.3 and later know the other.
+  const bool all_alike =
+      std::ranges::all_of(exam.gpus, [&](const RuntimeGpu& other) { return other.gfx == gpu.gfx; });
+  const std::string variable = all_alike ? kOverride : StrCat(kOverride, "_", gpu.node);
+  exam.book.Add(
+      "needs-override", evidence,
+      {{"override", variable}, {"value", OverrideValue(RelativeOf(exam, gpu)).value_or("")}});
+}
+
 void JudgeTargets(Exam& exam, const std::string& name, const Strings& targets,
-                  const RuntimeGpu& gpu) {
+                  const Rocblas& rocblas, const RuntimeGpu& gpu) {
   // An override that is in the way of kernels that would do is the variable's fault.
   if (gpu.gfx.empty() || AnyRunsOn(targets, gpu.gfx) ||
       AnyRunsOn(targets, PosesAs(gpu, exam.variables)))
@@ -49,17 +90,31 @@ void JudgeTargets(Exam& exam, const std::string& name, const Strings& targets,
   const std::string evidence =
       StrCat(name, " has kernels for ", targets.empty() ? "no GPU" : Commas(targets),
              ", and none for ", gpu.name);
-  const v1::TargetFacts* facts = Find(exam.rules.target(), gpu.gfx);
-  if (facts == nullptr || !AnyRunsOn(targets, facts->runs_as())) {
+  const std::string relative = RelativeOf(exam, gpu);
+  if (AnyRunsOn(targets, relative) && !rocblas.Lacks(relative)) {
+    SuggestOverride(exam, gpu, evidence);
+  } else {
     exam.book.Add("no-code-object-for-gfx", evidence);
-    return;
   }
-  // The plain variable disguises every GPU, and only ROCm 6.3 and later know the other.
-  const bool all_alike =
-      std::ranges::all_of(exam.gpus, [&](const RuntimeGpu& other) { return other.gfx == gpu.gfx; });
-  const std::string variable = all_alike ? kOverride : StrCat(kOverride, "_", gpu.node);
-  exam.book.Add("needs-override", evidence,
-                {{"override", variable}, {"value", OverrideValue(facts->runs_as()).value_or("")}});
+}
+
+void JudgeRocblas(Exam& exam, const Rocblas& rocblas, const RuntimeGpu& gpu) {
+  const std::string poses_as = PosesAs(gpu, exam.variables);
+  if (gpu.gfx.empty() || !rocblas.Lacks(gpu.gfx) || !rocblas.Lacks(poses_as)) return;
+  const std::string evidence = StrCat(DescribeTensileTargets(rocblas.targets), " in ",
+                                      Commas(rocblas.folders), ", and none for ", gpu.name,
+                                      poses_as == gpu.gfx ? "" : ", which poses as " + poses_as);
+  const std::string relative = RelativeOf(exam, gpu);
+  if (!rocblas.Lacks(relative) && AnyRunsOn(exam.torch_targets.value_or(Strings()), relative)) {
+    SuggestOverride(exam, gpu, evidence);
+  } else {
+    exam.book.Add("missing-tensile-library", evidence);
+  }
+}
+
+bool HasReportedMissingKernels(const Exam& exam) {
+  return std::ranges::count(exam.book.result().findings(), "no-code-object-for-gfx",
+                            &v1::Finding::id) > 0;
 }
 
 }  // namespace
@@ -68,11 +123,11 @@ void ExamineKernels(Exam& exam) {
   const v1::LibraryFacts& libraries = exam.rules.libraries();
   const RuntimeGpus gpus = Preferred(Visible(exam.gpus, exam.variables));
   const bool has_device_wheels = exam.torch_targets.has_value();
+  const Rocblas rocblas = FindRocblas(exam);
   for (const auto& [top, files] : exam.env->native_files) {
     const std::string name = BaseName(top);
     const bool is_torch = top == exam.env->torch;
-    const std::string package = NormalName(name.substr(name.starts_with('_') ? 1 : 0));
-    if (!is_torch && (name == "torch" || MatchesAny(package, libraries.optional_kernels())))
+    if (!is_torch && (name == "torch" || MatchesAny(PackageOf(top), libraries.optional_kernels())))
       continue;
     // torch has hundreds of small files whose targets do not count.
     Strings telling = files;
@@ -86,17 +141,25 @@ void ExamineKernels(Exam& exam) {
     const v1::Inspection inspection = InspectFiles(telling.empty() ? files : telling);
     for (const v1::KernelFile& file : inspection.files()) {
       if (file.has_problem()) exam.book.Note("skipped", StrCat(file.path(), ": ", file.problem()));
-      for (const RuntimeGpu& gpu : gpus) FindHollowArchives(exam, file, gpu.gfx);
+      for (const RuntimeGpu& gpu : gpus) FindStubArchives(exam, file, gpu.gfx);
     }
     const auto targets = TargetsOf(inspection, ToStrings(libraries.decisive()));
     if (!targets) continue;
     exam.book.Note("kernels", StrCat(name, ": ", targets->empty() ? "none" : Commas(*targets)));
-    const bool is_reported = is_torch && has_device_wheels &&
-                             std::ranges::count(exam.book.result().findings(),
-                                                "no-code-object-for-gfx", &v1::Finding::id) > 0;
+    const bool is_reported = is_torch && has_device_wheels && HasReportedMissingKernels(exam);
     if (is_torch) exam.torch_targets = targets;
     for (const RuntimeGpu& gpu : is_reported ? RuntimeGpus() : gpus)
-      JudgeTargets(exam, name, *targets, gpu);
+      JudgeTargets(exam, name, *targets, rocblas, gpu);
+  }
+  // A build or an override that cures a finding above also brings rocBLAS's kernels.
+  for (const RuntimeGpu& gpu : HasReportedMissingKernels(exam) ? RuntimeGpus() : gpus)
+    JudgeRocblas(exam, rocblas, gpu);
+  // Later checks must not advise against an override on the strength of torch's own kernels.
+  if (!exam.torch_targets) return;
+  for (const RuntimeGpu& gpu : exam.gpus) {
+    if (!rocblas.Lacks(gpu.gfx)) continue;
+    std::erase_if(*exam.torch_targets,
+                  [&](const std::string& target) { return ProcessorOf(target) == gpu.gfx; });
   }
 }
 

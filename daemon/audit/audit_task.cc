@@ -18,6 +18,7 @@
 #include "daemon/util/parallel.h"
 #include "daemon/util/sha256.h"
 #include "daemon/util/tree.h"
+#include "gpu/kpack.h"
 
 namespace mlstack {
 namespace {
@@ -165,6 +166,9 @@ class Auditor {
                                  : JoinPath(entry, kSiteFolder, file.row.path);
     file.stored = (IsSameFile(installed, copy) ? file.problem
                                                : ProblemWith(copy, file.row.digest)) == nullptr;
+    // The linker leaves such an archive out.
+    if (file.problem != nullptr && !Exists(installed) && IsStubArchive(copy))
+      file.problem = nullptr;
   }
 
   Status FindStrays(const std::set<std::string>& known) {

@@ -14,6 +14,7 @@
 #include "daemon/store/wheel.h"
 #include "daemon/util/parallel.h"
 #include "daemon/util/tree.h"
+#include "gpu/kpack.h"
 
 namespace mlstack {
 namespace {
@@ -83,13 +84,13 @@ class Linker {
       if (place.empty() && !Exists(JoinPath(entry, folder))) continue;
       ASSIGN_OR_RETURN(const UniqueFd from, OpenFolderAt(AT_FDCWD, JoinPath(entry, folder)));
       ASSIGN_OR_RETURN(const UniqueFd to, OpenFolderAt(AT_FDCWD, JoinPath(path_, place)));
-      RETURN_IF_ERROR(LinkFolder(from.get(), to.get(), place));
+      RETURN_IF_ERROR(LinkFolder(package, from.get(), to.get(), place));
     }
     return absl::OkStatus();
   }
 
   // `place` is where `to` is in the venv.
-  Status LinkFolder(int from, int to, const std::string& place) {
+  Status LinkFolder(const v1::Package& package, int from, int to, const std::string& place) {
     ASSIGN_OR_RETURN(const std::vector<DirEntry> entries, ReadFolder(from));
     for (const DirEntry& entry : entries) {
       const char* name = entry.name.c_str();
@@ -99,7 +100,13 @@ class Linker {
           return ErrnoError("cannot create ", name);
         ASSIGN_OR_RETURN(const UniqueFd inner_from, OpenFolderAt(from, entry.name));
         ASSIGN_OR_RETURN(const UniqueFd inner_to, OpenFolderAt(to, entry.name));
-        RETURN_IF_ERROR(LinkFolder(inner_from.get(), inner_to.get(), JoinPath(place, entry.name)));
+        RETURN_IF_ERROR(
+            LinkFolder(package, inner_from.get(), inner_to.get(), JoinPath(place, entry.name)));
+      } else if (entry.name.ends_with(".kpack") && IsCoreStub(package, JoinPath(place, name))) {
+        const std::lock_guard lock(mutex_);
+        notices_.insert(
+            Printable(StrCat("left out ", name, " of ", package.name(),
+                             ": it is nearly empty, and would hide the GPU's kernels")));
       } else if (::linkat(from, name, to, name, 0) != 0) {
         if (errno != EEXIST)
           return ErrnoError("cannot create ", JoinPath(path_, place, entry.name));
@@ -108,6 +115,10 @@ class Linker {
       }
     }
     return absl::OkStatus();
+  }
+
+  bool IsCoreStub(const v1::Package& package, const std::string& file) const {
+    return MatchesAny(package.name(), core_) && IsStubArchive(Source(package, file).value_or(""));
   }
 
   // The generation's own records go there later.

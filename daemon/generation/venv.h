@@ -12,7 +12,8 @@ using Packages = google::protobuf::RepeatedPtrField<v1::Package>;
 
 // Fills the empty folder `path` with a venv whose files are hard links into the store. Returns
 // notices about files that two packages both hold. A package that would overwrite the code of one
-// of the `core` packages is refused.
+// of the `core` packages is refused. A core package's stub kernel archives (see IsStubArchive) are
+// left out, with a notice.
 StatusOr<Strings> LinkVenv(const std::string& path, const v1::Python& python,
                            const Packages& packages, const Store& store, const Strings& core);
 

@@ -4,9 +4,11 @@
 #include "common/packaging/requirement.h"
 #include "daemon/generation/venv.h"
 #include "daemon/plan/builds.h"
+#include "daemon/plan/kernel_needs.h"
 #include "daemon/store/wheel.h"
 #include "gpu/kernels.h"
 #include "gpu/target_id.h"
+#include "gpu/tensile.h"
 
 namespace mlstack {
 namespace {
@@ -24,25 +26,67 @@ worker::Files FilesOf(const Store& store, const v1::Package& package, const std:
   return files;
 }
 
-}  // namespace
+std::string SitePath(const v1::Generation& generation) {
+  return JoinPath(generation.path(), SiteFolderOf(generation.recipe().python()));
+}
 
-Status CheckKernels(Context& context, const Catalog& catalog, const v1::Generation& previous,
-                    const v1::Generation& generation, Job& job) {
-  const auto& targets = generation.recipe().targets();
-  if (targets.empty()) return absl::OkStatus();
-  const bool same_targets = std::ranges::equal(targets, previous.recipe().targets());
+// Whether the previous generation had this very package, for the same GPUs.
+bool WasAccepted(const v1::Generation& previous, const v1::Generation& generation,
+                 const v1::Package& package) {
+  return std::ranges::equal(generation.recipe().targets(), previous.recipe().targets()) &&
+         std::ranges::count(previous.packages(), package.store_key(), &v1::Package::store_key) > 0;
+}
+
+// On AMD's index, rocBLAS and its Tensile libraries come in different wheels, so this looks at the
+// linked generation.
+Status CheckRocblas(const Store& store, const Catalog& catalog, const v1::Generation& previous,
+                    const v1::Generation& generation) {
+  const auto is_core = [&](const v1::Package& package) {
+    return MatchesAny(package.name(), catalog.packages().core());
+  };
+  const auto is_new_core = [&](const v1::Package& package) {
+    return is_core(package) && !WasAccepted(previous, generation, package);
+  };
+  if (MatchesAny(kRocblas, catalog.libraries().optional_kernels()) ||
+      std::ranges::none_of(generation.packages(), is_new_core))
+    return absl::OkStatus();
+  const v1::Package* owner = nullptr;
+  Strings folders;
+  for (const v1::Package& package : generation.packages()) {
+    if (!is_core(package)) continue;
+    const worker::Files files = FilesOf(store, package, SitePath(generation), false);
+    for (const std::string& path : files.paths()) {
+      const auto folder = TensileFolderOf(path);
+      if (!folder) continue;
+      folders.push_back(*folder);
+      owner = &package;
+    }
+  }
+  const Strings served = TensileTargets(folders);
+  for (const std::string& gfx : generation.recipe().targets()) {
+    if (owner == nullptr || AnyRunsOn(served, gfx)) continue;
+    return Failure(
+        StrCat("refused: ", owner->name(), " ", owner->version(), " has no BLAS kernels for ", gfx,
+               ", so the first matrix product would abort: its ",
+               OneLine(DescribeTensileTargets(served), 600)),
+        StrCat("nothing was activated; ",
+               AdviceOnOtherChannels(catalog, generation.recipe(), gfx)));
+  }
+  return absl::OkStatus();
+}
+
+Status CheckPackages(Context& context, const Catalog& catalog, const v1::Generation& previous,
+                     const v1::Generation& generation, Job& job) {
   worker::Task task;
   worker::InspectTask& inspect = *task.mutable_inspect();
   *inspect.mutable_decisive() = catalog.libraries().decisive();
   for (const v1::Package& package : generation.packages()) {
-    const bool judged = same_targets && std::ranges::count(previous.packages(), package.store_key(),
-                                                           &v1::Package::store_key) > 0;
     const auto recipe = RecipeFor(catalog, generation.recipe(), package.name());
     const bool programs = recipe && recipe->build.kind() == "cmake" && recipe->build.sdk();
-    if (judged || MatchesAny(package.name(), catalog.libraries().optional_kernels())) continue;
-    worker::Files files =
-        FilesOf(*context.store, package,
-                JoinPath(generation.path(), SiteFolderOf(generation.recipe().python())), programs);
+    if (WasAccepted(previous, generation, package) ||
+        MatchesAny(package.name(), catalog.libraries().optional_kernels()))
+      continue;
+    worker::Files files = FilesOf(*context.store, package, SitePath(generation), programs);
     if (!files.paths().empty()) (*inspect.mutable_by_package())[package.name()] = std::move(files);
   }
   if (inspect.by_package().empty()) return absl::OkStatus();
@@ -62,17 +106,31 @@ Status CheckKernels(Context& context, const Catalog& catalog, const v1::Generati
         return Failure(StrCat("refused: the binaries of ", package.name(), " ", Printable(flaw)),
                        "nothing was activated; check the `build` table of its component");
     }
-    for (const std::string& gfx : targets) {
+    for (const std::string& gfx : generation.recipe().targets()) {
       // Without a single code object, it is for the checks to tell.
       if (has == nullptr || has->ids().empty() || AnyRunsOn(has->ids(), gfx)) continue;
-      return Failure(
-          StrCat("refused: ", package.name(), " ", package.version(), " has no kernels for ", gfx,
-                 ", only for ", OneLine(Commas(has->ids()), 600)),
-          "nothing was activated; choose another version or --channel, or if it works without "
-          "them, add it to libraries.optional_kernels in a site catalog");
+      const std::string lack =
+          StrCat(package.name(), " ", package.version(), " has no kernels for ", gfx, ", only for ",
+                 OneLine(Commas(has->ids()), 600));
+      if (NeedsOwnKernels(catalog, generation, package.name())) {
+        return Failure(
+            "refused: " + lack,
+            "nothing was activated; choose another version or --channel, or if it works without "
+            "them, add it to libraries.optional_kernels in a site catalog");
+      }
+      job.Notice(StrCat(lack, "; the features that use those kernels will not work on this GPU"));
     }
   }
   return absl::OkStatus();
+}
+
+}  // namespace
+
+Status CheckKernels(Context& context, const Catalog& catalog, const v1::Generation& previous,
+                    const v1::Generation& generation, Job& job) {
+  if (generation.recipe().targets().empty()) return absl::OkStatus();
+  RETURN_IF_ERROR(CheckPackages(context, catalog, previous, generation, job));
+  return CheckRocblas(*context.store, catalog, previous, generation);
 }
 
 }  // namespace mlstack

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+namespace mlstack {
+
+// Whether `path` is a nearly empty kpack archive that hides the real one. The runtime reads only
+// the archive that names the most of the GPU's features, so a stub "torch_gfx90a:xnack-.kpack"
+// beside a full "torch_gfx90a.kpack" makes every kernel fail with hipErrorInvalidImage.
+bool IsStubArchive(const std::string& path);
+
+}  // namespace mlstack
