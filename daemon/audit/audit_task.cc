@@ -13,6 +13,7 @@
 
 #include "common/files.h"
 #include "common/packaging/requirement.h"
+#include "daemon/generation/component_hook.h"
 #include "daemon/generation/venv.h"
 #include "daemon/store/wheel.h"
 #include "daemon/util/parallel.h"
@@ -80,6 +81,7 @@ class Auditor {
       if (!ReadValue(JoinPath(top_, own)) && ReadFile(JoinPath(top_, own)).value_or("").empty())
         Report(nullptr, own, "missing");
     }
+    CheckComponentHook(sound);
     if (ReadLink(JoinPath(top_, "bin/python")) != task_.generation().recipe().python().path()) {
       Report(nullptr, "bin/python", "no longer the link to its Python");
     }
@@ -107,6 +109,17 @@ class Auditor {
     if (package != nullptr) damage.set_package(package->name());
     damage.set_path(Printable(path));
     damage.set_problem(problem);
+  }
+
+  // A generation has both of the hook's files, or neither.
+  void CheckComponentHook(std::set<std::string>& sound) {
+    const auto exists = [&](const char* name) { return Exists(JoinPath(top_, site_, name)); };
+    if (std::ranges::none_of(kComponentHookFiles, exists)) return;
+    for (const char* name : kComponentHookFiles) {
+      sound.insert(JoinPath(site_, name));
+      if (ReadFile(JoinPath(top_, site_, name)).value_or("").empty())
+        Report(nullptr, JoinPath(site_, name), "missing");
+    }
   }
 
   // A whole one ends with its own row.

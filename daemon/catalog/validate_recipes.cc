@@ -114,10 +114,40 @@ class RecipeValidator {
       if (!variant.system().empty())
         Refer(own + ".system", *variant.mutable_system(), catalog_.system(), "system");
     }
+    CheckStartUp(key, component);
     if (!component.has_build()) return;
     Need(!component.requirements().empty(), key, "builds no package",
          "name it as the first of `requirements`");
     CheckBuild(key + ".build", *component.mutable_build());
+  }
+
+  // These values go into a .pth file, which older Pythons read in the locale's encoding.
+  void CheckStartUp(const std::string& key, const catalog::Component& component) {
+    static const RE2 kVariable(R"(\w+=[ -~]*)");
+    static const RE2 kModule(R"(\w+)");
+    static const RE2 kAscii("[ -~]+");
+    for (const std::string& text : component.variables()) {
+      Need(RE2::FullMatch(text, kVariable), key + ".variables",
+           StrCat("holds \"", text, "\", which is not a setting"), "write NAME=value, in ASCII");
+    }
+    if (!component.has_loader()) return;
+    const catalog::Loader& loader = component.loader();
+    Need(!loader.modules().empty(), key + ".loader", "has no `modules`",
+         "name the modules whose import needs these libraries");
+    for (const std::string& name : loader.modules()) {
+      Need(RE2::FullMatch(name, kModule), key + ".loader.modules",
+           StrCat("holds \"", name, "\", which is not a top-level module"),
+           "write the name as `import` does, up to the first dot");
+    }
+    for (const auto& [list, patterns] : {std::pair{".loader.preload", &loader.preload()},
+                                         {".loader.folders", &loader.folders()}}) {
+      for (const std::string& pattern : *patterns) {
+        Need(RE2::FullMatch(pattern, kAscii), key + list,
+             "holds a pattern that is empty or not ASCII",
+             R"(write it like "package/lib/libname.so*")");
+        Path(key + list, pattern);
+      }
+    }
   }
 
   void CheckBuild(const std::string& key, catalog::Build& build) {

@@ -1,6 +1,7 @@
 #include "daemon/workflow/change.h"
 
 #include "common/files.h"
+#include "daemon/generation/component_hook.h"
 #include "daemon/plan/components.h"
 #include "daemon/plan/summary.h"
 #include "daemon/plan/update.h"
@@ -105,6 +106,7 @@ Status Change::LinkAndCheck(v1::Generation& generation) const {
                    LinkVenv(generation.path(), generation.recipe().python(), generation.packages(),
                             *context.store, ToStrings(catalog.packages().core())));
   for (const std::string& notice : notices) job.Notice(notice);
+  RETURN_IF_ERROR(WriteComponentHook(catalog, generation));
   RETURN_IF_ERROR(CheckKernels(context, catalog, previous, generation, job));
 
   Strings ids;

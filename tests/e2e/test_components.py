@@ -93,6 +93,10 @@ def test_a_move_to_a_channel_that_lacks_a_component_is_refused(start, mirror, py
         ("component.comfyui.build", {"user_folders": [""]}, "an empty path"),
         ("component.comfyui.build", {"user_folders": ["a", "a/b"]}, "within another"),
         ("component.mpi", {"on": {"lates": {"refuse": "x"}}}, "names no channel"),
+        ("component.mpi", {"variables": ["NO VALUE"]}, "NAME=value"),
+        ("component.mpi", {"loader": {"preload": ["a.so"]}}, "has no `modules`"),
+        ("component.migraphx.loader", {"modules": ["a.b"]}, "not a top-level module"),
+        ("component.migraphx.loader", {"folders": ["/opt/rocm/lib"]}, "leaves its folder"),
         ("patch.x", {"package": "a"}, "is incomplete"),
         ("set.x", {"components": ["pytroch"]}, "did you mean `pytorch`"),
         ("repository.amdgpu", {"urls": {"apt": "http://a b\ndeb http://c"}}, "is not a URL"),
@@ -169,6 +173,8 @@ def test_every_recipe_runs_end_to_end(everything):
     daemon.install("flash-attn-ck", "--stack", "ck")
     daemon.run("install", "-y", "vllm-studio", "freetoken", "textgen", timeout=300)
     assert daemon.versions("vllm")["vllm"] == "0.34.0+rocm100"
+    code = "import os; print(os.environ['ROCPROFILER_QUEUE_INTERPOSITION'])"
+    assert daemon.python(code, "--stack", "vllm") == "0"
     assert daemon.versions("freetoken")["freetoken"] == "0.2.1"
     assert daemon.versions("textgen")["gradio"] == "4.37.2+custom.21"
 

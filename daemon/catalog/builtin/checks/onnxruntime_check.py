@@ -3,11 +3,9 @@
 The onnx package may be absent, so the model is encoded here. The numbers are onnx.proto's fields.
 """
 
-import ctypes
 import importlib
 import importlib.util
 import sys
-from pathlib import Path
 from typing import Any, Optional, Union
 
 import mlstack_check as check
@@ -42,10 +40,7 @@ def gpu_session(gpu: check.Gpu) -> Any:
     options, providers = ort.SessionOptions(), None
     options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     if importlib.util.find_spec(PLUGIN):
-        # The plugin asks for these libraries by name, and they are not on the loader's path.
-        importlib.import_module("migraphx")
-        for runtime in Path(ort.__file__).parent.glob("capi/libonnxruntime.so.1*"):
-            ctypes.CDLL(str(runtime), ctypes.RTLD_GLOBAL)
+        # Nothing is preloaded here, so the check passes only if a user's program would.
         plugin = importlib.import_module(PLUGIN)
         for name, path in zip(plugin.get_ep_names(), plugin.get_library_paths()):
             ort.register_execution_provider_library(name, path)
