@@ -9,6 +9,9 @@
 namespace mlstack {
 namespace {
 
+// The prefix of the ids of faults that come from the kernel's log.
+constexpr char kLogged[] = "log/";
+
 class Assessor {
  public:
   Assessor(const HealthConfig& config, const Evidence& evidence, GpuRecords& records,
@@ -135,29 +138,82 @@ class Assessor {
       });
       if (!record.removable() || present_.contains(pci) || damaged) continue;
       NoteHardware(pci, StrCat(record.name(), " was unplugged"));
+      // While it loses a card, the driver logs failures, and some of them name no GPU.
+      const int64_t last_seen = record.last_seen();
+      for (const std::string& id : LoggedFaults("")) {
+        if (records_.at("").faults().at(id).first_seen() < last_seen - kSameFailureSeconds)
+          continue;
+        BookOf("").End(id, v1::HEALTH_EVENT_KIND_RECOVERED, "a GPU was unplugged");
+      }
       records_.erase(pci);
     }
   }
 
-  void Apply(const KernelReport& report) {
-    std::string pci = report.pci;
+  // The ids of the faults that came from the kernel's log in this boot.
+  Strings LoggedFaults(const std::string& pci) const {
+    const stored::GpuRecord* record = Find(records_, pci);
+    Strings ids = record != nullptr ? SortedKeys(record->faults()) : Strings();
+    std::erase_if(ids, [&](const std::string& id) {
+      return !id.starts_with(kLogged) || record->faults().at(id).boot_id() != now_.boot_id;
+    });
+    return ids;
+  }
+
+  static bool IsSameFailure(const stored::Fault& fault, int64_t fault_time,
+                            const KernelLine& line) {
+    return fault.verdict() == v1::VERDICT_FAIL && fault.boot_id() == line.boot_id &&
+           std::abs(fault_time - line.time) <= kSameFailureSeconds;
+  }
+
+  // Returns the GPU that a line is about, or "" for the machine. The line that names the GPU of a
+  // failure may have come in an earlier read of the journal.
+  std::string SubjectOf(const KernelReport& report) const {
+    if (!report.pci.empty()) return report.pci;
     const auto& gpus = evidence_.inventory.machine.gpus();
-    if (pci.empty() && gpus.size() == 1) pci = gpus[0].pci();
+    const bool one_is_gone = std::ranges::any_of(records_, [&](const auto& entry) {
+      return entry.second.removable() && !present_.contains(entry.first);
+    });
+    if (gpus.size() == 1 && !one_is_gone) return gpus[0].pci();
+    if (report.rule.verdict() != v1::VERDICT_FAIL) return "";
+    for (const auto& [pci, record] : records_) {
+      for (const std::string& id : LoggedFaults(pci)) {
+        const stored::Fault& fault = record.faults().at(id);
+        if (!pci.empty() && IsSameFailure(fault, fault.last_seen(), report.line)) return pci;
+      }
+    }
+    return "";
+  }
+
+  // Moves the machine's failures of the last seconds to the GPU that `report` names.
+  void ClaimUnnamedFailures(const KernelReport& report) {
+    for (const std::string& id : LoggedFaults("")) {
+      const stored::Fault fault = records_.at("").faults().at(id);
+      if (!IsSameFailure(fault, fault.first_seen(), report.line)) continue;
+      records_.at("").mutable_faults()->erase(id);
+      if (!records_.contains(report.pci)) continue;
+      records_.at(report.pci).mutable_faults()->insert({id, fault});
+    }
+  }
+
+  void Apply(const KernelReport& report) {
+    const catalog::KernelFault& rule = report.rule;
+    if (!report.pci.empty() && rule.verdict() == v1::VERDICT_FAIL) ClaimUnnamedFailures(report);
+    const std::string pci = SubjectOf(report);
     if (!pci.empty() && !records_.contains(pci)) return;
 
     Logbook book = BookOf(pci);
-    const catalog::KernelFault& rule = report.rule;
     if (!rule.ends().empty()) {
-      // The driver may have told of the same fault without naming the GPU too.
-      for (const std::string& key : {pci, std::string()}) {
-        for (const std::string& ended : FaultsEndedBy(rule)) {
-          BookOf(key).End("log/" + ended, v1::HEALTH_EVENT_KIND_RECOVERED, rule.summary());
-        }
+      // A failure that named no GPU may be this one's, but only if this one had trouble too.
+      const bool may_be_the_unnamed = present_.size() == 1 || !LoggedFaults(pci).empty();
+      for (const std::string& ended : FaultsEndedBy(rule)) {
+        book.End(kLogged + ended, v1::HEALTH_EVENT_KIND_RECOVERED, rule.summary());
+        if (may_be_the_unnamed)
+          BookOf("").End(kLogged + ended, v1::HEALTH_EVENT_KIND_RECOVERED, rule.summary());
       }
       return;
     }
     const Moment when{std::min(report.line.time, now_.time), report.line.boot_id};
-    const std::string id = "log/" + report.id;
+    const std::string id = kLogged + report.id;
     const uint64_t count = book.CountOf(id) + 1;
     book.Raise(
         id,

@@ -55,6 +55,10 @@ void CountRasEvents(const Exam& exam, const EccBlocks& blocks) {
   const v1::HealthCheck damage =
       MakeCheck(check::kUncorrectable, v1::VERDICT_FAIL, "", kRebootThenReplace);
 
+  const v1::HealthCheck in_hive =
+      MakeCheck(check::kUncorrectable, v1::VERDICT_WARN, "",
+                "restart the programs that used it; `journalctl -k` names the GPU at fault");
+
   constexpr char kConsumed[] = "poison consumed";
   const uint64_t consumptions = ras.events.value->poison_consumptions;
   const bool has_poison = std::ranges::any_of(
@@ -62,13 +66,13 @@ void CountRasEvents(const Exam& exam, const EccBlocks& blocks) {
   if (!ras.in_hive || has_poison) {
     CountErrors(exam.book, kConsumed, consumptions, "read", " of corrupt (poisoned) memory",
                 damage);
-  } else {
+  } else if (exam.book.HasFailure(kConsumed)) {
+    // A warning about the hive must not replace this GPU's own failure.
     exam.book.Increase(kConsumed, consumptions);
+  } else {
+    CountErrors(exam.book, kConsumed, consumptions, "read",
+                " of corrupt (poisoned) memory in its XGMI hive", in_hive);
   }
-
-  const v1::HealthCheck in_hive =
-      MakeCheck(check::kUncorrectable, v1::VERDICT_WARN, "",
-                "restart the programs that used it; `journalctl -k` names the GPU at fault");
   CountErrors(exam.book, "fatal errors", ras.events.value->fatal_errors, "fatal hardware error",
               ras.in_hive ? " in its XGMI hive" : "", ras.in_hive ? in_hive : damage);
 }

@@ -41,7 +41,6 @@ std::optional<std::string> MatchStart(const RE2& pattern, re2::StringPiece text)
 // Older kernels log one failure in several lines, and name the GPU in only some of them. The rest
 // would fail the whole machine, even if that GPU is ignored or its faults are cleared.
 void NameGpusOfFailures(std::vector<KernelReport>& reports) {
-  constexpr int64_t kSameFailureSeconds = 10;
   std::vector<ptrdiff_t> named;
   std::vector<ptrdiff_t> unnamed;
   for (ptrdiff_t index = 0; index < std::ssize(reports); ++index) {

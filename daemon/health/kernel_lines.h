@@ -10,6 +10,9 @@
 
 namespace mlstack {
 
+// Lines that are logged within this time of each other may describe one failure.
+inline constexpr int64_t kSameFailureSeconds = 10;
+
 struct KernelLine {
   int64_t time = 0;
   std::string boot_id;

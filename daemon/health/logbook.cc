@@ -102,6 +102,11 @@ uint64_t Logbook::CountOf(const std::string& id) const {
   return fault != nullptr ? fault->count() : 0;
 }
 
+bool Logbook::HasFailure(const std::string& id) const {
+  const stored::Fault* fault = Find(record_.faults(), id);
+  return fault != nullptr && fault->verdict() == v1::VERDICT_FAIL;
+}
+
 void Logbook::End(const std::string& id, v1::HealthEventKind kind, string_view why) {
   const stored::Fault* fault = Find(record_.faults(), id);
   if (fault == nullptr) return;

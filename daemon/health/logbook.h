@@ -57,6 +57,7 @@ class Logbook {
   // Whether the card has offered a reading in this boot, now included.
   bool WasOffered(const std::string& reading, bool now);
   uint64_t CountOf(const std::string& id) const;
+  bool HasFailure(const std::string& id) const;
   void End(const std::string& id, v1::HealthEventKind kind, string_view why);
   void EndExpired();
   // Ends every fault, and forgets how fast the counters grew.

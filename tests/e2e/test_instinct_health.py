@@ -93,8 +93,10 @@ def test_a_hives_count_of_consumed_poison_fails_only_the_gpu_that_had_it(watch, 
     assert verdicts(daemon) == ["unknown", "unknown"]
     hive[0].aca(de=1)
     hive[1].aca()
-    assert verdicts(daemon) == ["fail", "pass"]
-    hive[1].aca(de=1)
+    assert verdicts(daemon) == ["fail", "warn"]
+    hive[0].aca()
+    for gpu in hive:
+        gpu.ras_events(consumed=2)
     assert verdicts(daemon) == ["fail", "warn"]
 
 

@@ -106,8 +106,35 @@ def test_a_reset_that_succeeds_ends_a_failure_that_named_no_gpu(watch, log):
     log.say("[drm:amdgpu_job_timedout [amdgpu]] *ERROR* GPU Recovery Failed: -62")
     daemon = watch()
     assert 'mlstack_machine_check_status{check="resets"} 3' in daemon.run("metrics").stdout
-    log.say(FIRST + "GPU reset(3) succeeded!")
-    assert daemon.health()["verdict"] == "pass"
+    log.say(SECOND + "GPU reset(1) succeeded!")
+    assert daemon.health()["verdict"] == "fail"
+    log.say(FIRST + "GPU reset begin!", FIRST + "GPU reset(3) succeeded!")
+    assert daemon.health()["verdict"] == "warn"
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_failure_that_spans_two_reads_is_the_named_gpus(watch, log, order):
+    daemon = watch()
+    lines = [
+        "[drm:amdgpu_device_init [amdgpu]] *ERROR* hw_init of IP block <psp> failed -22",
+        SECOND + "GPU reset(2) failed",
+    ]
+    for line in lines[::order]:
+        log.say(line)
+        report = daemon.becomes("fail")
+    assert faults(report) == [{}, {"log/init-failed": 1, "log/reset-failed": 1}]
+    assert report["checks"] == []
+
+
+def test_the_lines_of_an_unplugged_egpu_do_not_fail_the_gpu_that_stays(watch, log, gpus):
+    gpus[1].write("removable", "removable")
+    daemon = watch()
+    daemon.health()
+    daemon.stop()
+    gpus[1].unplug()
+    log.say("[drm:amdgpu_job_timedout [amdgpu]] *ERROR* GPU Recovery Failed: -19")
+    report = daemon.start().health()
+    assert (report["verdict"], len(report["gpus"])) == ("pass", 1)
 
 
 def test_users_cannot_make_a_gpu_fail(watch, log):
