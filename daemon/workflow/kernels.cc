@@ -69,8 +69,10 @@ Status CheckRocblas(const Store& store, const Catalog& catalog, const v1::Genera
         StrCat("refused: ", owner->name(), " ", owner->version(), " has no BLAS kernels for ", gfx,
                ", so the first matrix product would abort: its ",
                OneLine(DescribeTensileTargets(served), 600)),
-        StrCat("nothing was activated; ",
-               AdviceOnOtherChannels(catalog, generation.recipe(), gfx)));
+        StrCat("nothing was activated; ", AdviceOnOtherChannels(catalog, generation.recipe(), gfx),
+               "; if you supply the files "
+               "yourself, add ",
+               kRocblas, " to libraries.optional_kernels in a site catalog"));
   }
   return absl::OkStatus();
 }

@@ -136,4 +136,7 @@ def test_without_rocm_it_does_not_hold_torch_back_either(daemon, pypi):
 def test_one_that_cannot_be_imported_fails_the_check(radeon):
     broken = {"torchaudio/__init__.py": "raise OSError('undefined symbol: torch_library_impl')"}
     radeon.index.add(wheel("torchaudio", "2.11.0.1+rocm10.1.0", files=broken))
-    assert "undefined symbol" in radeon.refuses("install", "-y", "pytorch")
+    error = radeon.refuses("install", "-y", "pytorch")
+    assert "undefined symbol" in error and 'recommends = ["torchvision", "numpy"]' in error
+    radeon.table("component.pytorch", recommends=["torchvision", "numpy"])
+    assert radeon.install("pytorch")["changed"]

@@ -7,6 +7,7 @@ can be missing or wrong while the GPU is reported as available.
 
 import importlib
 import importlib.util
+import json
 import sys
 
 import mlstack_check
@@ -14,6 +15,7 @@ import torch
 
 # Of the largest value. It leaves room for TF32, which Instinct cards may use for convolutions.
 TOLERANCE = 1e-2
+COMPANIONS = ("torchvision", "torchaudio")
 
 Results = dict[str, torch.Tensor]
 
@@ -105,6 +107,21 @@ def check_cpu(reference: Results) -> None:
     compare(attention, cpu, "the CPU", reference)
 
 
+def import_companions() -> None:
+    """Imports torchvision and torchaudio, which fail if they were built for another torch."""
+    for name in COMPANIONS:
+        if not importlib.util.find_spec(name):
+            continue
+        try:
+            importlib.import_module(name)
+        except (ImportError, OSError, RuntimeError, AttributeError) as error:
+            others = [other for other in (*COMPANIONS, "numpy") if other != name]
+            sys.exit(
+                f"torch works, but {name} does not load with it: {error}. To go without {name}, "
+                f"set `recommends = {json.dumps(others)}` for pytorch in a site catalog"
+            )
+
+
 def main() -> None:
     cpu = torch.device("cpu")
     reference = compute(cpu, torch.float64) | attend(cpu, torch.float64)
@@ -120,10 +137,7 @@ def main() -> None:
         if not is_fused(attention):
             unfused.add(gpu.target)
         mlstack_check.passed(gpu)
-    # These fail on import if they were built for another torch.
-    for companion in ("torchvision", "torchaudio"):
-        if importlib.util.find_spec(companion):
-            importlib.import_module(companion)
+    import_companions()
     summary = f"torch {torch.__version__} computes correctly on {mlstack_check.where()}"
     if unfused:
         summary += f"; it uses no fused attention kernel on {', '.join(sorted(unfused))}"
