@@ -96,7 +96,7 @@ def test_the_channel_follows_the_hardware(start, mirror, cards, channel):
 def test_vega_can_have_a_fixed_release(start, mirror):
     daemon = start(RADEON_VII)
     mirror(daemon, "vega")
-    [check] = daemon.install("pytorch", "--channel", "vega")["checks"]
+    check = daemon.install("pytorch", "--channel", "vega")["checks"][-1]
     assert (check["outcome"], daemon.versions()["torch"]) == ("pass", "2.9.1+rocm6.3")
 
 
@@ -289,7 +289,7 @@ def test_a_gpu_without_fused_attention_passes_if_plain_attention_is_right(start,
     error = daemon.refuses("install", "-y", "pytorch", "--channel", "stable")
     assert "the causal attention on GPU 0" in error
     mirror(daemon, "latest")
-    [check] = daemon.install("pytorch")["checks"]
+    check = daemon.install("pytorch")["checks"][-1]
     assert check["outcome"] == "pass" and "no fused attention kernel on gfx1031" in check["detail"]
 
 

@@ -273,14 +273,14 @@ def under_load(daemon, seconds):
 def test_the_stress_run_follows_heat_power_and_throttling(probed, folder, gpus):
     daemon = probed(sysroot=folder / "server")
     client = under_load(daemon, 4)
-    gpus[1].heat(103)
+    gpus[1].heat(109)
     gpus[1].write("gpu_metrics", metrics_table(limits=1 << 36))
     out, err = client.communicate(timeout=60)
     run = json.loads(out)["run"]
     assert client.returncode == 0 and "heat slowed 0000:04:00.0 down" in err
     assert run["trials"][-1]["name"] == "stress" and run["trials"][-1]["seconds"] >= 4
     [load] = run["loads"]
-    assert (load["peak_temperature_c"], load["peak_power_w"], load["throttled"]) == (103, 30, True)
+    assert (load["peak_temperature_c"], load["peak_power_w"], load["throttled"]) == (109, 30, True)
     assert load["samples"][-1]["busy_percent"] == 7
 
 

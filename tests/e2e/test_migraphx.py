@@ -152,8 +152,9 @@ def linked(radeon, pypi, folder):
     calls_core = "int release(); int provider() { return release(); }"
     plugin = library("libmigraphx-ep.so", calls_core, needs=[core, ort])
 
-    runtime = {"rocm-sdk-core": {"_rocm_sdk_core/lib/libhiprtc.so.7": own.read_bytes()}}
-    radeon.rocm.add(*rocm.adding(rocm.amd_release("10.1.0"), runtime))
+    core_wheel = rocm.sdk_core_wheel("10.1.0", {"libhiprtc.so.7": own.read_bytes()})
+    radeon.rocm.add(*rocm.amd_release("10.1.0"), core_wheel)
+    radeon.table("runtimes", stack=[])
     version = "2.18.0+rocm10.1.0"
     libs = {"migraphx_libs/libmigraphx_c.so.3": core.read_bytes()}
     libs[executable("migraphx_libs/migraphx-driver")] = driver

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import hip, rccl, rocm, sources
+from tests.support import hip, rccl, rocm, sources, virtual_gpu
+from tests.support.daemon import PLAIN_ENV
 from tests.support.packages import Dist, sdist, wheel
 from tests.support.sysroot import RX7900XTX, RX9070XT
 
@@ -73,7 +74,7 @@ def test_an_rccl_that_works_is_left_alone(pair):
     daemon = pair(None)
     check = daemon.install("rccl", "--channel", "stable")["checks"][-1]
     assert check["outcome"] == "pass" and len(check["gpus"]) == 2
-    assert daemon.python(ORIGIN) == "bundled None"
+    assert daemon.python(ORIGIN, wrapper=virtual_gpu.machine_of(daemon)) == "bundled None"
     assert "is a repair" in daemon.refuses("install", "-y", "rccl-overlay", status=2)
 
 
@@ -81,14 +82,12 @@ def test_an_rccl_that_works_is_left_alone(pair):
 def test_a_known_fault_is_repaired_by_an_overlay_that_is_then_sealed(pair, forge, folder, failure):
     daemon = pair(failure)
     daemon.run("install", "rccl-repair", "--channel", "stable", input="y\n")
-    assert daemon.python(ORIGIN) == "rebuilt 1"
+    assert daemon.python(ORIGIN, wrapper=virtual_gpu.machine_of(daemon)) == "rebuilt 1"
     [library] = daemon.current().glob("lib/*/*/mlstack_overlay_rccl/lib/librccl.so")
     assert b"built for: gfx1100 gfx1201" in library.read_bytes()
     daemon.run("venv", folder / "venv")
-    assert (
-        subprocess.check_output([folder / "venv/bin/python", "-c", ORIGIN], env={})
-        == b"rebuilt 1\n"
-    )
+    in_venv = [*virtual_gpu.machine_of(daemon), folder / "venv/bin/python", "-c", ORIGIN]
+    assert subprocess.check_output(in_venv, env=PLAIN_ENV) == b"rebuilt 1\n"
 
     before = daemon.versions()
     daemon.build.update(ref=forge.commit("rccl", {}), environment=["CHANGED=1"])

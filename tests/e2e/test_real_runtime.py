@@ -22,11 +22,20 @@ for index in range(torch.cuda.device_count()):
 
 
 def release(channel, libraries):
+    """A release with this runtime, and with rocBLAS's files for the kernel gate to judge."""
+
+    def tensile(folder):
+        targets = {gfx for *_, seen in MACHINES.values() for gfx in seen}
+        return {path: "" for gfx in targets for path in rocm.tensile_files(folder, gfx)}
+
     if channel == "stable":
-        return rocm.stable_release(libraries=libraries)
-    dists = [*rocm.amd_release("10.1.0"), *rocm.plain_packages()]
-    # It has the same file name as the usual one, and so takes its place.
-    return [*dists, rocm.sdk_core_wheel("10.1.0", libraries)]
+        files = {"torch/lib/librocblas.so": "", **tensile("torch/lib/rocblas/library")}
+        return rocm.adding(rocm.stable_release(libraries=libraries), {"torch": files})
+    folder = "_rocm_sdk_libraries/lib"
+    files = {f"{folder}/librocblas.so.5": "", **tensile(f"{folder}/rocblas/library")}
+    dists = rocm.adding(rocm.amd_release("10.1.0"), {"rocm-sdk-libraries": files})
+    # The core wheel has the same file name as the usual one, and so takes its place.
+    return [*dists, *rocm.plain_packages(), rocm.sdk_core_wheel("10.1.0", libraries)]
 
 
 def checks_of(result):

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.support import rocm, sysroot
+from tests.support import hip, rocm, sysroot, virtual_gpu
 from tests.support.daemon import PYTHON, ROOT
 from tests.support.environment import Environment
 
@@ -20,8 +20,10 @@ def test_it_names_the_missing_compiler(folder, has_compiler):
         "PATH": "/usr/bin" if has_compiler else str(folder),
         "PYTHONPATH": env.site,
         "MLSTACK_CHECK_GPUS": "0,0000:03:00.0,gfx1100",
-        "TORCH_STANDIN_SYSROOT": sysroot.build(folder / "machine", [sysroot.RX7900XTX]),
+        "TORCH_STANDIN_HIP": hip.HIP6.library,
     }
-    ran = subprocess.run([PYTHON, "-B", CHECK], env=variables, capture_output=True, text=True)
+    machine = virtual_gpu.wrapper(root=sysroot.build(folder / "machine", [sysroot.RX7900XTX]))
+    command = [*machine, "env", *(f"{name}={value}" for name, value in variables.items())]
+    ran = subprocess.run([*command, PYTHON, "-B", CHECK], capture_output=True, text=True)
     assert (ran.returncode == 0) == has_compiler, ran.stderr
     assert ("install gcc" in ran.stderr) != has_compiler

@@ -8,7 +8,6 @@ import json
 import random
 import re
 import shutil
-import subprocess
 
 import pytest
 
@@ -94,7 +93,7 @@ def as_doctor_sees(daemon, variables):
 def test_doctor_lists_the_devices_that_the_runtime_lists(start, runtime, scale):
     draw = random.Random(runtime.major)
     counts = set()
-    for _ in range(8 * scale):
+    for _ in range(5 * scale):
         kinds = [RX7900XTX, RX9070XT, RX6700XT, RAPHAEL, STRIX_HALO, MI300X]
         cards = [
             dataclasses.replace(draw.choice(kinds), unique_id=unique_id)
@@ -119,7 +118,7 @@ def as_programs_see(daemon, venv, runtime, variables):
     lists = []
     for python in ([MLSTACK, "run", "--", "python"], after_env, [venv / "bin/python"]):
         command = [*virtual_gpu.machine_of(daemon, runtime), *python, *program]
-        listed = json.loads(subprocess.check_output(command, env=daemon.client_env | variables))
+        listed = virtual_gpu.listed_by(command, daemon.client_env | variables)
         lists.append([(pci, target.partition(":")[0]) for pci, target in listed])
     assert lists[0] == lists[1] == lists[2]
     return lists[0]

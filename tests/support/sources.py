@@ -147,8 +147,8 @@ def sdk_wheels(stamp):
             entry = tarfile.TarInfo(f"_rocm_sdk_devel/{path}")
             entry.size, entry.mode = len(text), 0o755
             archive.addfile(entry, io.BytesIO(text.encode()))
-        runtime = "../../_rocm_sdk_core/lib/libamdhip64.so.6"
-        for path, target in {"llvm": "lib/llvm", "lib/libamdhip64.so.6": runtime}.items():
+        links = {f"lib/{name}": f"../../_rocm_sdk_core/lib/{name}" for name in hip.core_libraries()}
+        for path, target in {"llvm": "lib/llvm", **links}.items():
             entry = tarfile.TarInfo(f"_rocm_sdk_devel/{path}")
             entry.type, entry.linkname = tarfile.SYMTYPE, target
             archive.addfile(entry)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -52,8 +53,17 @@ def inject(daemon, **faults):
     return daemon
 
 
+def listed_by(command, env):
+    """Runs a program that prints its devices, and returns each as (PCI address, target)."""
+    ran = subprocess.run(command, env=env, capture_output=True, text=True)
+    # An empty entry in ROCR_VISIBLE_DEVICES keeps ROCr from starting. Debian's ROCr 7 aborts then.
+    if ran.returncode == -signal.SIGABRT and "basic_string::at" in ran.stderr:
+        return []
+    assert ran.returncode == 0, ran.stderr
+    return [tuple(device) for device in json.loads(ran.stdout)]
+
+
 def devices(root, runtime, variables):
-    """What the runtime shows to a program with these variables, as (PCI address, target)."""
+    """What the runtime shows to a program with these variables."""
     command = [*wrapper(runtime, root), PYTHON, "-IS", LIST_DEVICES, runtime.library]
-    listed = subprocess.check_output(command, env={**PLAIN_ENV, **variables})
-    return [tuple(device) for device in json.loads(listed)]
+    return listed_by(command, {**PLAIN_ENV, **variables})
