@@ -36,8 +36,8 @@ std::optional<std::string> FindDaemon() {
 StatusOr<UniqueFd> StartDaemon(const Locations& places) {
   const auto program = FindDaemon();
   if (!program) {
-    return WithHint(absl::UnavailableError("no daemon is running, and mlstackd is not installed"),
-                    "install mlstack, or point MLSTACK_SOCKET at a daemon");
+    return Failure(Reason::kUnavailable, "no daemon is running, and mlstackd is not installed",
+                   "install mlstack, or point MLSTACK_SOCKET at a daemon");
   }
   const std::string log_path = JoinPath(places.state_dir, "mlstackd.log");
   // Every user must be able to read what root's daemon installs.
@@ -70,10 +70,10 @@ StatusOr<UniqueFd> StartDaemon(const Locations& places) {
     }
   }
   ::lseek(log.get(), log_start, SEEK_SET);
-  return WithHint(
-      absl::UnavailableError(
-          StrCat("started mlstackd, but it does not answer at ", places.socket, "\n",
-                 absl::StripAsciiWhitespace(ReadAll(log.get(), log_path).value_or("")))),
+  return Failure(
+      Reason::kUnavailable,
+      StrCat("started mlstackd, but it does not answer at ", places.socket, "\n",
+             absl::StripAsciiWhitespace(ReadAll(log.get(), log_path).value_or(""))),
       StrCat("see ", places.config, "; if that sets `socket`, set MLSTACK_SOCKET to match"));
 }
 
@@ -89,17 +89,17 @@ StatusOr<UniqueFd> ConnectToDaemon(bool may_start) {
   auto connection = ConnectSocket(SystemLocations().socket);
   if (connection.ok()) return connection;
   if (ServiceIsInstalled()) {
-    return WithHint(absl::UnavailableError("the mlstackd service is installed but not running"),
-                    "start it: sudo systemctl enable --now mlstackd");
+    return Failure(Reason::kUnavailable, "the mlstackd service is installed but not running",
+                   "start it: sudo systemctl enable --now mlstackd");
   }
   const Locations places = DefaultLocations();
   connection = ConnectSocket(places.socket);
   if (!connection.ok() && !may_start) return WithHint(connection.status(), "start mlstackd");
   if (!connection.ok()) connection = StartDaemon(places);
-  if (connection.ok() || absl::IsUnavailable(connection.status())) return connection;
-  return WithHint(
-      absl::UnavailableError(StrCat("cannot start mlstackd: ", connection.status().message())),
-      "check HOME and XDG_DATA_HOME, or point MLSTACK_SOCKET at a daemon");
+  if (connection.ok() || Is(Reason::kUnavailable, connection.status())) return connection;
+  return Failure(Reason::kUnavailable,
+                 StrCat("cannot start mlstackd: ", connection.status().message()),
+                 "check HOME and XDG_DATA_HOME, or point MLSTACK_SOCKET at a daemon");
 }
 
 }  // namespace mlstack

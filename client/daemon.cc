@@ -28,19 +28,26 @@ using Healths = v1::HealthService::Stub;
 constexpr auto kPasswordPatience = std::chrono::minutes(5);
 
 Status FromGrpc(const grpc::Status& status, const grpc::ClientContext& call) {
-  const Status plain(static_cast<absl::StatusCode>(status.error_code()), status.error_message());
-  const auto& trailers = call.GetServerTrailingMetadata();
-  if (const auto hint = trailers.find(kHintTrailer); hint != trailers.end()) {
-    return WithHint(plain, string_view(hint->second.data(), hint->second.size()));
+  const auto trailer = [&](const char* name) {
+    const auto& trailers = call.GetServerTrailingMetadata();
+    const auto found = trailers.find(name);
+    return found == trailers.end() ? "" : std::string(found->second.data(), found->second.size());
+  };
+  v1::Error error;
+  error.set_code(status.error_code());
+  error.set_message(status.error_message());
+  error.set_hint(trailer(kHintTrailer));
+  error.set_reason(trailer(kReasonTrailer));
+  const Status plain = FromProto(error);
+  if (!error.hint().empty() || !error.reason().empty()) return Status(plain);
+  if (status.error_code() == grpc::UNIMPLEMENTED) {
+    return Failure(Reason::kUnavailable,
+                   StrCat("the daemon is too old for this command of mlstack ", kVersion),
+                   kUpgradeDaemon);
   }
-  if (absl::IsUnimplemented(plain)) {
-    return WithHint(absl::UnavailableError(
-                        StrCat("the daemon is too old for this command of mlstack ", kVersion)),
-                    kUpgradeDaemon);
-  }
-  if (absl::IsUnavailable(plain) || absl::IsDeadlineExceeded(plain)) {
-    return WithHint(absl::UnavailableError(StrCat("no answer from mlstackd: ", plain.message())),
-                    "see its log (journalctl -u mlstackd), and try again");
+  if (Is(Reason::kUnavailable, plain) || Is(Reason::kTimedOut, plain)) {
+    return Failure(Reason::kUnavailable, StrCat("no answer from mlstackd: ", plain.message()),
+                   "see its log (journalctl -u mlstackd), and try again");
   }
   return Status(plain);
 }
@@ -54,7 +61,7 @@ class Daemon::Channel {
   template <typename Call>
   auto WithPassword(const Call& call) {
     auto result = call(false);
-    if (!absl::IsUnauthenticated(result.status()) || ::isatty(STDIN_FILENO) == 0) return result;
+    if (!Is(Reason::kNeedsPassword, result.status()) || ::isatty(STDIN_FILENO) == 0) return result;
     options_.on_password(true);
     // Without it, a desktop's own agent may still ask.
     agent_ = PasswordAgent::Start();
@@ -101,7 +108,8 @@ class Daemon::Channel {
       chunk.set_first(first);
       chunk.set_data(data.data(), data.size());
       refused = !writer->Write(chunk);
-      return refused ? absl::AbortedError("the daemon has stopped the upload") : absl::OkStatus();
+      return refused ? Failure(Reason::kChanged, "the daemon has stopped the upload")
+                     : absl::OkStatus();
     });
     if (!sent.ok() && !refused) call.TryCancel();
     writer->WritesDone();
@@ -123,7 +131,7 @@ class Daemon::Channel {
     if (!wanted) return absl::OkStatus();
     broken_ = true;
     const bool stopped = status.ok() || status.error_code() == grpc::CANCELLED;
-    return stopped ? absl::UnavailableError("mlstackd has stopped") : FromGrpc(status, call);
+    return stopped ? Failure(Reason::kUnavailable, "mlstackd has stopped") : FromGrpc(status, call);
   }
 
  private:
@@ -173,12 +181,12 @@ class Daemon::Channel {
     if (result) return *std::move(result);
     if (job == 0 && !status.ok()) return FromGrpc(status, call);
     if (std::is_same_v<Request, v1::AttachRequest> && status.error_code() == grpc::CANCELLED) {
-      return WithHint(absl::CancelledError(StrCat("no longer following job ", job.load())),
-                      "`mlstack jobs` shows how it goes, and `mlstack cancel` stops it");
+      return Failure(Reason::kCancelled, StrCat("no longer following job ", job.load()),
+                     "`mlstack jobs` shows how it goes, and `mlstack cancel` stops it");
     }
-    return WithHint(absl::UnavailableError(StrCat("lost the daemon during job ", job.load())),
-                    "the stack is wholly the old or the new one: see `mlstack history`, and run "
-                    "the command again");
+    return Failure(Reason::kUnavailable, StrCat("lost the daemon during job ", job.load()),
+                   "the stack is wholly the old or the new one: see `mlstack history`, and run "
+                   "the command again");
   }
 
   const Options options_;

@@ -30,6 +30,7 @@ StatusOr<UniqueFd> ListenOnSocket(const std::string& path);
 
 // gRPC metadata keys.
 inline constexpr char kHintTrailer[] = "mlstack-hint-bin";
+inline constexpr char kReasonTrailer[] = "mlstack-reason";
 // Sent as "1" by a client whose user can answer a password prompt.
 inline constexpr char kInteractiveHeader[] = "mlstack-interactive";
 

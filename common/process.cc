@@ -108,8 +108,8 @@ int Exec(const Strings& argv, const Variables& environment) {
 
 Status CheckNotKilled(string_view what, int status) {
   if (status != 128 + SIGKILL) return absl::OkStatus();
-  return WithHint(absl::AbortedError(StrCat(what, " was killed")),
-                  "if the machine ran out of memory, free some; then try again");
+  return Failure(Reason::kKilled, StrCat(what, " was killed"),
+                 "if the machine ran out of memory, free some; then try again");
 }
 
 int ShellStatus(int wait_status) {

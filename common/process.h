@@ -39,7 +39,7 @@ int Exec(const Strings& argv, const Variables& environment);
 // The exit status as a shell gives it: 128 plus the signal for a killed process.
 int Wait(pid_t pid);
 int ShellStatus(int wait_status);
-// ABORTED if that status is SIGKILL's, which says nothing of the work that was being done.
+// Fails as kKilled if that status is SIGKILL's, which says nothing of the work that was being done.
 Status CheckNotKilled(string_view what, int status);
 
 struct Finished {

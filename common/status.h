@@ -5,12 +5,13 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/string_view.h>
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <utility>
 
-// Status codes decide the exit status. INVALID_ARGUMENT, NOT_FOUND, PERMISSION_DENIED and
-// UNAVAILABLE mean that the request could not be tried (2); every other means that it failed (1).
+// Every error has a reason, and code branches only on that. The gRPC code and the exit status are
+// derived from it.
 
 namespace mlstack {
 
@@ -24,19 +25,73 @@ using absl::StatusOr;
 using absl::StrCat;
 using absl::string_view;
 
+// docs/usage.md lists these for clients, under the names that ReasonName gives.
+enum class Reason : uint8_t {
+  kOk,
+  // The request could not be tried.
+  kBadInput,
+  kNotFound,
+  kDenied,
+  kNeedsPassword,
+  // The daemon, the bus, a host or a GPU is not there to ask.
+  kUnavailable,
+
+  // A server is down or busy, or the network is.
+  kTransient,
+  // A server answered, but not as it should: it refused, or sent a login page or the wrong bytes.
+  kBadServer,
+
+  // These five are faults of the packages. They happen again until the packages change.
+  kUnsolvable,
+  kRefused,
+  kBadPackage,
+  kBuildFailed,
+  kCheckFailed,
+
+  // What was agreed to, or was being read, is no longer so.
+  kChanged,
+  // The job has a further plan, and waits for the user to agree to it.
+  kNeedsConsent,
+  kNewerFormat,
+  kDamaged,
+  // The disk is full, or a stated limit is reached.
+  kExhausted,
+  kKilled,
+  kTimedOut,
+  kCancelled,
+  kInternal,
+  // Any other failure.
+  kFailed,
+  kUnknown,
+};
+
+Status Failure(Reason reason, string_view message, string_view hint = {});
+// A status that a library made has the reason that its code suggests.
+Reason ReasonOf(const Status& status);
+inline bool Is(Reason reason, const Status& status) { return ReasonOf(status) == reason; }
+// Keeps the message and the hint. A success stays one.
+Status WithReason(Reason reason, const Status& status);
+// Such as "check_failed".
+string_view ReasonName(Reason reason);
+
+// Whether the failure shows a fault in the packages, and not in the network or the machine.
+bool BlamesPackages(const Status& status);
+// 0 for success, 2 if the request could not be tried, and 1 if it failed.
+int ExitStatus(const Status& status);
+
 // Attaches the next step, which each front end shows in its own way.
 Status WithHint(Status status, string_view hint);
 std::optional<std::string> HintOf(const Status& status);
 
-// Puts "`context`: " before the message, and keeps the code and the hint.
+// Puts "`context`: " before the message, and keeps the reason and the hint.
 Status WithContext(const Status& status, string_view context);
 
-// The request was tried and failed.
+// For a failure that no caller needs to tell from others.
 Status Failure(string_view message, string_view hint = {});
 // The request cannot be tried as it is written.
 Status BadInput(string_view message, string_view hint = {});
 
-// "`attempt`: <the text of `error`>". A full disk gets its own code and hint.
+// "`attempt`: <the text of `error`>". A full disk gets its own reason and hint.
 Status SystemError(int error, string_view attempt);
 
 // The same for errno, which is read before the message is built.

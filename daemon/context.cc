@@ -68,6 +68,8 @@ StatusOr<std::unique_ptr<Context>> Context::Open(Config config) {
   ASSIGN_OR_RETURN(context->database, Database::Open(JoinPath(state, "state.db")));
   if (const std::string& aside = context->database->kept_aside(); !aside.empty()) {
     Log(Level::kWarning, StrCat("state.db was damaged: it is kept as ", aside, ", and rebuilt"));
+    context->warnings.push_back(StrCat(
+        "the database was damaged, and was rebuilt from the generations; the old one is ", aside));
   }
   LogIfFailed(context->database->InterruptJobs());
   context->stacks = std::make_unique<Stacks>(JoinPath(state, "stacks"), *context->database);

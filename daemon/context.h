@@ -43,6 +43,8 @@ struct Context {
   StatusOr<Scratch> NewTemporary() const;
 
   Config config;
+  // What went wrong at the start, for `status` to show.
+  Strings warnings;
   UniqueFd state_lock;
   std::unique_ptr<RemoteCatalog> remote_catalog;
   std::unique_ptr<CatalogSource> catalog;

@@ -85,7 +85,7 @@ int Main(int argc, char** argv) {
   if (status.ok()) return 0;
   const auto hint = HintOf(status);
   Log(Level::kError, StrCat(status.message(), hint ? "; " : "", hint.value_or("")));
-  return absl::IsInvalidArgument(status) ? 2 : 1;
+  return Is(Reason::kBadInput, status) ? 2 : 1;
 }
 
 }  // namespace

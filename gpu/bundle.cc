@@ -18,7 +18,7 @@ constexpr size_t kCompressedPrefix = size_t{192} << 10U;
 constexpr size_t kMostBundles = 100'000;
 constexpr int kMostTargets = 400;
 
-Status Damaged(string_view what) { return absl::DataLossError(StrCat("a bundle ", what)); }
+Status Damaged(string_view what) { return Failure(Reason::kDamaged, StrCat("a bundle ", what)); }
 
 // Gives where the bundle ends.
 StatusOr<uint64_t> ReadDirectory(string_view bytes, uint64_t size, v1::KernelFile& file) {

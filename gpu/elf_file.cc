@@ -16,7 +16,7 @@ constexpr uint64_t kLargestTable = uint64_t{64} << 20U;
 constexpr size_t kMostNames = 2000;
 constexpr size_t kMostSections = 200'000;
 
-Status BadElf(string_view what) { return absl::DataLossError(StrCat("its ELF ", what)); }
+Status BadElf(string_view what) { return Failure(Reason::kDamaged, StrCat("its ELF ", what)); }
 
 class ElfReader {
  public:

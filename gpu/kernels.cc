@@ -30,7 +30,8 @@ Status ReadArchive(const FileSpan& span, const std::string& path, v1::KernelFile
   const std::string header = span.Read(0, 16);
   if (!absl::StartsWith(header, kArchiveMagic) || NumberAt(header, 8, 8) < 16 ||
       NumberAt(header, 8, 8) >= span.size) {
-    return absl::DataLossError(StrCat("the archive ", BaseName(path), " is damaged or cut short"));
+    return Failure(Reason::kDamaged,
+                   StrCat("the archive ", BaseName(path), " is damaged or cut short"));
   }
   if (const auto target = TargetInFileName(BaseName(path))) {
     AddTarget(*target, file);
@@ -66,7 +67,7 @@ Status FollowReference(const FileSpan& span, const std::string& path, v1::Kernel
   const auto patterns =
       reference.is_object() ? reference.find("kpack_search_paths") : reference.end();
   if (patterns == reference.end() || !patterns->is_array())
-    return absl::DataLossError("its kpack reference is damaged");
+    return Failure(Reason::kDamaged, "its kpack reference is damaged");
   Status first_damage;
   for (const auto& pattern : *patterns) {
     if (!pattern.is_string()) continue;

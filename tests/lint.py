@@ -99,6 +99,12 @@ def tidy_all():
     return all(passes)
 
 
+def errors_have_reasons():
+    """Abseil's constructors and tests know only the code, which several reasons share."""
+    pattern = r"absl::(Is[A-Z]\w+|\w+Error)\("
+    return not run("git", "--no-pager", "grep", "-nP", pattern, "--", "*.cc", "*.h")
+
+
 def run(*command):
     return subprocess.run(command, cwd=ROOT).returncode == 0
 
@@ -112,6 +118,7 @@ def main():
         "ruff check": lambda: run(TOOLS / "ruff", "check", "--quiet", *tracked("*.py")),
         "mypy": lambda: run(TOOLS / "mypy", "--no-error-summary", *tracked("*.py", ":!tests")),
         "shellcheck": lambda: run("shellcheck", "bootstrap", ".ci/run", *tracked("*.sh", "*.bash")),
+        "error reasons": errors_have_reasons,
         "clang-tidy": tidy_all,
     }
     failed = [name for name, check in checks.items() if not check()]

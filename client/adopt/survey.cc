@@ -131,9 +131,9 @@ StatusOr<Survey> TakeSurvey(const std::string& path) {
   if (!AddVenv(top, survey))
     AddRustyStack(top.filename() == ".mlstack" ? top.parent_path() : top, survey);
   if (!survey.sources.empty()) return survey;
-  return WithHint(
-      absl::NotFoundError(StrCat(path, " holds neither a venv nor a Rusty Stack that can be read")),
-      "name the folder of a venv, or the home that has .mlstack/installed.json");
+  return Failure(Reason::kNotFound,
+                 StrCat(path, " holds neither a venv nor a Rusty Stack that can be read"),
+                 "name the folder of a venv, or the home that has .mlstack/installed.json");
 }
 
 }  // namespace mlstack

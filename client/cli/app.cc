@@ -59,9 +59,8 @@ StatusOr<int> RunApp(Daemon& daemon, const Invocation& asked) {
   if (app.kind() != "app")
     return BadInput(StrCat(app.id(), " is no app"), "run its programs with `mlstack run`");
   if (!app.installed()) {
-    return WithHint(
-        absl::NotFoundError(StrCat(app.id(), " is not installed in stack ", app.stack())),
-        StrCat("run `mlstack install ", app.id(), "`"));
+    return Failure(Reason::kNotFound, StrCat(app.id(), " is not installed in stack ", app.stack()),
+                   StrCat("run `mlstack install ", app.id(), "`"));
   }
   Invocation invocation = asked;
   invocation.stack = app.stack();

@@ -162,9 +162,6 @@ extern const Command kInstall, kRemove, kRollback, kVerify, kStatus, kList, kInf
     kAttach, kCancel, kRepair, kRefresh, kExport, kImport, kDoctor, kExplain, kInspect, kDiag,
     kBench, kReport, kTelemetry, kApp, kAdopt, kUpgrade;
 
-// 2 for what could not be tried, and 1 for what failed or was cancelled.
-int ExitStatus(const Status& status);
-
 // Asks about the invocation's stack, and prints the answer as JSON or through `show`.
 template <typename Request, typename Show>
 StatusOr<int> Report(Daemon& daemon, const Invocation& invocation, const Request& asked,

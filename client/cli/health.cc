@@ -82,7 +82,7 @@ StatusOr<int> WatchHealth(Daemon& daemon, const Invocation& invocation) {
   while (true) {
     Status status = daemon.Watch(show);
     if (status.ok()) return 1;
-    if (!shown || !absl::IsUnavailable(status)) return status;
+    if (!shown || !Is(Reason::kUnavailable, status)) return status;
     if (!show(CouldNotTell(status))) return 1;
     std::this_thread::sleep_for(std::chrono::seconds(1));
   }

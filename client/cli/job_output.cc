@@ -12,7 +12,7 @@ void JobOutput::Take(const v1::JobEvent& event) {
 
 v1::Findings JobOutput::Explain(Daemon& daemon, const v1::JobResult& result) const {
   // A refusal has its own hint, and no output.
-  if (!result.has_error() || absl::IsCancelled(FromProto(result.error())) ||
+  if (!result.has_error() || Is(Reason::kCancelled, FromProto(result.error())) ||
       (lines_.empty() && result.checks().empty()))
     return {};
   // A worker has neither this user's variables nor its groups, so they say nothing of its failure.

@@ -41,7 +41,7 @@ class FullTest {
     ASSIGN_OR_RETURN(const v1::JobResult result, daemon_.Run(request, view.Listener()));
     if (!result.has_error()) return absl::OkStatus();
     Status error = FromProto(result.error());
-    if (absl::IsCancelled(error) || absl::IsInvalidArgument(error)) return error;
+    if (Is(Reason::kCancelled, error) || Is(Reason::kBadInput, error)) return error;
     SayError(error);
     if (!result.has_run())
       data.errors.push_back(StrCat(result.job().action(), ": ", error.message()));

@@ -135,7 +135,8 @@ void ExamineKernels(Exam& exam) {
       return !Contains(libraries.decisive(), BaseName(file));
     });
     for (const std::string& file : is_torch ? telling : Strings()) {
-      if (const Status read = ReadElf(file).status(); absl::IsDataLoss(read) && IsCutShort(file))
+      if (const Status read = ReadElf(file).status();
+          Is(Reason::kDamaged, read) && IsCutShort(file))
         exam.book.Add("damaged-library", StrCat(file, ": ", read.message()));
     }
     const v1::Inspection inspection = InspectFiles(telling.empty() ? files : telling);

@@ -158,8 +158,8 @@ Status ApplyMends(const v1::MendBatch& batch, const std::string& journal) {
 StatusOr<v1::MendBatch> LastMends(const std::string& journal) {
   const std::string path = BatchFile(journal, LastBatch(journal));
   if (!Exists(path))
-    return WithHint(absl::NotFoundError("there is no fix to undo"),
-                    "`mlstack doctor --fix` makes them");
+    return Failure(Reason::kNotFound, "there is no fix to undo",
+                   "`mlstack doctor --fix` makes them");
   ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
   v1::MendBatch batch;
   if (!google::protobuf::util::JsonStringToMessage(text, &batch).ok() ||

@@ -50,7 +50,7 @@ MHD_Result OnScrape(void* context, MHD_Connection* connection, const char* path,
   auto& [request, daemon] = *static_cast<Exporter*>(context);
   auto metrics = daemon.Ask(request);
   // The first question after the daemon has restarted goes to the old connection.
-  if (absl::IsUnavailable(metrics.status())) metrics = daemon.Ask(request);
+  if (Is(Reason::kUnavailable, metrics.status())) metrics = daemon.Ask(request);
   if (metrics.ok()) return Respond(connection, MHD_HTTP_OK, std::move(*metrics->mutable_text()));
   return Respond(connection, MHD_HTTP_SERVICE_UNAVAILABLE,
                  StrCat(Printable(metrics.status().message()), "\n"));
@@ -97,7 +97,7 @@ Status Export(const std::string& address, Exporter& exporter) {
   ASSIGN_OR_RETURN(UniqueFd listener, ListenOnPort(address));
   // The daemon may come later, but a wrong option will not mend itself.
   if (const Status tried = exporter.daemon.Ask(exporter.request).status(); !tried.ok()) {
-    if (absl::IsInvalidArgument(tried)) return Status(tried);
+    if (Is(Reason::kBadInput, tried)) return Status(tried);
     SayNotice(tried.message());
   }
   MHD_Daemon* server = MHD_start_daemon(
@@ -134,7 +134,7 @@ int ExporterMain(int argc, char** argv) {
   const Status status = Export(address, exporter);
   if (status.ok()) return 0;
   SayError(status);
-  return absl::IsInvalidArgument(status) ? 2 : 1;
+  return Is(Reason::kBadInput, status) ? 2 : 1;
 }
 
 }  // namespace

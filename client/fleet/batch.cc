@@ -41,7 +41,7 @@ class Child {
     if (!result_ && outcome_.output.size() > kLargestReply) {
       Kill(Failure(StrCat("its reply is larger than ", FormatBytes(kLargestReply))));
     } else if (!result_ && BatchClock::now() >= deadline_) {
-      Kill(absl::DeadlineExceededError(StrCat("no answer within ", patience_.count(), " s")));
+      Kill(Failure(Reason::kTimedOut, StrCat("no answer within ", patience_.count(), " s")));
     }
     if (!result_) return std::nullopt;
     outcome_.status = *result_;

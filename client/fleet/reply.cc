@@ -27,17 +27,17 @@ const v1::Host* HostOf(const v1::HostReport& report) {
 Status ReadReport(const std::string& command, const Outcome& outcome, v1::HostReport& report) {
   constexpr int kSshFailed = 255;
   constexpr int kNotFound = 127;
-  report.set_reachable(!absl::IsDeadlineExceeded(outcome.status.status()) &&
+  report.set_reachable(!Is(Reason::kTimedOut, outcome.status.status()) &&
                        outcome.status.value_or(0) != kSshFailed);
   ASSIGN_OR_RETURN(const int status, outcome.status);
   const std::string said = LastLine(outcome.errors);
   if (status == kSshFailed) {
-    return WithHint(absl::UnavailableError(said.empty() ? "ssh failed" : said),
-                    StrCat("`ssh ", report.host(), " true` must work without a prompt"));
+    return Failure(Reason::kUnavailable, said.empty() ? "ssh failed" : said,
+                   StrCat("`ssh ", report.host(), " true` must work without a prompt"));
   }
   if (status == kNotFound) {
-    return WithHint(absl::NotFoundError("mlstack is not installed there"),
-                    "it must be on the PATH that ssh gives commands");
+    return Failure(Reason::kNotFound, "mlstack is not installed there",
+                   "it must be on the PATH that ssh gives commands");
   }
   if (v1::ErrorReport failure; FromJson(outcome.output, failure) && failure.has_error()) {
     return Failure(OneLine(failure.error().message(), 200), failure.error().hint());

@@ -51,7 +51,7 @@ Span NoticeOf(const Live& live, bool on_dashboard) {
 }  // namespace
 
 bool Has(const Status& reply, Page& page) {
-  if (absl::IsUnknown(reply)) {
+  if (Is(Reason::kUnknown, reply)) {
     page.body.AddText("Looking...", Style::kFaint);
   } else if (!reply.ok()) {
     page.body.AddError(reply);

@@ -115,7 +115,7 @@ class Benchmarks final : public Screen {
     }
   }
 
-  Status loaded_ = absl::UnknownError("");
+  Status loaded_ = Failure(Reason::kUnknown, "");
   std::vector<v1::Contrast> contrasts_;
   std::optional<StatusOr<std::string>> report_;
 };

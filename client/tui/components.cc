@@ -119,7 +119,7 @@ class Components final : public Screen {
 
   const std::string channel_;
   const bool first_run_;
-  Status loaded_ = absl::UnknownError("");
+  Status loaded_ = Failure(Reason::kUnknown, "");
   std::vector<v1::Component> components_;
   std::set<std::string> wanted_;
 };

@@ -59,7 +59,7 @@ class Doctor final : public Screen {
 
  private:
   void Examine() {
-    found_ = absl::UnknownError("");
+    found_ = Failure(Reason::kUnknown, "");
     const auto scope =
         preflight_ ? cli::Examination::Scope::kMachine : cli::Examination::Scope::kEnvironment;
     Ask(

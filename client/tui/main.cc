@@ -49,7 +49,7 @@ int TuiMain(const Strings& words) {
   const Status status =
       words.empty() ? Show() : BadInput("it takes no argument", "see `mlstack --help`");
   SayError(status);
-  return cli::ExitStatus(status);
+  return ExitStatus(status);
 }
 
 }  // namespace

@@ -67,7 +67,7 @@ class Stacks final : public Screen {
     if (const Strings names = Names(); key == 's' && !names.empty()) {
       app_.stack = names[(std::ranges::find(names, app_.stack) - names.begin() + 1) % names.size()];
       position = {};
-      history_ = absl::UnknownError("");
+      history_ = Failure(Reason::kUnknown, "");
       Load();
     }
     return false;

@@ -118,7 +118,7 @@ class Session {
       const std::lock_guard lock(uploads_mutex_);
       UploadReceiver receiver(context_, uploads_);
       for (v1::UploadChunk chunk; chunks.Read(&chunk);) RETURN_IF_ERROR(receiver.Take(chunk));
-      return call.IsCancelled() ? absl::CancelledError("cancelled") : receiver.Finish();
+      return call.IsCancelled() ? Failure(Reason::kCancelled, "cancelled") : receiver.Finish();
     });
   }
 
@@ -175,7 +175,7 @@ class Session {
   StatusOr<v1::Health> AnswerFor(ServerContext& call, const v1::GetHealthRequest& request) const {
     if (!request.has_since()) return Answer(context_, request);
     const auto turn = context_.turns.Take(caller_.uid);
-    if (call.IsCancelled()) return absl::CancelledError("cancelled");
+    if (call.IsCancelled()) return Failure(Reason::kCancelled, "cancelled");
     return Answer(context_, request);
   }
 
@@ -183,7 +183,7 @@ class Session {
     if (!request.processes()) return DescribeMachine(context_, request, caller_.uid);
     // The bus limits the daemon's connections, of which each question to polkit takes one.
     const auto turn = context_.turns.Take(caller_.uid);
-    if (call.IsCancelled()) return absl::CancelledError("cancelled");
+    if (call.IsCancelled()) return Failure(Reason::kCancelled, "cancelled");
     const bool sees_all = Allows(call, v1::ACCESS_VIEW_PROCESSES, false).ok();
     return DescribeMachine(context_, request, sees_all ? std::nullopt : std::optional(caller_.uid));
   }
@@ -239,6 +239,7 @@ class Session {
     // Clients drop a reply whose trailers are much larger.
     constexpr size_t kLongestText = 1500;
     const v1::Error error = ToProto(status);
+    call.AddTrailingMetadata(kReasonTrailer, error.reason());
     if (error.has_hint())
       call.AddTrailingMetadata(kHintTrailer, error.hint().substr(0, kLongestText));
     return {static_cast<grpc::StatusCode>(error.code()), error.message().substr(0, kLongestText)};

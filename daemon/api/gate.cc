@@ -21,7 +21,7 @@ v1::Access AccessFor(const google::protobuf::Descriptor& request) {
 Status Authorize(v1::Access access, const Caller& caller, uid_t daemon_uid,
                  const std::function<StatusOr<PolkitAnswer>(const std::string&)>& ask) {
   if (access == v1::ACCESS_UNSPECIFIED) {
-    return absl::PermissionDeniedError("not authorized: this call has no access rule");
+    return Failure(Reason::kDenied, "not authorized: this call has no access rule");
   }
   if (access == v1::ACCESS_READ || caller.uid == 0 || caller.uid == daemon_uid) {
     return absl::OkStatus();
@@ -29,22 +29,23 @@ Status Authorize(v1::Access access, const Caller& caller, uid_t daemon_uid,
   const std::string refusal = StrCat("not authorized: uid ", caller.uid, " may not ",
                                      absl::StrReplaceAll(Word(access), {{"_", " "}}));
   if (daemon_uid != 0) {
-    return WithHint(absl::PermissionDeniedError(StrCat(refusal, " in another user's daemon")),
-                    "unset MLSTACK_SOCKET to use your own");
+    return Failure(Reason::kDenied, StrCat(refusal, " in another user's daemon"),
+                   "unset MLSTACK_SOCKET to use your own");
   }
   const std::string action = "org.mlstack." + absl::StrReplaceAll(Word(access), {{"_", "-"}});
   const StatusOr<PolkitAnswer> answer =
-      caller.pid != 0 ? ask(action) : absl::UnavailableError("the calling process is not visible");
+      caller.pid != 0 ? ask(action)
+                      : Failure(Reason::kUnavailable, "the calling process is not visible");
   if (!answer.ok()) {
-    return WithHint(absl::PermissionDeniedError(StrCat(refusal, ", and polkit cannot be asked (",
-                                                       answer.status().message(), ")")),
-                    "run the command as root, with sudo");
+    return Failure(
+        Reason::kDenied,
+        StrCat(refusal, ", and polkit cannot be asked (", answer.status().message(), ")"),
+        "run the command as root, with sudo");
   }
   if (*answer == PolkitAnswer::kYes) return absl::OkStatus();
-  return WithHint(
-      Status(*answer == PolkitAnswer::kNeedsPassword ? absl::StatusCode::kUnauthenticated
-                                                     : absl::StatusCode::kPermissionDenied,
-             StrCat(refusal, " (polkit action ", action, ")")),
+  return Failure(
+      *answer == PolkitAnswer::kNeedsPassword ? Reason::kNeedsPassword : Reason::kDenied,
+      StrCat(refusal, " (polkit action ", action, ")"),
       access == v1::ACCESS_CLEAR_FAULTS || access == v1::ACCESS_MANAGE_SYSTEM
           ? "give an administrator's password at a terminal, or use sudo"
           : "give an administrator's password at a terminal, use sudo, or join the mlstack group: "

@@ -21,8 +21,8 @@ StatusOr<v1::Comparison> Answer(Context& context, const v1::CompareRequest& requ
     ASSIGN_OR_RETURN(auto runs,
                      context.runs->Recent(stack, false, chosen ? std::optional(id) : std::nullopt));
     if (!runs.empty() || !chosen) return runs;
-    return WithHint(absl::NotFoundError(StrCat("generation ", id, " was never benchmarked")),
-                    "make it active with `mlstack rollback`, and run `mlstack bench`");
+    return Failure(Reason::kNotFound, StrCat("generation ", id, " was never benchmarked"),
+                   "make it active with `mlstack rollback`, and run `mlstack bench`");
   };
   ASSIGN_OR_RETURN(const auto before, runs_of(request.has_before(), request.before()));
   ASSIGN_OR_RETURN(const auto after, runs_of(request.has_after(), request.after()));
@@ -33,8 +33,8 @@ StatusOr<v1::Comparison> Answer(Context& context, const v1::CompareRequest& requ
       *comparison.add_contrasts() = contrast;
   }
   if (!comparison.contrasts().empty()) return comparison;
-  return WithHint(absl::NotFoundError("no benchmark has two results to compare"),
-                  "run `mlstack bench` before and after a change");
+  return Failure(Reason::kNotFound, "no benchmark has two results to compare",
+                 "run `mlstack bench` before and after a change");
 }
 
 StatusOr<v1::Results> Answer(Context& context, const v1::GetResultsRequest& request) {

@@ -82,16 +82,13 @@ StatusOr<v1::DaemonStatus> Answer(Context& context, const v1::GetStatusRequest& 
   status.set_version(kVersion);
   status.set_pid(::getpid());
   status.set_state_dir(Printable(context.config.state_dir()));
-  status.set_workers(context.workers->sandboxed() ? "sandboxed" : "unsandboxed");
+  status.set_workers(context.workers->Mode());
   status.set_worker_user(context.workers->user());
   for (const std::string& warning : context.workers->warnings()) status.add_warnings(warning);
   if (const Status loaded = context.catalog->Get().status(); !loaded.ok()) {
     status.add_warnings(Printable(StrCat("the catalog cannot be used: ", loaded.message())));
   }
-  if (const std::string& aside = context.database->kept_aside(); !aside.empty()) {
-    status.add_warnings(Printable(StrCat(
-        "the database was damaged, and was rebuilt from the generations; the old one is ", aside)));
-  }
+  for (const std::string& warning : context.warnings) status.add_warnings(Printable(warning));
   *status.mutable_catalog() = context.remote_catalog->State(Now());
   const auto catalog = context.catalog->GetOrBuiltin();
   const v1::Machine machine = context.scanner->Scan()->machine;
@@ -189,31 +186,6 @@ StatusOr<v1::History> Answer(Context& context, const v1::GetHistoryRequest& requ
   ASSIGN_OR_RETURN(const auto jobs, context.database->RecentJobs(history.stack(), kJobsInHistory));
   history.mutable_jobs()->Assign(jobs.begin(), jobs.end());
   return history;
-}
-
-StatusOr<v1::Launch> Answer(Context& context, const v1::GetLaunchRequest& request) {
-  ASSIGN_OR_RETURN(const std::string stack, StackName(request.stack()));
-  ASSIGN_OR_RETURN(
-      const v1::Generation active,
-      context.stacks->GetOrActive(stack, request.has_generation(), request.generation()));
-  v1::Launch launch;
-  launch.set_stack(stack);
-  launch.set_generation(active.id());
-  launch.set_path(active.path());
-  launch.set_current(context.stacks->CurrentLink(stack));
-  *launch.mutable_gpus() = active.recipe().gpus();
-  launch.set_sysroot(context.config.sysroot());
-  *launch.mutable_python() = active.recipe().python();
-  const auto catalog = context.catalog->GetOrBuiltin();
-  for (const v1::Package& package : active.packages()) {
-    if (!MatchesAny(package.name(), catalog->packages().core())) continue;
-    *launch.add_core() = package;
-    for (const std::string& name : catalog->packages().triton()) {
-      if (Contains(catalog->packages().triton(), package.name()) && name != package.name())
-        launch.add_rivals(name);
-    }
-  }
-  return launch;
 }
 
 }  // namespace mlstack

@@ -11,26 +11,26 @@ Publisher::Publisher()
 
 void Publisher::Start(std::string name, std::function<BusTree()> tree,
                       std::function<void()> on_read) {
-  thread_ = std::thread(
-      [this, name = std::move(name), tree = std::move(tree), on_read = std::move(on_read)] {
-        constexpr int kFirstPause = 100;
-        constexpr int kPauseWithoutBus = 4000;
-        constexpr int kPauseWhenRefused = 30'000;
-        std::string complaint;
-        pollfd stop{.fd = stop_.get(), .events = POLLIN};
-        for (int pause = 0; ::poll(&stop, 1, pause) <= 0;) {
-          const auto bus = BusConnection::Open(name, tree, on_read);
-          if (bus.ok() && !complaint.empty()) Log(Level::kInfo, StrCat(name, " is on the bus"));
-          const Status status = bus.ok() ? Publish(**bus, tree) : bus.status();
-          if (status.ok()) return;
-          const int longest = absl::IsUnavailable(status) ? kPauseWithoutBus : kPauseWhenRefused;
-          pause = bus.ok() ? kFirstPause : std::clamp(2 * pause, kFirstPause, longest);
-          if (bus.ok() || complaint.empty()) {
-            complaint = StrCat(name, " is not on the system bus: ", status.message());
-            Log(Level::kInfo, complaint);
-          }
-        }
-      });
+  thread_ = std::thread([this, name = std::move(name), tree = std::move(tree),
+                         on_read = std::move(on_read)] {
+    constexpr int kFirstPause = 100;
+    constexpr int kPauseWithoutBus = 4000;
+    constexpr int kPauseWhenRefused = 30'000;
+    std::string complaint;
+    pollfd stop{.fd = stop_.get(), .events = POLLIN};
+    for (int pause = 0; ::poll(&stop, 1, pause) <= 0;) {
+      const auto bus = BusConnection::Open(name, tree, on_read);
+      if (bus.ok() && !complaint.empty()) Log(Level::kInfo, StrCat(name, " is on the bus"));
+      const Status status = bus.ok() ? Publish(**bus, tree) : bus.status();
+      if (status.ok()) return;
+      const int longest = Is(Reason::kUnavailable, status) ? kPauseWithoutBus : kPauseWhenRefused;
+      pause = bus.ok() ? kFirstPause : std::clamp(2 * pause, kFirstPause, longest);
+      if (bus.ok() || complaint.empty()) {
+        complaint = StrCat(name, " is not on the system bus: ", status.message());
+        Log(Level::kInfo, complaint);
+      }
+    }
+  });
 }
 
 void Publisher::Stop() {

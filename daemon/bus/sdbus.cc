@@ -216,7 +216,7 @@ StatusOr<std::unique_ptr<BusConnection>> BusConnection::Open(const std::string& 
   std::unique_ptr<SdbusConnection> connection;
   const Status connected =
       Catching([&] { connection = std::make_unique<SdbusConnection>(std::move(on_read)); });
-  if (!connected.ok()) return absl::UnavailableError(connected.message());
+  if (!connected.ok()) return Failure(Reason::kUnavailable, connected.message());
   RETURN_IF_ERROR(connection->Update(tree(), {}));
   RETURN_IF_ERROR(connection->TakeName(name));
   return connection;
@@ -253,7 +253,7 @@ StatusOr<PolkitAnswer> AskPolkit(const Caller& caller, const std::string& action
   const auto on_reply = [&promise](CallError error,
                                    const sdbus::Struct<bool, bool, Details>& result) {
     if (error) {
-      promise.set_value(absl::UnavailableError(error->getMessage()));
+      promise.set_value(Failure(Reason::kUnavailable, error->getMessage()));
     } else if (std::get<0>(result)) {
       promise.set_value(PolkitAnswer::kYes);
     } else {
@@ -281,7 +281,7 @@ StatusOr<PolkitAnswer> AskPolkit(const Caller& caller, const std::string& action
     }
     return answer.get();
   } catch (const sdbus::Error& error) {
-    return absl::UnavailableError(error.getMessage());
+    return Failure(Reason::kUnavailable, error.getMessage());
   }
 }
 

@@ -144,10 +144,10 @@ StatusOr<std::string> FindComponent(const Catalog& catalog, string_view name) {
   for (const std::string& id : ids) {
     if (Contains(catalog.component().at(id).aliases(), wanted)) return id;
   }
-  return WithHint(absl::NotFoundError(StrCat("there is no component named `", name, "`")),
-                  SuggestOr(wanted.substr(0, wanted.find_first_of("=<>[")), ids,
-                            "`mlstack list` shows the components; any other package becomes one "
-                            "with three lines in a site catalog (docs/catalog.md)"));
+  return Failure(Reason::kNotFound, StrCat("there is no component named `", name, "`"),
+                 SuggestOr(wanted.substr(0, wanted.find_first_of("=<>[")), ids,
+                           "`mlstack list` shows the components; any other package becomes one "
+                           "with three lines in a site catalog (docs/catalog.md)"));
 }
 
 // The tests hold that the built-in catalog is valid.

@@ -39,10 +39,10 @@ Status Leases::Take(v1::Lease lease, const std::function<Status()>& exists) {
   }
   if (others + std::max<size_t>(same_holder, 1) > kMostPerUser ||
       (lease.uid() != 0 && leases_.size() >= kMostInAll)) {
-    return WithHint(
-        absl::ResourceExhaustedError(StrCat("the limit of ", kMostPerUser, " venvs for a user, or ",
-                                            kMostInAll, " in all, is reached")),
-        "delete a venv, or see `mlstack venv --list` and `mlstack venv --release DIR`");
+    return Failure(Reason::kExhausted,
+                   StrCat("the limit of ", kMostPerUser, " venvs for a user, or ", kMostInAll,
+                          " in all, is reached"),
+                   "delete a venv, or see `mlstack venv --list` and `mlstack venv --release DIR`");
   }
   lease.set_format(kLeaseFormat);
   RETURN_IF_ERROR(WriteStoredJson(JoinPath(folder_, name), lease, 0600));

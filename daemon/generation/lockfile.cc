@@ -204,7 +204,8 @@ StatusOr<v1::Generation> ParseLockfile(string_view text) {
   }
   const auto own = table["tool"]["mlstack"];
   if (const int64_t format = own["format"].value_or(int64_t{0}); format > kLockFormat) {
-    return Failure(StrCat("the lock was written by a newer mlstack (format ", format, ")"),
+    return Failure(Reason::kNewerFormat,
+                   StrCat("the lock was written by a newer mlstack (format ", format, ")"),
                    "upgrade mlstack");
   }
   const toml::array* packages = table["packages"].as_array();

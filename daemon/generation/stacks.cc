@@ -85,10 +85,10 @@ StatusOr<v1::Generation> Stacks::Get(const std::string& stack, uint32_t id) cons
   if (id == LinkedId(stack, kBuilding) || !Exists(PathOf(stack, id))) {
     const bool collected =
         id > 0 && id <= Settings(stack).value_or(stored::StackSettings()).last_generation();
-    return WithHint(
-        absl::NotFoundError(collected ? StrCat("generation ", id, " of stack ", stack,
-                                               " was removed by `mlstack gc`")
-                                      : StrCat("stack ", stack, " has no generation ", id)),
+    return Failure(
+        Reason::kNotFound,
+        collected ? StrCat("generation ", id, " of stack ", stack, " was removed by `mlstack gc`")
+                  : StrCat("stack ", stack, " has no generation ", id),
         "run `mlstack history` to see the generations");
   }
   auto generation = database_.GetGeneration(stack, id).value_or(std::nullopt);
@@ -115,8 +115,8 @@ StatusOr<v1::Generation> Stacks::Active(const std::string& stack) const {
 StatusOr<v1::Generation> Stacks::RequireActive(const std::string& stack) const {
   if (LinkedId(stack, kCurrent) != 0) return Active(stack);
   const std::string option = stack == "default" ? "" : StrCat(" --stack ", stack);
-  return WithHint(absl::NotFoundError(StrCat("nothing is installed in stack ", stack)),
-                  SuggestOr(stack, Names(), StrCat("run `mlstack install pytorch", option, "`")));
+  return Failure(Reason::kNotFound, StrCat("nothing is installed in stack ", stack),
+                 SuggestOr(stack, Names(), StrCat("run `mlstack install pytorch", option, "`")));
 }
 
 Status Stacks::CheckKnown(const std::string& stack) const {

@@ -153,7 +153,8 @@ class Linker {
       const std::string both = StrCat(holder.first->name(), " and ", winner->name());
       if (is_core(holders[0]) && !is_core(holder) &&
           MatchesAny(NormalName(inside.substr(0, inside.find('/'))), core_)) {
-        return Failure(StrCat("refused: ", holder.first->name(), " would replace ", inside, " of ",
+        return Failure(Reason::kRefused,
+                       StrCat("refused: ", holder.first->name(), " would replace ", inside, " of ",
                               winner->name()),
                        "install it in a stack of its own (--stack NAME)");
       }

@@ -263,9 +263,8 @@ Status ClearFaults(const HealthConfig& config, const Evidence& evidence, const S
   for (const std::string& written : gpus) {
     const auto pci = ParsePciAddress(written);
     if (!pci || !records.contains(*pci)) {
-      return WithHint(
-          absl::NotFoundError(StrCat("no GPU is known at `", OneLine(written, 40), "`")),
-          "give a PCI address that `mlstack health` shows, or none for every GPU");
+      return Failure(Reason::kNotFound, StrCat("no GPU is known at `", OneLine(written, 40), "`"),
+                     "give a PCI address that `mlstack health` shows, or none for every GPU");
     }
     chosen.insert(*pci);
   }

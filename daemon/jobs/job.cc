@@ -28,7 +28,7 @@ void Job::SetState(v1::JobState state) {
 }
 
 Status Job::CheckCancelled() const {
-  return cancelled_ ? absl::CancelledError("cancelled") : absl::OkStatus();
+  return cancelled_ ? Failure(Reason::kCancelled, "cancelled") : absl::OkStatus();
 }
 
 Observer Job::Watch() {
@@ -116,7 +116,7 @@ std::vector<v1::JobEvent> Job::Next(Cursor& cursor, std::chrono::milliseconds pa
 }
 
 v1::JobState FinalState(const Status& status) {
-  if (absl::IsCancelled(status)) return v1::JOB_STATE_CANCELLED;
+  if (Is(Reason::kCancelled, status)) return v1::JOB_STATE_CANCELLED;
   return status.ok() ? v1::JOB_STATE_SUCCEEDED : v1::JOB_STATE_FAILED;
 }
 

@@ -29,7 +29,7 @@ Status RunGuarded(const JobQueue::Work& work, Job& job) {
     return work(job);
   } catch (const std::exception& error) {
     // Such as no memory, or no thread to be had. The daemon is of more use alive.
-    return absl::InternalError(StrCat("the job stopped unexpectedly: ", error.what()));
+    return Failure(Reason::kInternal, StrCat("the job stopped unexpectedly: ", error.what()));
   }
 }
 
@@ -57,10 +57,10 @@ void JobQueue::Record(Job& job, v1::JobState state, string_view error) {
 
 StatusOr<std::shared_ptr<Job>> JobQueue::Submit(v1::JobSummary summary, Work work) {
   const std::lock_guard lock(mutex_);
-  if (stopping_) return WithHint(absl::UnavailableError("the daemon is stopping"), "try again");
+  if (stopping_) return Failure(Reason::kUnavailable, "the daemon is stopping", "try again");
   if (entries_.size() > kMostWaiting) {
-    return WithHint(absl::UnavailableError(StrCat(kMostWaiting, " jobs are waiting already")),
-                    "try again when `mlstack status` shows fewer");
+    return Failure(Reason::kUnavailable, StrCat(kMostWaiting, " jobs are waiting already"),
+                   "try again when `mlstack status` shows fewer");
   }
   summary.set_id(++last_id_);
   summary.set_created(Timestamp());
@@ -81,11 +81,10 @@ Status JobQueue::Cancel(uint64_t id, uid_t caller) {
   const auto entry =
       std::ranges::find(entries_, id, [](const Entry& e) { return e.job->Summary().id(); });
   if (entry == entries_.end())
-    return WithHint(absl::NotFoundError(StrCat("job ", id, " is not running")),
-                    "see `mlstack jobs`");
+    return Failure(Reason::kNotFound, StrCat("job ", id, " is not running"), "see `mlstack jobs`");
   if (caller != 0 && caller != entry->job->Summary().uid()) {
-    return WithHint(absl::PermissionDeniedError(StrCat("job ", id, " is another user's")),
-                    "cancel it as that user, or as root");
+    return Failure(Reason::kDenied, StrCat("job ", id, " is another user's"),
+                   "cancel it as that user, or as root");
   }
   entry->job->Cancel();
   if (entry != entries_.begin()) {

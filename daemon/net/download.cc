@@ -80,7 +80,8 @@ class Download::Receiver {
     }
     uint64_t size = 0;
     if (!RE2::FullMatch(response.Header("content-range"), kContentRange, &*offset_, &size)) {
-      return Failure(StrCat("cannot fetch ", download_.url_, ": the server's range makes no sense"),
+      return Failure(Reason::kBadServer,
+                     StrCat("cannot fetch ", download_.url_, ": the server's range makes no sense"),
                      "try again, or use another mirror");
     }
     return download_.Accept(size, ValidatorOf(response), true);
@@ -106,7 +107,7 @@ StatusOr<std::unique_ptr<Download>> Download::Open(Http& http, const std::string
     // With a hash to check against, there is no need to ask whether the file is still the same.
     Status status = download->size() && !sha256.empty() ? absl::OkStatus() : download->Inspect();
     if (status.ok()) return download;
-    if (!absl::IsAborted(status) || attempt > 0) return status;
+    if (!Is(Reason::kChanged, status) || attempt > 0) return status;
   }
 }
 
@@ -147,8 +148,8 @@ Status Download::Accept(std::optional<uint64_t> size, const std::string& validat
                         !state_.validator().empty() && validator != state_.validator();
   if (retagged || (size && state_.has_size() && *size != state_.size())) {
     Discard();
-    return WithHint(absl::AbortedError(StrCat(url_, " changed on the server during the download")),
-                    "try again");
+    return Failure(Reason::kChanged, StrCat(url_, " changed on the server during the download"),
+                   "try again");
   }
   if (size) state_.set_size(*size);
   if (!validator.empty()) state_.set_validator(validator);
@@ -159,7 +160,8 @@ Status Download::Accept(std::optional<uint64_t> size, const std::string& validat
 Status Download::Store(uint64_t offset, string_view data) {
   const Range range{.begin = offset, .end = offset + data.size()};
   if (const auto total = size(); total && range.end > *total) {
-    return Failure(StrCat("cannot fetch ", url_, ": the server sent more than the file holds"),
+    return Failure(Reason::kBadServer,
+                   StrCat("cannot fetch ", url_, ": the server sent more than the file holds"),
                    "try again, or use another mirror");
   }
   while (!data.empty()) {
@@ -198,7 +200,7 @@ Status Download::Transfer(Range range) {
          return receiver.Take(head, data);
        }});
   // What came before a cut is kept.
-  if (response.ok() || absl::IsUnavailable(response.status())) RETURN_IF_ERROR(receiver.Flush());
+  if (response.ok() || Is(Reason::kTransient, response.status())) RETURN_IF_ERROR(receiver.Flush());
   const std::lock_guard lock(mutex_);
   if (response.ok() && response->status == 200 && !state_.has_size())
     state_.set_size(receiver.end());
@@ -220,9 +222,9 @@ Status Download::Fill(Range range) {
     for (before = gaps(); !before.empty(); before = gaps()) {
       RETURN_IF_ERROR(Transfer(before[0]));
       if (gaps() == before) {
-        return WithHint(
-            absl::UnavailableError(
-                StrCat("cannot fetch ", url_, ": the server did not send the bytes asked for")),
+        return Failure(
+            Reason::kTransient,
+            StrCat("cannot fetch ", url_, ": the server did not send the bytes asked for"),
             "try again, or use another mirror");
       }
     }
@@ -240,7 +242,8 @@ Status Download::Start() {
   }
   RETURN_IF_ERROR(Fill({.begin = 0, .end = kSmallestRead}));
   if (size()) return absl::OkStatus();
-  return Failure(StrCat("cannot fetch ", url_, ": the server cut the file short"), "try again");
+  return Failure(Reason::kBadServer,
+                 StrCat("cannot fetch ", url_, ": the server cut the file short"), "try again");
 }
 
 Status Download::Read(uint64_t offset, std::span<char> buffer) {
@@ -259,7 +262,8 @@ Status Download::Read(uint64_t offset, std::span<char> buffer) {
       static_cast<ssize_t>(buffer.size())) {
     const std::lock_guard lock(mutex_);
     Discard();
-    return Failure(StrCat("the partial download of ", url_, " is damaged"), "try again");
+    return Failure(Reason::kBadServer, StrCat("the partial download of ", url_, " is damaged"),
+                   "try again");
   }
   return absl::OkStatus();
 }
@@ -279,10 +283,10 @@ StatusOr<std::string> Download::Verify() {
   const std::lock_guard lock(mutex_);
   if (state_.expected_sha256().empty() || actual == state_.expected_sha256()) return actual;
   Discard();
-  return WithHint(absl::DataLossError(StrCat(
-                      FileNameOf(url_), " has the wrong hash\nexpected sha256 ",
-                      state_.expected_sha256(), "\nreceived sha256 ", actual, "\nfrom ", url_)),
-                  "try again; if it is wrong again, the index or a proxy serves a changed file");
+  return Failure(Reason::kDamaged,
+                 StrCat(FileNameOf(url_), " has the wrong hash\nexpected sha256 ",
+                        state_.expected_sha256(), "\nreceived sha256 ", actual, "\nfrom ", url_),
+                 "try again; if it is wrong again, the index or a proxy serves a changed file");
 }
 
 std::optional<uint64_t> Download::size() const {

@@ -78,6 +78,7 @@ size_t OnBody(char* data, size_t /*one*/, size_t size, void* opaque) {
     exchange.sink_status = exchange.request.sink(exchange.response, string_view(data, size));
   } else if (exchange.response.body.append(data, size).size() > kLargestPage) {
     exchange.sink_status = Failure(
+        Reason::kBadServer,
         StrCat(exchange.request.url, " is larger than the limit of ", FormatBytes(kLargestPage)),
         "check that the index URL names a package index");
   }
@@ -89,17 +90,18 @@ Status TransportError(const std::string& url, CURLcode code, const char* detail)
       StrCat("cannot fetch ", url, ": ", *detail != '\0' ? detail : curl_easy_strerror(code));
   switch (code) {
     case CURLE_PEER_FAILED_VERIFICATION:
-      return Failure(message,
+      return Failure(Reason::kBadServer, message,
                      "if the server has a private CA, name its certificate as `ca_bundle` in the "
                      "daemon's configuration");
     case CURLE_UNSUPPORTED_PROTOCOL:
     case CURLE_TOO_MANY_REDIRECTS:
     case CURLE_URL_MALFORMAT:
-      return Failure(message, "the index or its redirects must lead to an http or https URL");
+      return Failure(Reason::kBadServer, message,
+                     "the index or its redirects must lead to an http or https URL");
     default:
-      return WithHint(absl::UnavailableError(message),
-                      "check the network and the index URL, and `proxy` in the daemon's "
-                      "configuration; then try again, and downloads will resume");
+      return Failure(Reason::kTransient, message,
+                     "check the network and the index URL, and `proxy` in the daemon's "
+                     "configuration; then try again, and downloads will resume");
   }
 }
 
@@ -190,8 +192,8 @@ StatusOr<Response> Http::SendOnce(const Request& request) {
   if (code != CURLE_OK) return TransportError(request.url, code, detail.data());
   const long status = exchange.response.status;
   if (status == 408 || status == 429 || (status >= 500 && status != 501)) {
-    return WithHint(absl::UnavailableError(Refusal(request.url, status).message()),
-                    "the server is in trouble: try again later, and downloads will resume");
+    return Failure(Reason::kTransient, Refusal(request.url, status).message(),
+                   "the server is in trouble: try again later, and downloads will resume");
   }
   char* url = nullptr;
   curl_easy_getinfo(handle, CURLINFO_EFFECTIVE_URL, &url);
@@ -209,16 +211,16 @@ Status Retrying(const std::function<Status()>& attempt, const std::function<bool
   constexpr int kAttempts = 4;
   for (int failures = 0;;) {
     Status status = attempt();
-    if (!absl::IsUnavailable(status)) return status;
+    if (!Is(Reason::kTransient, status)) return status;
     failures = advanced && advanced() ? 0 : failures + 1;
-    if (failures == kAttempts) return Failure(status.message(), HintOf(status).value_or(""));
+    if (failures == kAttempts) return status;
     std::this_thread::sleep_for(std::chrono::milliseconds(200) * failures * failures);
   }
 }
 
 Status Refusal(const std::string& url, long status) {
   const bool credentials = status == 401 || status == 403 || status == 407;
-  return Failure(StrCat("cannot fetch ", url, ": the server answered ", status),
+  return Failure(Reason::kBadServer, StrCat("cannot fetch ", url, ": the server answered ", status),
                  credentials ? "if it needs a login, put it in the index's or the proxy's URL, as "
                                "in https://user:token@host/simple"
                              : "check the index, and try again");

@@ -105,7 +105,8 @@ StatusOr<v1::Package> ChooseCommit(const BuildRecipe& recipe, const Strings& ref
     if (!newest || newest->first < *version) newest = {*version, commit};
   }
   if (newest) return found(newest->first.ToString(), newest->second);
-  return Failure(StrCat(WithoutCredentials(build.git()), " has no ",
+  return Failure(Reason::kUnsolvable,
+                 StrCat(WithoutCredentials(build.git()), " has no ",
                         build.ref().empty() ? "release whose tag is like " + build.tags()
                                             : "branch or tag named " + build.ref()),
                  StrCat("set component.", recipe.component,

@@ -151,7 +151,8 @@ class Chooser {
         return Use(id, "this machine has no AMD GPU, and no --target was given");
       }
     }
-    return Failure("this machine has no AMD GPU", "give --target gfxN or --channel");
+    return Failure(Reason::kUnsolvable, "this machine has no AMD GPU",
+                   "give --target gfxN or --channel");
   }
 
   // Empty if the channel (or, for "", some channel) can run the GPU.
@@ -185,11 +186,11 @@ class Chooser {
       if (IsWorking(gpu) && better.empty()) better = ChannelsFor(catalog_, gpu.gfx());
     }
     if (!better.empty()) {
-      return Failure(absl::StrJoin(reasons, "\n"),
+      return Failure(Reason::kUnsolvable, absl::StrJoin(reasons, "\n"),
                      StrCat("give --channel ", absl::StrJoin(better, " or ")));
     }
     return Failure(
-        absl::StrJoin(reasons, "\n"),
+        Reason::kUnsolvable, absl::StrJoin(reasons, "\n"),
         StrCat(driver ? "load the amdgpu driver (a container also needs /dev/kfd and /dev/dri); or "
                       : "",
                "give --target gfxN to build for another GPU, or --channel pypi to go without one"));
@@ -287,8 +288,8 @@ Status ChooseChannel(const Catalog& catalog, const v1::Machine& machine,
   }
   if (!channel.empty() && !catalog.channel().contains(channel)) {
     const Strings ids = ChannelsInOrder(catalog);
-    return WithHint(absl::NotFoundError(StrCat("there is no channel named `", channel, "`")),
-                    SuggestOr(channel, ids, StrCat("give --channel one of ", Commas(ids))));
+    return Failure(Reason::kNotFound, StrCat("there is no channel named `", channel, "`"),
+                   SuggestOr(channel, ids, StrCat("give --channel one of ", Commas(ids))));
   }
 
   ASSIGN_OR_RETURN(Strings targets,

@@ -58,7 +58,8 @@ Status Add(const Catalog& catalog, const std::string& id, const std::string& nee
                     StrCat("run `mlstack install ", id, "` by itself"));
   }
   if (source.tier() == v1::TIER_BLOCKED) {
-    return Failure(StrCat("component ", id, needed_by.empty() ? "" : ", which ", needed_by,
+    return Failure(Reason::kRefused,
+                   StrCat("component ", id, needed_by.empty() ? "" : ", which ", needed_by,
                           needed_by.empty() ? "" : " needs,", " is blocked in the catalog"),
                    "ask whoever keeps the catalog, or change its `tier` in a site catalog");
   }
@@ -140,11 +141,10 @@ StatusOr<Strings> RequireInstalled(const Catalog& catalog, const v1::Generation&
   for (const std::string& id : ids) {
     if (FindInstalled(generation.recipe(), id) != nullptr) continue;
     const std::string& own = catalog.component().at(id).stack();
-    return WithHint(
-        absl::NotFoundError(StrCat(id, " is not installed in stack ", generation.stack())),
-        own.empty() || own == generation.stack()
-            ? StrCat("run `mlstack install ", id, "`")
-            : StrCat("it has a stack of its own: give --stack ", own));
+    return Failure(Reason::kNotFound, StrCat(id, " is not installed in stack ", generation.stack()),
+                   own.empty() || own == generation.stack()
+                       ? StrCat("run `mlstack install ", id, "`")
+                       : StrCat("it has a stack of its own: give --stack ", own));
   }
   return ids;
 }
@@ -159,7 +159,8 @@ StatusOr<v1::Recipe> RemoveComponents(const v1::Recipe& previous, const Strings&
   for (const auto& component : recipe.components()) {
     for (const std::string& id : component.depends()) {
       if (!Contains(ids, id)) continue;
-      return Failure(StrCat("cannot remove ", id, ": ", component.id(), " needs it"),
+      return Failure(Reason::kRefused,
+                     StrCat("cannot remove ", id, ": ", component.id(), " needs it"),
                      StrCat("remove both: mlstack remove ", id, " ", component.id()));
     }
   }

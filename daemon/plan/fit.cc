@@ -44,6 +44,7 @@ Status FitGpus(const Catalog& catalog, const v1::Machine& machine, const Strings
   }
   if (covered.empty() && !here.empty() && targets.empty()) {
     return Failure(
+        Reason::kRefused,
         StrCat("it has kernels for ", Commas(lock.targets()), ", and this machine has ",
                Commas(here)),
         StrCat("build it with `install --target ", here[0],
@@ -70,7 +71,7 @@ Status CheckTargets(const v1::Recipe& recipe, const Strings& targets) {
     const auto is_served = [&](const v1::GpuIntent& gpu) { return gpu.used() && gpu.gfx() == gfx; };
     if (Contains(recipe.targets(), gfx) || std::ranges::any_of(recipe.gpus(), is_served)) continue;
     return Failure(
-        StrCat("it has no kernels for ", OneLine(gfx, 40)),
+        Reason::kRefused, StrCat("it has no kernels for ", OneLine(gfx, 40)),
         StrCat("build a stack for it first: mlstack install pytorch --stack NAME --target ",
                OneLine(gfx, 40)));
   }
@@ -81,17 +82,20 @@ Status FitLock(const Catalog& catalog, const v1::Machine& machine, const v1::Pyt
                const Strings& targets, const v1::Generation& lock, v1::Plan& plan) {
   const v1::Python& needed = lock.recipe().python();
   if (needed.arch() != python.arch()) {
-    return Failure(StrCat("it is for ", needed.arch(), ", and this machine is ", python.arch()),
+    return Failure(Reason::kRefused,
+                   StrCat("it is for ", needed.arch(), ", and this machine is ", python.arch()),
                    "export it from a machine of this kind");
   }
   if (!Satisfies(python.glibc(), ">=" + needed.glibc())) {
     return Failure(
+        Reason::kRefused,
         StrCat("it needs glibc ", needed.glibc(), ", and this machine has ", python.glibc()),
         "export it from a machine whose distro is no newer than this one's");
   }
   for (const v1::Package& package : lock.packages()) {
     if (lock.recipe().has_rocm() && MatchesAny(package.name(), catalog.packages().cuda())) {
-      return Failure(StrCat("it would add the CUDA package ", package.name(), " to a ROCm stack"),
+      return Failure(Reason::kRefused,
+                     StrCat("it would add the CUDA package ", package.name(), " to a ROCm stack"),
                      "make it again with `mlstack export`");
     }
   }
@@ -101,7 +105,8 @@ Status FitLock(const Catalog& catalog, const v1::Machine& machine, const v1::Pyt
       AddNotice(plan, StrCat("this machine's catalog lacks ", component.id(),
                              ", so it cannot be checked"));
     if (known != nullptr && known->tier() == v1::TIER_BLOCKED) {
-      return Failure(StrCat("component ", component.id(), " is blocked in this machine's catalog"),
+      return Failure(Reason::kRefused,
+                     StrCat("component ", component.id(), " is blocked in this machine's catalog"),
                      "ask whoever keeps the catalog");
     }
   }

@@ -108,7 +108,7 @@ class Judge {
 
   static Status Refused(string_view what, string_view chains) {
     return Failure(
-        StrCat("refused: this would ", what, "\n", chains),
+        Reason::kRefused, StrCat("refused: this would ", what, "\n", chains),
         "require a version of that package that works with this PyTorch, let PyTorch move with "
         "--unseal, or give it a stack with another one (--stack NAME --channel NAME)");
   }
@@ -137,6 +137,7 @@ class Judge {
         if (rule.package() != name || !Contains(task_.offer().never(), name + rule.versions()))
           continue;
         return Failure(
+            Reason::kUnsolvable,
             StrCat("no usable version of ", name, " fits: ", name, rule.versions(),
                    " is known to be bad (", rule.reason(), ")\n", Chain(*edge)),
             StrCat("require another version, or change [known_bad.", id, "] in the catalog"));
@@ -149,7 +150,8 @@ class Judge {
       }
       if (const std::string* absence = Find(resolution_.absent(), name)) {
         const bool owned = MatchesAny(name, task_.routing().owned());
-        return Failure(StrCat("cannot find ", name, ": ", *absence,
+        return Failure(Reason::kUnsolvable,
+                       StrCat("cannot find ", name, ": ", *absence,
                               owned ? ", and the channel owns this name" : "", "\n", Chain(*edge)),
                        "check the name, and the index that should have it");
       }
@@ -160,7 +162,8 @@ class Judge {
         absl::StrAppend(&askers, Chain(*edge), "\n");
       }
     }
-    return Failure(StrCat("these requirements cannot all be met\n", askers,
+    return Failure(Reason::kUnsolvable,
+                   StrCat("these requirements cannot all be met\n", askers,
                           "uv says: ", absl::StripPrefix(resolution_.failure(), "error: ")),
                    "loosen one of them, or install the component in a stack of its own "
                    "(--stack NAME)");

@@ -61,7 +61,7 @@ StatusOr<Strings> PinsToAdd(const ReleaseInputs& inputs, const worker::Listings&
   const std::string& anchor = inputs.catalog.packages().anchor();
   const v1::Package* torch = PackageNamed(plan.packages(), anchor);
   const auto version = Version::Parse(torch != nullptr ? torch->version() : "");
-  if (!version) return absl::NotFoundError(StrCat("the stack has no ", anchor));
+  if (!version) return Failure(Reason::kNotFound, StrCat("the stack has no ", anchor));
 
   SetWanted wanted{.requirements = {member.requirement}, .targets = ToStrings(recipe.targets())};
   const v1::Package* installed = PackageNamed(inputs.previous.packages(), name);
@@ -71,8 +71,8 @@ StatusOr<Strings> PinsToAdd(const ReleaseInputs& inputs, const worker::Listings&
                                  KnownBad(inputs.catalog, recipe, inputs.wsl), listings,
                                  recipe.python(), *version, name);
   if (pins.ok()) return pins;
-  return absl::NotFoundError(StrCat("for ", anchor, " ", torch->version(), ", channel ",
-                                    recipe.channel(), " has ", pins.status().message()));
+  return Failure(Reason::kNotFound, StrCat("for ", anchor, " ", torch->version(), ", channel ",
+                                           recipe.channel(), " has ", pins.status().message()));
 }
 
 worker::ResolveTask WithPins(const Catalog& catalog, const v1::Plan& plan, const Strings& pins,

@@ -211,21 +211,24 @@ Status NoSet(const ReleaseInputs& inputs, const v1::Recipe& recipe, const SetWan
   const std::string& absence = listings.by_name().at(leader).absence();
   const std::string start = StrCat("channel ", recipe.channel(), " has no ");
   if (!absence.empty()) {
-    return Failure(StrCat(start, leader, ": ", absence),
+    return Failure(Reason::kUnsolvable, StrCat(start, leader, ": ", absence),
                    "check the channel's `index` in the catalog, or give another --channel");
   }
   if (!wanted.stamp.empty()) {
-    return Failure(StrCat(start, "complete set of ", leader, " for ROCm ", wanted.stamp,
+    return Failure(Reason::kUnsolvable,
+                   StrCat(start, "complete set of ", leader, " for ROCm ", wanted.stamp,
                           ", which this stack has"),
                    "let ROCm move with --unseal, or use another stack (--stack NAME)");
   }
   if (skipped.empty()) {
-    return Failure(StrCat(start, leader, " that meets the requirements and the channel's bounds (",
+    return Failure(Reason::kUnsolvable,
+                   StrCat(start, leader, " that meets the requirements and the channel's bounds (",
                           "ROCm ", ChannelOf(inputs, recipe).stamps(), ")"),
                    "give another --channel, or widen `stamps` in a site catalog");
   }
   skipped.resize(std::min(skipped.size(), kSkippedToShow));
-  return Failure(StrCat(start, "complete set", recipe.targets().empty() ? "" : " for ",
+  return Failure(Reason::kUnsolvable,
+                 StrCat(start, "complete set", recipe.targets().empty() ? "" : " for ",
                         Commas(recipe.targets()), "\n", absl::StrJoin(skipped, "\n")),
                  "give another --channel; a wheel that is missing may also appear later");
 }
@@ -306,7 +309,7 @@ Status ChooseRelease(const ReleaseInputs& inputs, const worker::Listings& listin
     return absl::OkStatus();
   }
   if (first_skipped) return NoSet(inputs, recipe, wanted, listings, *first_skipped);
-  return Failure(StrCat("no Python fits\n", absl::StrJoin(objections, "\n")),
+  return Failure(Reason::kUnsolvable, StrCat("no Python fits\n", absl::StrJoin(objections, "\n")),
                  "install these components in separate stacks (--stack), or set `python` in "
                  "the daemon's configuration");
 }

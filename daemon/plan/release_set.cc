@@ -92,9 +92,9 @@ class Search {
     ReleaseSet set{.anchor = anchor, .stamp = StampOf(anchor, false)};
     // If a ROCm index has only builds without a stamp, those are for the CPU.
     if (!set.stamp.empty() && !HasBuildWithStamp(name, set.stamp))
-      return absl::NotFoundError(StrCat("no ", name, " built for ROCm ", set.stamp));
+      return Failure(Reason::kNotFound, StrCat("no ", name, " built for ROCm ", set.stamp));
     if (!AddMember(name, set).empty())
-      return absl::NotFoundError(StrCat("no usable ", name, " that pairs with it"));
+      return Failure(Reason::kNotFound, StrCat("no usable ", name, " that pairs with it"));
     return set.pins;
   }
 

@@ -66,11 +66,11 @@ Status CheckSpace(const v1::Plan& plan, uint64_t downloaded_bytes, string_view s
       plan.download_bytes() - std::min(plan.download_bytes(), downloaded_bytes);
   const uint64_t needed = to_download + plan.disk_bytes();
   if (needed <= plan.free_bytes()) return absl::OkStatus();
-  return WithHint(
-      absl::ResourceExhaustedError(
-          StrCat("not enough disk space in ", state_dir, ": this needs ", FormatBytes(needed), " (",
-                 FormatBytes(to_download), " of downloads, ", FormatBytes(plan.disk_bytes()),
-                 " unpacked), and ", FormatBytes(plan.free_bytes()), " is free")),
+  return Failure(
+      Reason::kExhausted,
+      StrCat("not enough disk space in ", state_dir, ": this needs ", FormatBytes(needed), " (",
+             FormatBytes(to_download), " of downloads, ", FormatBytes(plan.disk_bytes()),
+             " unpacked), and ", FormatBytes(plan.free_bytes()), " is free"),
       StrCat("free ", FormatBytes(needed - plan.free_bytes()),
              " (`mlstack gc` may), or move state_dir to a larger disk, and try again"));
 }

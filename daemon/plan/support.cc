@@ -61,7 +61,7 @@ catalog::Component OnChannel(const Catalog& catalog, const std::string& id,
 Status CheckSupport(const Catalog& catalog, const std::string& id, const v1::Recipe& recipe) {
   const catalog::Component component = OnChannel(catalog, id, recipe.channel());
   if (const Unfit unfit = UnfitFor(component, recipe); !unfit.why.empty())
-    return Failure(StrCat("cannot install ", id, ": ", unfit.why), unfit.hint);
+    return Failure(Reason::kUnsolvable, StrCat("cannot install ", id, ": ", unfit.why), unfit.hint);
   for (const std::string& next : component.depends())
     RETURN_IF_ERROR(WithContext(CheckSupport(catalog, next, recipe), StrCat(id, " needs ", next)));
   return absl::OkStatus();
@@ -72,7 +72,8 @@ Status CheckConflicts(const Catalog& catalog, const v1::Recipe& recipe) {
     const catalog::Component* known = Find(catalog.component(), one.id());
     for (const v1::InstalledComponent& other : recipe.components()) {
       if (known == nullptr || !Contains(known->conflicts(), other.id())) continue;
-      return Failure(StrCat(one.id(), " and ", other.id(), " cannot share a stack"),
+      return Failure(Reason::kUnsolvable,
+                     StrCat(one.id(), " and ", other.id(), " cannot share a stack"),
                      "remove one with `mlstack remove`, or give the other its own (--stack NAME)");
     }
   }

@@ -113,6 +113,7 @@ Status CheckPins(const Catalog& catalog, const v1::Generation& previous, const S
       continue;
     }
     return Failure(
+        Reason::kRefused,
         StrCat("refused: ", id, " is pinned to ", exact, ", and this needs ", next->version()),
         StrCat("run `mlstack unpin ", id, "` first"));
   }

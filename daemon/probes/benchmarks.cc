@@ -76,9 +76,9 @@ StatusOr<Strings> FindBenchmarks(const Catalog& catalog, const Strings& words) {
       });
     }
     if (found == known.end()) {
-      return WithHint(
-          absl::NotFoundError(StrCat("there is no benchmark named `", OneLine(word, 80), "`")),
-          SuggestOr(wanted, known, "see `mlstack bench --list`"));
+      return Failure(Reason::kNotFound,
+                     StrCat("there is no benchmark named `", OneLine(word, 80), "`"),
+                     SuggestOr(wanted, known, "see `mlstack bench --list`"));
     }
     if (!Contains(names, *found)) names.push_back(*found);
   }

@@ -59,15 +59,15 @@ Status StatusOfRun(const v1::Run& run) {
   if (worst == trials.end()) {
     if (std::ranges::count(trials, v1::PROBE_OUTCOME_PASS, &v1::Trial::outcome) > 0)
       return absl::OkStatus();
-    return WithHint(
-        absl::NotFoundError(
-            StrCat("nothing could be run", trials.empty() ? "" : ": " + TrialSummary(trials[0]))),
+    return Failure(
+        Reason::kNotFound,
+        StrCat("nothing could be run", trials.empty() ? "" : ": " + TrialSummary(trials[0])),
         "see `mlstack bench --list`");
   }
   const size_t others = trials.size() - std::ranges::count_if(trials, IsSound) - 1;
   const std::string message =
       StrCat(TrialSummary(*worst), others > 0 ? StrCat("; ", others, " more did not pass") : "");
-  return WithHint(IsUntried(*worst) ? absl::NotFoundError(message) : Failure(message),
+  return WithHint(IsUntried(*worst) ? Failure(Reason::kNotFound, message) : Failure(message),
                   worst->next_step());
 }
 

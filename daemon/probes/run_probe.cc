@@ -172,7 +172,7 @@ class Runner::Attempt {
       }
       gpus_.clear();
       return absl::OkStatus();
-    } else if (hung_ || absl::IsDeadlineExceeded(exit.status())) {
+    } else if (hung_ || Is(Reason::kTimedOut, exit.status())) {
       outcome = v1::PROBE_OUTCOME_HANG;
       detail = StrCat(hung_ ? StrCat("no answer for ", context_.config.probes().hang_s(), " s")
                             : std::string(exit.status().message()),

@@ -16,7 +16,7 @@ v1::Trial Ended(v1::ProbeOutcome outcome, const std::string& detail) {
 // What the script said counts only if it then ended well.
 StatusOr<v1::Trial> OutcomeOf(const StatusOr<WorkerExit>& exit, std::vector<v1::Trial> said,
                               bool stuck) {
-  if (absl::IsDeadlineExceeded(exit.status()))
+  if (Is(Reason::kTimedOut, exit.status()))
     return Ended(v1::PROBE_OUTCOME_HANG, StrCat(exit.status().message(), stuck ? kUnkillable : ""));
   RETURN_IF_ERROR(exit.status());
   if (said.size() == 1 && said[0].outcome() != v1::PROBE_OUTCOME_PASS) return std::move(said[0]);

@@ -62,7 +62,7 @@ Status Runner::CheckIdle(string_view hint, const std::string& only) const {
     }
     if (why.empty()) return absl::OkStatus();
   }
-  return WithHint(absl::UnavailableError(why), hint);
+  return Failure(Reason::kUnavailable, why, hint);
 }
 
 void Runner::Add(v1::Trial trial) {

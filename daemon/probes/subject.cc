@@ -36,9 +36,9 @@ StatusOr<Strings> KnownAddresses(const v1::Machine& machine, const Strings& aske
   for (const std::string& written : asked) {
     const auto pci = ParsePciAddress(written);
     if (!pci || std::ranges::count(machine.gpus(), *pci, &v1::Gpu::pci) == 0) {
-      return WithHint(
-          absl::NotFoundError(StrCat("there is no AMD GPU at `", OneLine(written, 40), "`")),
-          "give a PCI address that `mlstack gpus` shows");
+      return Failure(Reason::kNotFound,
+                     StrCat("there is no AMD GPU at `", OneLine(written, 40), "`"),
+                     "give a PCI address that `mlstack gpus` shows");
     }
     addresses.push_back(*pci);
   }

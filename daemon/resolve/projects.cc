@@ -154,7 +154,7 @@ StatusOr<std::string> Projects::ReadWheel(Download& download, v1::Package& packa
     return zip->ReadText(entry);
   };
   auto metadata = read();
-  if (absl::IsDataLoss(metadata.status())) {
+  if (Is(Reason::kDamaged, metadata.status())) {
     // A wrong hash says more than what the zip reader makes of it.
     const Status hashed = download.Missing().empty() ? download.Verify().status() : Status();
     DiscardDownload(task_.downloads_dir(), package.url());

@@ -81,7 +81,8 @@ StatusOr<std::vector<Pin>> ParseUvOutput(string_view text) {
     Pin& pin = pins.emplace_back();
     std::string via;
     if (!RE2::FullMatch(std::string(line), kLine, &pin.name, &pin.version, &via)) {
-      return Failure(StrCat("the resolution holds something that is not from an index: ", line),
+      return Failure(Reason::kRefused,
+                     StrCat("the resolution holds something that is not from an index: ", line),
                      "depend on packages by name, not by URL");
     }
     pin.name = NormalName(pin.name);

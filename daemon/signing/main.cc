@@ -125,7 +125,7 @@ int SigningMain(int argc, char** argv) {
                             hint ? StrCat("hint: ", *hint, "\n") : "")),
            "")
       .IgnoreError();
-  return absl::IsInvalidArgument(status) || absl::IsNotFound(status) ? 2 : 1;
+  return Is(Reason::kBadInput, status) || Is(Reason::kNotFound, status) ? 2 : 1;
 }
 
 }  // namespace

@@ -45,7 +45,7 @@ Status WriteBuildCode(const worker::BuildOrder& order, const std::string& folder
   options.preserve_proto_field_names = true;
   std::string json;
   if (!google::protobuf::util::MessageToJsonString(order, &json, options).ok())
-    return absl::InternalError("the order for a build cannot be written");
+    return Failure(Reason::kInternal, "the order for a build cannot be written");
   return CreateFile(JoinPath(folder, "order.json"), json, 0444);
 }
 
@@ -71,7 +71,7 @@ Status ProvideLinkedWheels(const Catalog& catalog, const std::string& metadata,
     const std::string name = NormalName(file.substr(0, file.find('-')));
     const auto parsed = FileName::Parse(file, name);
     if (!parsed || MatchesAny(name, catalog.packages().core()))
-      return Failure(StrCat("refused: an app requires ", OneLine(url, 200)),
+      return Failure(Reason::kRefused, StrCat("refused: an app requires ", OneLine(url, 200)),
                      "add its name to the recipe's `skip`");
     v1::Package& package = *(*task.mutable_provided())[name].mutable_package();
     package.set_name(name);
@@ -219,7 +219,8 @@ Status SettleBuilds(Context& context, const Catalog& catalog, bool may_lack_sdk,
     if (carried && (!recipe || recipe->build.kind() == "overlay")) continue;
     const std::vector<catalog::Patch> patches = PatchesFor(catalog, package);
     if (!recipe && package.built_from_source() && !patches.empty()) {
-      return Failure(StrCat("cannot patch ", package.name(), ", which has no wheel"),
+      return Failure(Reason::kUnsolvable,
+                     StrCat("cannot patch ", package.name(), ", which has no wheel"),
                      "give its component a `build` table");
     }
     const std::string inputs = BuildInputsOf(catalog, plan.recipe(), plan.packages(), package);

@@ -24,7 +24,8 @@ StatusOr<Scratch> RunGit(Context& context, const v1::Python& python, const std::
   return WithContext(
       WorkerFailure(
           "git", exit,
-          "install git if it is missing, and check the network and the URL, with any login in it"),
+          "install git if it is missing, and check the network and the URL, with any login in it",
+          Reason::kTransient),
       StrCat("cannot read ", WithoutCredentials(url)));
 }
 

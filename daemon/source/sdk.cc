@@ -41,11 +41,13 @@ StatusOr<Sdk> FindSdk(const Catalog& catalog, const v1::Recipe& recipe) {
            recipe.has_layout() || channel == nullptr ? recipe.layout() : channel->layout());
   if (layout != nullptr && !layout->sdk().empty())
     return Sdk{.requirements = ToStrings(layout->sdk())};
-  if (!recipe.has_rocm()) return Failure("it needs ROCm's compiler", "give --target gfxN");
+  if (!recipe.has_rocm())
+    return Failure(Reason::kUnsolvable, "it needs ROCm's compiler", "give --target gfxN");
   Sdk sdk{.root = SystemSdk(catalog, recipe.rocm())};
   if (!sdk.root.empty() && !Exists(JoinPath(sdk.root, "bin/hipcc"))) sdk.root.clear();
   if (!sdk.root.empty()) return sdk;
-  return Failure(StrCat("it needs hipcc of ROCm ", recipe.rocm(), ", which the wheels of channel ",
+  return Failure(Reason::kUnsolvable,
+                 StrCat("it needs hipcc of ROCm ", recipe.rocm(), ", which the wheels of channel ",
                         recipe.channel(), " lack"),
                  StrCat("run `mlstack install rocm --channel ", recipe.channel(),
                         "` first, or use channel latest"));

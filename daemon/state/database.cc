@@ -46,7 +46,7 @@ StatusOr<std::unique_ptr<Sqlite>> OpenSound(const std::string& path) {
   std::string verdict;
   RETURN_IF_ERROR(sqlite->Run("PRAGMA integrity_check(1)", {},
                               [&](const Sqlite::Row& row) { verdict = row.Bytes(0); }));
-  if (verdict != "ok") return absl::DataLossError(verdict);
+  if (verdict != "ok") return Failure(Reason::kDamaged, verdict);
   return sqlite;
 }
 
@@ -55,7 +55,7 @@ StatusOr<std::unique_ptr<Sqlite>> OpenSound(const std::string& path) {
 StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path) {
   auto sqlite = OpenSound(path);
   std::string aside;
-  if (absl::IsDataLoss(sqlite.status())) {
+  if (Is(Reason::kDamaged, sqlite.status())) {
     aside = StrCat(path, ".corrupt-", Now());
     // The database goes last, so that no new one can meet its log.
     for (const char* suffix : {"-wal", "-shm", "-journal", ""}) {
@@ -164,8 +164,8 @@ StatusOr<v1::JobResult> Database::GetJob(uint64_t id) {
                     "run its command again to see the next step"));
       }));
   if (result.has_job()) return result;
-  return WithHint(absl::NotFoundError(id == 0 ? "no job has run" : StrCat("there is no job ", id)),
-                  "see `mlstack jobs`");
+  return Failure(Reason::kNotFound, id == 0 ? "no job has run" : StrCat("there is no job ", id),
+                 "see `mlstack jobs`");
 }
 
 Status Database::InterruptJobs() {

@@ -60,7 +60,8 @@ StatusOr<std::unique_ptr<Sqlite>> Sqlite::Open(const std::string& path,
 Status Sqlite::Migrate(std::span<const char* const> migrations) {
   ASSIGN_OR_RETURN(const int64_t version, Integer("PRAGMA user_version"));
   if (std::cmp_greater(version, migrations.size())) {
-    return Failure(StrCat(path_, " was written by a newer mlstack (schema ", version,
+    return Failure(Reason::kNewerFormat,
+                   StrCat(path_, " was written by a newer mlstack (schema ", version,
                           "; this one reads up to ", migrations.size(), ")"),
                    "upgrade mlstack");
   }
@@ -87,8 +88,8 @@ Status Sqlite::Error() const {
     return SystemError(ENOSPC, attempt);
   }
   const std::string message = StrCat(attempt, ": ", sqlite3_errmsg(connection_));
-  if (code != SQLITE_CORRUPT && code != SQLITE_NOTADB) return absl::InternalError(message);
-  return WithHint(absl::DataLossError(message), if_damaged_);
+  if (code != SQLITE_CORRUPT && code != SQLITE_NOTADB) return Failure(Reason::kInternal, message);
+  return Failure(Reason::kDamaged, message, if_damaged_);
 }
 
 Status Sqlite::Run(const char* sql, std::initializer_list<Value> values,

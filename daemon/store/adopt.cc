@@ -13,7 +13,7 @@ namespace mlstack {
 namespace {
 
 Status Refused(string_view name, string_view what) {
-  return Failure(StrCat("a worker left ", name, ", which is ", what),
+  return Failure(Reason::kBadPackage, StrCat("a worker left ", name, ", which is ", what),
                  "nothing of it was installed; tell whoever publishes this package");
 }
 

@@ -9,6 +9,7 @@ StatusOr<std::string> Patched(const catalog::Patch& patch, std::string text) {
   if (Sha256Of(text) != patch.sha256() || place == std::string::npos ||
       place != text.rfind(patch.old())) {
     return Failure(
+        Reason::kBadPackage,
         StrCat("a patch does not fit: ", patch.file(), " is not the file that it was made for"),
         "narrow the patch's `versions` in the catalog, or make it again for this one");
   }

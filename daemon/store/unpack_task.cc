@@ -69,7 +69,7 @@ Status CheckIdentity(const worker::UnpackTask::Wheel& spec, string_view metadata
   if (Version::Parse(declared) && Satisfies(spec.version(), "==" + declared)) {
     return absl::OkStatus();
   }
-  return Failure(StrCat("its metadata gives the version ", declared),
+  return Failure(Reason::kBadPackage, StrCat("its metadata gives the version ", declared),
                  "tell whoever publishes this package");
 }
 

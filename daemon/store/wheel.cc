@@ -15,7 +15,8 @@ namespace mlstack {
 namespace {
 
 Status BadWheel(string_view problem) {
-  return Failure(problem, "nothing of it was installed; tell whoever publishes this package");
+  return Failure(Reason::kBadPackage, problem,
+                 "nothing of it was installed; tell whoever publishes this package");
 }
 
 std::string WithoutDotParts(string_view path) {

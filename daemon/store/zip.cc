@@ -92,8 +92,8 @@ Zip::~Zip() {
 
 Status Zip::Damaged(string_view what) const {
   RETURN_IF_ERROR(source_->status);
-  return WithHint(absl::DataLossError(StrCat("the archive is damaged: ", what)),
-                  "try again; if it is damaged again, tell whoever publishes it");
+  return Failure(Reason::kDamaged, StrCat("the archive is damaged: ", what),
+                 "try again; if it is damaged again, tell whoever publishes it");
 }
 
 StatusOr<std::unique_ptr<Zip>> Zip::Open(Reader reader, uint64_t size) {
@@ -127,7 +127,8 @@ StatusOr<std::unique_ptr<Zip>> Zip::OpenFile(const std::string& path) {
 
 StatusOr<std::vector<ZipEntry>> Zip::Entries() {
   const int64_t count = zip_get_num_entries(archive_, 0);
-  if (count > kMostEntries) return Failure(StrCat("it has more than ", kMostEntries, " files"));
+  if (count > kMostEntries)
+    return Failure(Reason::kBadPackage, StrCat("it has more than ", kMostEntries, " files"));
   std::vector<ZipEntry> entries;
   for (uint64_t index = 0; std::cmp_less(index, count); ++index) {
     zip_stat_t info;
@@ -185,7 +186,8 @@ Status Zip::Extract(const ZipEntry& entry, const Sink& sink) {
 
 StatusOr<std::string> Zip::ReadText(const ZipEntry& entry) {
   if (entry.size > kDefaultReadLimit) {
-    return Failure(StrCat(entry.name, " is larger than ", FormatBytes(kDefaultReadLimit)));
+    return Failure(Reason::kBadPackage,
+                   StrCat(entry.name, " is larger than ", FormatBytes(kDefaultReadLimit)));
   }
   std::string text;
   RETURN_IF_ERROR(Extract(entry, [&](string_view data) {

@@ -25,7 +25,7 @@ StatusOr<telemetry::State> ReadState(const Context& context) {
   telemetry::State state;
   if (!Exists(StatePath(context))) return state;
   const Status read = ReadStoredJson(StatePath(context), kTelemetryFormat, state);
-  if (absl::IsDataLoss(read)) return telemetry::State();
+  if (Is(Reason::kDamaged, read)) return telemetry::State();
   RETURN_IF_ERROR(read);
   return state;
 }

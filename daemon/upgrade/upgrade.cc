@@ -134,8 +134,8 @@ Status StartUpgrade(Context& context, const v1::StartUpgradeRequest& request, Jo
   ASSIGN_OR_RETURN(const Installation installation, Look(context, job));
   v1::Upgrade& upgrade = *job.result().mutable_upgrade();
   if (!request.sha256().empty() && request.sha256() != upgrade.sha256())
-    return WithHint(absl::AbortedError("the newest release has changed since it was shown"),
-                    "run the command again");
+    return Failure(Reason::kChanged, "the newest release has changed since it was shown",
+                   "run the command again");
   if (upgrade.state() != v1::UPGRADE_STATE_AVAILABLE) return absl::OkStatus();
   if (::geteuid() != 0 || !GetVariable("INVOCATION_ID") || !GetVariable("WATCHDOG_USEC")) {
     return BadInput("only the system's service can upgrade itself",
@@ -150,7 +150,7 @@ Status StartUpgrade(Context& context, const v1::StartUpgradeRequest& request, Jo
 StatusOr<v1::Upgrade> Answer(Context& context, const v1::GetUpgradeRequest& /*request*/) {
   const std::string path = JoinPath(UpgradeFolder(context), "result.json");
   if (!Exists(path))
-    return WithHint(absl::NotFoundError("no upgrade has been started"), "run `mlstack upgrade`");
+    return Failure(Reason::kNotFound, "no upgrade has been started", "run `mlstack upgrade`");
   v1::Upgrade upgrade;
   RETURN_IF_ERROR(ReadStoredJson(path, kUpgradeFormat, upgrade));
   if (upgrade.state() != v1::UPGRADE_STATE_RUNNING || IsSwitching()) return upgrade;

@@ -43,10 +43,11 @@ Status ReadStoredJson(const std::string& path, uint32_t newest_format,
   const uint32_t format = message.GetReflection()->GetUInt32(
       message, message.GetDescriptor()->FindFieldByName("format"));
   if (format > newest_format) {
-    return Failure(StrCat(path, " was written by a newer mlstack (format ", format, ")"),
+    return Failure(Reason::kNewerFormat,
+                   StrCat(path, " was written by a newer mlstack (format ", format, ")"),
                    "upgrade mlstack");
   }
-  if (!parsed || format == 0) return absl::DataLossError(StrCat(path, " is damaged"));
+  if (!parsed || format == 0) return Failure(Reason::kDamaged, StrCat(path, " is damaged"));
   return absl::OkStatus();
 }
 

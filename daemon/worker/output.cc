@@ -45,7 +45,7 @@ Status EventReader::Feed(string_view data) {
     buffer_.erase(0, start + length);
     on_event_(event);
   }
-  return absl::InternalError("a worker's answer cannot be read");
+  return Failure(Reason::kInternal, "a worker's answer cannot be read");
 }
 
 }  // namespace mlstack

@@ -76,7 +76,7 @@ int RunBuiltinTask() {
   worker::Task task;
   const Status status = task.ParseFromFileDescriptor(STDIN_FILENO)
                             ? Dispatch(task, emit)
-                            : absl::InternalError("a worker cannot read its task");
+                            : Failure(Reason::kInternal, "a worker cannot read its task");
   if (status.ok()) return 0;
   worker::Event event;
   *event.mutable_error() = ToProto(status);

@@ -124,6 +124,10 @@ Status Workers::TrySandbox() {
   return exit.status == 0 ? absl::OkStatus() : Failure(absl::StrJoin(exit.tail, "; "));
 }
 
+StatusOr<std::string> Workers::CaveatForPlan() const {
+  return sandboxed() ? "" : "builds and checks will run unsandboxed: `mlstack status` says why";
+}
+
 std::string Workers::GpuObstacle() const {
   for (const Mount& node : FindGpuAccess(sysroot_).devices) {
     struct stat info{};
@@ -192,7 +196,7 @@ Command Workers::CommandFor(const WorkerSpec& spec, const Strings& command) cons
 
 StatusOr<WorkerExit> Workers::Run(const WorkerSpec& spec, const Strings& command, int input,
                                   const Observer& observer, const Emit* on_event) const {
-  if (observer.cancelled()) return absl::CancelledError("cancelled");
+  if (observer.cancelled()) return Failure(Reason::kCancelled, "cancelled");
   ASSIGN_OR_RETURN(Pipe text, MakePipe());
   ASSIGN_OR_RETURN(Pipe answers, MakePipe());
   Command process = CommandFor(spec, command);
@@ -213,9 +217,10 @@ StatusOr<WorkerExit> Workers::Run(const WorkerSpec& spec, const Strings& command
       Stream{.fd = std::move(answers.read), .take = std::bind_front(&EventReader::Feed, &events)}};
   const Clock::time_point deadline = Clock::now() + spec.deadline;
   const Status stopped = Drain(pid, streams, [&] {
-    if (observer.cancelled()) return absl::CancelledError("cancelled");
+    if (observer.cancelled()) return Failure(Reason::kCancelled, "cancelled");
     if (Clock::now() < deadline) return absl::OkStatus();
-    return absl::DeadlineExceededError(
+    return Failure(
+        Reason::kTimedOut,
         StrCat(spec.what, " did not finish within ",
                FormatSeconds(static_cast<double>(spec.deadline.count())), " and was stopped"));
   });
@@ -252,18 +257,15 @@ Status Workers::RunTask(const WorkerSpec& spec, const worker::Task& task, const 
                                             " must be able to reach state_dir, uv and Python"));
 }
 
-bool IsCircumstance(const Status& status) {
-  return absl::IsCancelled(status) || absl::IsResourceExhausted(status) ||
-         absl::IsAborted(status) || absl::IsUnavailable(status);
-}
-
-Status WorkerFailure(const std::string& what, const WorkerExit& exit, string_view hint) {
+Status WorkerFailure(const std::string& what, const WorkerExit& exit, string_view hint,
+                     Reason reason) {
   const std::string said = absl::StrJoin(exit.tail, "\n");
   if (absl::StrContains(said, "No space left on device")) {
     return SystemError(ENOSPC, StrCat(what, " failed"));
   }
   RETURN_IF_ERROR(CheckNotKilled(what, exit.status));
-  return Failure(StrCat(what, " ", Ending(exit.status), said.empty() ? "" : "\n", said), hint);
+  return Failure(reason, StrCat(what, " ", Ending(exit.status), said.empty() ? "" : "\n", said),
+                 hint);
 }
 
 }  // namespace mlstack

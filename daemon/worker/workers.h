@@ -63,6 +63,10 @@ class Workers {
                                                    const std::string& scratch_root);
 
   bool sandboxed() const { return !bwrap_.empty(); }
+  // As `status` shows it.
+  std::string Mode() const { return sandboxed() ? "sandboxed" : "unsandboxed"; }
+  // Returns what a plan must say about how its builds and checks will be confined, or "".
+  StatusOr<std::string> CaveatForPlan() const;
   const std::string& user() const { return user_; }
   // What the admin should know about how workers run.
   const Strings& warnings() const { return warnings_; }
@@ -103,11 +107,9 @@ class Workers {
   std::atomic<uint64_t> next_scratch_ = 0;
 };
 
-// Whether a failure says nothing against the packages: the job was cancelled, a worker was killed,
-// the disk is full or a server cannot be reached.
-bool IsCircumstance(const Status& status);
-
-// "`what` failed with status N", with the worker's last lines.
-Status WorkerFailure(const std::string& what, const WorkerExit& exit, string_view hint);
+// "`what` failed with status N", with the worker's last lines. It has `reason` unless the worker
+// was killed or the disk was full.
+Status WorkerFailure(const std::string& what, const WorkerExit& exit, string_view hint,
+                     Reason reason = Reason::kFailed);
 
 }  // namespace mlstack

@@ -17,8 +17,8 @@ Status Bench(Context& context, const v1::BenchRequest& request, Job& job) {
   for (const v1::Benchmark& benchmark : list.benchmarks()) {
     const std::string& name = benchmark.name();
     if (Contains(named, name) && !benchmark.available()) {
-      return WithHint(absl::NotFoundError(StrCat("cannot run ", name, ": ", benchmark.obstacle())),
-                      "`mlstack bench --list` shows what can be run");
+      return Failure(Reason::kNotFound, StrCat("cannot run ", name, ": ", benchmark.obstacle()),
+                     "`mlstack bench --list` shows what can be run");
     }
     if (Contains(named, name) || request.all() || (usual && benchmark.quick()) ||
         (request.probes() && catalog->benchmark().at(name).probe())) {
@@ -28,8 +28,8 @@ Status Bench(Context& context, const v1::BenchRequest& request, Job& job) {
   for (const auto& [obstacle, names] : left_out)
     job.Step(StrCat("Leaving out ", Commas(names), ": ", obstacle));
   if (chosen.empty()) {
-    return WithHint(absl::NotFoundError("there is nothing to measure"),
-                    "`mlstack bench --list` shows what each benchmark needs");
+    return Failure(Reason::kNotFound, "there is nothing to measure",
+                   "`mlstack bench --list` shows what each benchmark needs");
   }
 
   Runner runner(context, job, std::move(subject), true);

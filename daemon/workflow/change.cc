@@ -3,6 +3,7 @@
 #include "common/files.h"
 #include "daemon/generation/component_hook.h"
 #include "daemon/plan/components.h"
+#include "daemon/plan/explain.h"
 #include "daemon/plan/summary.h"
 #include "daemon/plan/update.h"
 #include "daemon/source/builder.h"
@@ -41,13 +42,15 @@ Status Change::Propose(v1::Plan& plan) const {
         FindInstalled(previous.recipe(), id) != nullptr)
       plan.add_notices(StrCat(id, " is pinned, and its pin goes with it"));
   }
+  ASSIGN_OR_RETURN(const std::string caveat, context.workers->CaveatForPlan());
+  AddNotice(plan, caveat);
   Summarize(previous, free_bytes, plan);
   v1::JobEvent event;
   *event.mutable_plan() = *job.result().mutable_plan() = plan;
   job.Publish(event);
   if (!agreed_digest.empty() && agreed_digest != plan.digest()) {
-    return WithHint(absl::AbortedError("the plan has changed since it was shown"),
-                    "run the command again to see the new one");
+    return Failure(Reason::kChanged, "the plan has changed since it was shown",
+                   "run the command again to see the new one");
   }
   return CheckSpace(plan, BytesDownloaded(context.DownloadsDir(), plan.packages()),
                     context.config.state_dir());

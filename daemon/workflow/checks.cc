@@ -177,11 +177,12 @@ StatusOr<v1::CheckResult> RunCheck(Context& context, const Catalog& catalog,
   const auto run = Execute(context, catalog, generation, id, *component, testbed, job);
   result.set_seconds(
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
-  const Status failure =
-      run.ok() && run->exit.status != 0 ? WorkerFailure("it", run->exit, "") : run.status();
+  const Status failure = run.ok() && run->exit.status != 0
+                             ? WorkerFailure("it", run->exit, "", Reason::kCheckFailed)
+                             : run.status();
   if (failure.ok()) {
     JudgeSuccess(*component, generation.recipe(), testbed, *run, result);
-  } else if (absl::IsDeadlineExceeded(failure) || absl::IsFailedPrecondition(failure)) {
+  } else if (Is(Reason::kTimedOut, failure) || Is(Reason::kCheckFailed, failure)) {
     result.set_detail(std::string(failure.message()));
     const RepairChoice repair =
         ChooseRepair(catalog, generation.recipe(), id, run.ok() ? run->output : "");
@@ -260,7 +261,8 @@ StatusOr<std::vector<v1::CheckResult>> RunChecks(Context& context, const Catalog
 Status FirstFailure(const std::vector<v1::CheckResult>& results, string_view hint) {
   const auto failed = std::ranges::find(results, v1::OUTCOME_FAIL, &v1::CheckResult::outcome);
   if (failed == results.end()) return absl::OkStatus();
-  return Failure(StrCat("the check of ", failed->component(), " did not pass: ", failed->detail()),
+  return Failure(Reason::kCheckFailed,
+                 StrCat("the check of ", failed->component(), " did not pass: ", failed->detail()),
                  failed->has_repair()
                      ? StrCat("`mlstack install ", failed->component(), "` repairs this")
                      : std::string(hint));

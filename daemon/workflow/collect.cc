@@ -39,9 +39,9 @@ class Collector {
         row.set_reason(!active.ok() ? "the stack's active generation cannot be read"
                        : generation.ok()
                            ? WhyKept(rule_, *generation, *active, ids.size() - 1 - i, Now())
-                       : absl::IsFailedPrecondition(generation.status()) ? "a newer mlstack made it"
-                       : ids[i] == active->parent()                      ? "a rollback goes to it"
-                                                                         : "");
+                       : Is(Reason::kNewerFormat, generation.status()) ? "a newer mlstack made it"
+                       : ids[i] == active->parent()                    ? "a rollback goes to it"
+                                                                       : "");
         if (row.reason().empty()) RETURN_IF_ERROR(RemoveUnlessUsed(row));
         removed = row.removed();
       }

@@ -42,8 +42,8 @@ Status Diagnose(Context& context, const v1::DiagnoseRequest& request, Job& job) 
                    ActiveSubject(context, *context.catalog->GetOrBuiltin(), job.Summary().stack(),
                                  request.system(), ToStrings(request.gpus())));
   if (subject.gpus.empty() && !subject.wsl) {
-    return WithHint(absl::NotFoundError("there is no AMD GPU here that ROCm can reach"),
-                    "see `mlstack gpus` and `mlstack doctor`");
+    return Failure(Reason::kNotFound, "there is no AMD GPU here that ROCm can reach",
+                   "see `mlstack gpus` and `mlstack doctor`");
   }
   Runner runner(context, job, std::move(subject), true);
   if (!request.force() && !runner.subject().runtime.empty()) {

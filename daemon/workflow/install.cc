@@ -101,7 +101,7 @@ Status InstallIds(SpeedGate* gate, Context& context, const Catalog& catalog,
   job.Step(StrCat("Resolving ", Commas(ids), " in channel ", plan.recipe().channel()));
   Planner planner(context, catalog, job, previous, machine.wsl());
   auto solution = planner.Solve(plan, {.core = IsCoreRewritten(catalog, previous, plan.recipe())});
-  if (absl::IsFailedPrecondition(solution.status()) && request.unseal()) {
+  if (BlamesPackages(solution.status()) && request.unseal()) {
     solution = planner.Solve(plan, {.core = true});
   }
   RETURN_IF_ERROR(solution.status());

@@ -101,17 +101,16 @@ class SystemInstaller {
     plan_.set_digest(Sha256Of(absl::StrJoin(plan_.steps(), "\n")));
     if (request_.plan_digest().empty() || request_.plan_digest() == plan_.digest())
       return absl::OkStatus();
-    return WithHint(absl::AbortedError("the plan has changed since it was shown"),
-                    "run the command again to see the new one");
+    return Failure(Reason::kChanged, "the plan has changed since it was shown",
+                   "run the command again to see the new one");
   }
 
   Status Apply() {
     const bool joins = request_.join_groups() && !plan_.groups().empty();
     if (orders_.empty() && !joins) return absl::OkStatus();
     if (::geteuid() != 0) {
-      return WithHint(
-          absl::PermissionDeniedError("this daemon is not root's, and cannot change the system"),
-          "run the steps of --dry-run yourself, or use the system's mlstackd");
+      return Failure(Reason::kDenied, "this daemon is not root's, and cannot change the system",
+                     "run the steps of --dry-run yourself, or use the system's mlstackd");
     }
     if (root_ != "/" && machine_.distro().package_manager() == "apt")
       return BadInput(StrCat("apt cannot install below the sysroot ", root_),
@@ -206,9 +205,8 @@ class SystemInstaller {
 Status InstallSystem(Context& context, const v1::InstallSystemRequest& request, Job& job) {
   ASSIGN_OR_RETURN(const auto catalog, context.catalog->Get());
   if (!catalog->channel().contains(Folded(request.channel()))) {
-    return WithHint(
-        absl::NotFoundError(StrCat("there is no channel named `", request.channel(), "`")),
-        "see `mlstack list`");
+    return Failure(Reason::kNotFound, StrCat("there is no channel named `", request.channel(), "`"),
+                   "see `mlstack list`");
   }
   SystemInstaller installer(context, *catalog, request, job);
   RETURN_IF_ERROR(installer.Plan());

@@ -66,6 +66,7 @@ Status CheckRocblas(const Store& store, const Catalog& catalog, const v1::Genera
   for (const std::string& gfx : generation.recipe().targets()) {
     if (owner == nullptr || AnyRunsOn(served, gfx)) continue;
     return Failure(
+        Reason::kRefused,
         StrCat("refused: ", owner->name(), " ", owner->version(), " has no BLAS kernels for ", gfx,
                ", so the first matrix product would abort: its ",
                OneLine(DescribeTensileTargets(served), 600)),
@@ -105,7 +106,8 @@ Status CheckPackages(Context& context, const Catalog& catalog, const v1::Generat
       const std::string flaw =
           FlawInBinaries(catalog, ToStrings(has->needed()), !has->ids().empty());
       if (!flaw.empty())
-        return Failure(StrCat("refused: the binaries of ", package.name(), " ", Printable(flaw)),
+        return Failure(Reason::kRefused,
+                       StrCat("refused: the binaries of ", package.name(), " ", Printable(flaw)),
                        "nothing was activated; check the `build` table of its component");
     }
     for (const std::string& gfx : generation.recipe().targets()) {
@@ -116,7 +118,7 @@ Status CheckPackages(Context& context, const Catalog& catalog, const v1::Generat
                  OneLine(Commas(has->ids()), 600));
       if (NeedsOwnKernels(catalog, generation, package.name())) {
         return Failure(
-            "refused: " + lack,
+            Reason::kRefused, "refused: " + lack,
             "nothing was activated; choose another version or --channel, or if it works without "
             "them, add it to libraries.optional_kernels in a site catalog");
       }

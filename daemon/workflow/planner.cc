@@ -57,7 +57,7 @@ Status Planner::TryToAdd(const ReleaseInputs& inputs, const OptionalMember& memb
     worker::ResolveTask wider = WithPins(catalog_, plan, *pins, task);
     auto packages = resolver_->Resolve(recipe, wider);
     // Its metadata may ask for another torch. An outage, in contrast, is still a failure.
-    if (absl::IsFailedPrecondition(packages.status())) return go_without(packages.status());
+    if (BlamesPackages(packages.status())) return go_without(packages.status());
     ASSIGN_OR_RETURN(*plan.mutable_packages(), std::move(packages));
     task = std::move(wider);
   }
@@ -97,7 +97,7 @@ Status Planner::Complete(const v1::Generation& baseline, const Freedom& freedom,
   }
   const bool any_held = held.offer().only_size() > task.offer().only_size();
   auto packages = resolver_->Resolve(plan.recipe(), held);
-  if (any_held && absl::IsFailedPrecondition(packages.status())) {
+  if (any_held && BlamesPackages(packages.status())) {
     // If it is a pin that is in the way, say so.
     v1::Plan free = plan;
     ASSIGN_OR_RETURN(*free.mutable_packages(), resolver_->Resolve(plan.recipe(), task));
@@ -134,7 +134,8 @@ StatusOr<v1::Python> Planner::FindPython(const v1::Recipe& recipe, bool may_inst
   if (found == pythons_.end() || (found->path().empty() && !may_install)) {
     const std::string series =
         Version::Parse(recipe.python().version()).value_or(Version()).Series();
-    return Failure(StrCat("it needs Python ", series, " (", recipe.python().abi(),
+    return Failure(Reason::kUnsolvable,
+                   StrCat("it needs Python ", series, " (", recipe.python().abi(),
                           "), which this machine lacks"),
                    "install that Python, and name it as `python` in the daemon's configuration");
   }

@@ -74,6 +74,7 @@ StatusOr<v1::Python> Pythons::Probe(const std::string& path, Job& job) {
   if (exit.status != 0 || exit.tail.empty() ||
       !RE2::FullMatch(exit.tail.back(), kAnswer, &version, &abi)) {
     return Failure(
+        Reason::kUnsolvable,
         StrCat(path, " is not a CPython 3 that workers can run\n", absl::StrJoin(exit.tail, "\n")),
         "set `python` in the daemon's configuration to an interpreter, not to a shim");
   }
@@ -98,7 +99,7 @@ StatusOr<std::vector<v1::Python>> Pythons::Candidates(const Catalog& catalog,
     const auto python = Probe(path, job);
     if (python.ok()) {
       if (!has(python->abi())) pythons.push_back(*python);
-    } else if (path == config_.python() || !absl::IsFailedPrecondition(python.status())) {
+    } else if (path == config_.python() || !Is(Reason::kUnsolvable, python.status())) {
       return python.status();
     } else {
       job.Notice(std::string(python.status().message()));

@@ -75,7 +75,7 @@ Status Repair(Context& context, const v1::RepairRequest& request, Job& job) {
   ASSIGN_OR_RETURN(const worker::AuditResult found, AuditFiles(context, active, true, job));
   Planner planner(context, *catalog, job, active, context.scanner->Scan()->machine.wsl());
   const StatusOr<v1::Python> python = planner.FindPython(active.recipe(), false);
-  if (!python.ok() && !absl::IsFailedPrecondition(python.status())) return python.status();
+  if (!python.ok() && !Is(Reason::kUnsolvable, python.status())) return python.status();
   const Change change{.context = context,
                       .job = job,
                       .catalog = *catalog,
@@ -102,7 +102,7 @@ Status Repair(Context& context, const v1::RepairRequest& request, Job& job) {
   ASSIGN_OR_RETURN(Solution solution, PlanRebuild(planner, active, python, request.dry_run()));
   const Status status = change.Apply(std::move(solution.plan), solution.task);
   const bool was_bundled = std::ranges::any_of(active.packages(), &v1::Package::has_wheel_sha256);
-  return was_bundled && absl::IsUnavailable(status)
+  return was_bundled && Is(Reason::kTransient, status)
              ? WithHint(status, "without a network, import its bundle again")
              : status;
 }

@@ -73,7 +73,8 @@ StatusOr<worker::Resolution> Resolver::ResolveOnce(const worker::ResolveTask& ta
       spec, wrapped, job_.Watch(), [&](const auto& event) { resolution = event.resolution(); }));
   const Stock stock(context_, job_, task);
   for (v1::Package& package : *resolution.mutable_packages()) {
-    if (!IsWellFormed(package)) return absl::InternalError("the resolver's answer is malformed");
+    if (!IsWellFormed(package))
+      return Failure(Reason::kInternal, "the resolver's answer is malformed");
     package.clear_store_key();
     context_.store->Lookup(package, stock.variant());
   }
@@ -103,7 +104,8 @@ StatusOr<Packages> Resolver::Resolve(const v1::Recipe& recipe, worker::ResolveTa
     }
     if (complete) return std::move(*resolution.mutable_packages());
   }
-  return Failure(StrCat("gave up after ", kMostRounds, " rounds of building source packages"),
+  return Failure(Reason::kBuildFailed,
+                 StrCat("gave up after ", kMostRounds, " rounds of building source packages"),
                  "require exact versions of the packages that have no wheels");
 }
 
@@ -124,7 +126,8 @@ Status Resolver::MakeBuildVenv(const std::string& path, const v1::Package& packa
                                const Strings& needs, v1::Recipe recipe, worker::ResolveTask task) {
   for (const std::string& need : needs) {
     if (Requirement::Parse(need)) continue;
-    return Failure(StrCat("it needs \"", need, "\" to build, which is not a package of an index"),
+    return Failure(Reason::kBuildFailed,
+                   StrCat("it needs \"", need, "\" to build, which is not a package of an index"),
                    "put a wheel of it on an index");
   }
   task.mutable_requirements()->Assign(needs.begin(), needs.end());
@@ -143,7 +146,8 @@ Status Resolver::MakeBuildVenv(const std::string& path, const v1::Package& packa
 Status Resolver::Build(v1::Package package, const v1::Recipe& recipe,
                        const worker::ResolveTask& task) {
   if (Contains(building_, package.name())) {
-    return Failure("it needs itself to build", "put a wheel of it on an index");
+    return Failure(Reason::kBuildFailed, "it needs itself to build",
+                   "put a wheel of it on an index");
   }
   building_.push_back(package.name());
   const absl::Cleanup done = [&] { building_.pop_back(); };
@@ -190,10 +194,12 @@ Status Resolver::RunBuild(Script script, const v1::Recipe& recipe, const worker:
       DiscardDownload(task.downloads_dir(), package.url());
       return WorkerFailure(spec.what, exit,
                            "builds have no network, and only the system's compilers and headers; "
-                           "install what it lacks, or put a wheel of it on an index");
+                           "install what it lacks, or put a wheel of it on an index",
+                           Reason::kBuildFailed);
     }
   }
-  return Failure("its build keeps asking for more packages", "put a wheel of it on an index");
+  return Failure(Reason::kBuildFailed, "its build keeps asking for more packages",
+                 "put a wheel of it on an index");
 }
 
 }  // namespace mlstack

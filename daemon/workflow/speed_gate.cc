@@ -98,7 +98,7 @@ Status SpeedGate::Vet(const Catalog& catalog, const v1::Generation& previous,
   }
   if (suspects.empty()) return absl::OkStatus();
   return Failure(
-      StrCat("refused: ", Complaint(suspects[0])),
+      Reason::kRefused, StrCat("refused: ", Complaint(suspects[0])),
       StrCat("generation ", previous.id(), " is still active; raise --max-slowdown from ", most_,
              ", or leave out --bench"));
 }

@@ -106,7 +106,7 @@ Status Stock::Download(const std::vector<v1::Package*>& packages, const Observer
                                              .deadline = std::chrono::hours(24)},
                                             task, observer, on_event));
   if (awaited.empty()) return absl::OkStatus();
-  return absl::InternalError(StrCat("the download left out ", awaited.begin()->first));
+  return Failure(Reason::kInternal, StrCat("the download left out ", awaited.begin()->first));
 }
 
 Status Stock::Unpack(const std::vector<Arrival>& wheels, const Strings& readable,
@@ -136,7 +136,7 @@ Status Stock::Unpack(const std::vector<Arrival>& wheels, const Strings& readable
     v1::Package& package = *wheels[i].package;
     if (status.ok()) status = context_.store->Stage(scratch.path(), StrCat(i), package, variant_);
     // A download is kept only when the fault lay elsewhere.
-    if (!status.ok() && !IsCircumstance(status)) {
+    if (BlamesPackages(status) || Is(Reason::kDamaged, status)) {
       DiscardDownload(context_.DownloadsDir(), package.url());
     }
   }
@@ -147,7 +147,7 @@ Status Stock::Supply(Packages& packages) {
   const bool resumes = BytesDownloaded(context_.DownloadsDir(), packages) > 0;
   const Status status = SupplyOnce(packages);
   // The part that was here may be what is wrong. It has been discarded.
-  return resumes && absl::IsDataLoss(status) ? SupplyOnce(packages) : status;
+  return resumes && Is(Reason::kDamaged, status) ? SupplyOnce(packages) : status;
 }
 
 Status Stock::SupplyOnce(Packages& packages) {

@@ -70,7 +70,7 @@ class Updater {
     if (change_.dry_run) return ReportActive(change_.context, previous_.stack(), change_.job);
 
     Status status = change_.Build(solution.plan, solution.task);
-    if (!status.ok() && !IsCircumstance(status)) status = Salvage(chosen, status);
+    if (BlamesPackages(status)) status = Salvage(chosen, status);
     if (change_.job.result().changed()) MarkUpdated();
     return status;
   }
@@ -137,9 +137,10 @@ class Updater {
     item.set_state(v1::UPDATE_STATE_CURRENT);
     UpdateFacts facts{.named = Contains(named_, id), .core = IsCore(catalog_, previous_, id)};
     facts.pinned = Contains(pins_, id) ? id : facts.core ? CorePin() : "";
-    auto solution = catalog_.component().contains(id) ? Solve({id}, facts.pinned)
-                                                      : Failure("the catalog no longer has it");
-    if (IsCircumstance(solution.status())) return solution.status();
+    auto solution = catalog_.component().contains(id)
+                        ? Solve({id}, facts.pinned)
+                        : Failure(Reason::kUnsolvable, "the catalog no longer has it");
+    if (!solution.ok() && !BlamesPackages(solution.status())) return solution.status();
     if (!solution.ok()) {
       item.set_risk(v1::RISK_BLOCKED);
       item.set_reason(Briefly(solution.status()));
@@ -207,8 +208,8 @@ class Updater {
       if (HoldBack(id)) continue;
       kept.push_back(id);
       const Status status = attempt(kept);
-      if (IsCircumstance(status)) return Status(status);
       if (status.ok()) continue;
+      if (!BlamesPackages(status)) return Status(status);
       Fail(id, status);
       kept.pop_back();
     }
@@ -219,7 +220,7 @@ class Updater {
   StatusOr<Solution> SolveTogether(Strings& chosen) {
     if (chosen.size() == 1) return std::move(alone_.at(chosen[0]));
     auto solution = Solve(chosen);
-    if (solution.ok() || IsCircumstance(solution.status())) return solution;
+    if (!BlamesPackages(solution.status())) return solution;
     RETURN_IF_ERROR(KeepWhatWorks(chosen, [&](const Strings& ids) { return Solve(ids).status(); }));
     return Solve(chosen);
   }

@@ -16,8 +16,8 @@ Status Verify(Context& context, const v1::VerifyRequest& request, Job& job) {
     for (const auto& component : active.recipe().components()) ids.push_back(component.id());
   }
   if (ids.empty()) {
-    return WithHint(absl::NotFoundError(StrCat("stack ", active.stack(), " has no component")),
-                    "run `mlstack install pytorch`");
+    return Failure(Reason::kNotFound, StrCat("stack ", active.stack(), " has no component"),
+                   "run `mlstack install pytorch`");
   }
 
   if (!Exists(JoinPath(active.path(), "bin/python"))) {

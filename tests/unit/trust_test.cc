@@ -43,7 +43,7 @@ TEST_CASE("the gate lets through only whom it should") {
     return Authorize(access, {.uid = uid, .pid = 42}, daemon, ask).code();
   };
   using absl::StatusCode;
-  const Status no_polkit = absl::UnavailableError("no bus");
+  const Status no_polkit = Failure(Reason::kUnavailable, "no bus");
   CHECK(decide(v1::ACCESS_UNSPECIFIED, 0, PolkitAnswer::kYes) == StatusCode::kPermissionDenied);
   CHECK(decide(v1::ACCESS_READ, 1000, no_polkit) == StatusCode::kOk);
   CHECK(decide(v1::ACCESS_MANAGE_STACKS, 0, no_polkit) == StatusCode::kOk);
