@@ -34,7 +34,31 @@ Strings ChangeRow(const v1::Plan& plan, const v1::PackageChange& change) {
   if (package->built_from_source()) size = "to build";
   if (package->has_store_key()) size = "stored";
   if (!change.has_from()) return {"+", change.name(), change.to(), size};
+  if (change.has_from_index()) absl::StrAppend(&size, ", was from ", change.from_index());
   return {"~", change.name(), StrCat(change.from(), " -> ", change.to()), size};
+}
+
+// Its index, or else the server or the repository of its URL.
+std::string SourceOf(const v1::Plan& plan, const v1::PackageChange& change) {
+  const auto package = std::ranges::find(plan.packages(), change.name(), &v1::Package::name);
+  if (package == plan.packages().end()) return "";
+  if (package->has_wheel_sha256()) return "the bundle";
+  if (package->has_index()) return package->index();
+  const std::string& url = package->url();
+  return url.substr(0,
+                    url.starts_with("git+") ? url.rfind('@') : url.find('/', url.find("//") + 2));
+}
+
+std::string ChangesText(const v1::Plan& plan) {
+  std::map<std::string, std::vector<Strings>> by_source;
+  for (const v1::PackageChange& change : plan.changes())
+    by_source[SourceOf(plan, change)].push_back(ChangeRow(plan, change));
+  Strings parts;
+  for (const auto& [source, rows] : by_source) {
+    if (!source.empty()) parts.push_back(StrCat("  From ", source, ":"));
+    parts.push_back(FormatTable(rows, "  "));
+  }
+  return parts.empty() ? "  No package changes." : absl::StrJoin(parts, "\n");
 }
 
 }  // namespace
@@ -46,10 +70,8 @@ std::string PlanText(const v1::Plan& plan) {
     if (choice.subject() == "channel") AddGpuRows(plan.recipe(), choices);
   }
   choices.push_back({"holds", ComponentsText(plan.recipe())});
-  std::vector<Strings> changes;
-  for (const v1::PackageChange& change : plan.changes()) changes.push_back(ChangeRow(plan, change));
   return StrCat("Plan for stack ", plan.stack(), ":\n", FormatTable(choices, "  "), "\n\n",
-                changes.empty() ? "  No package changes." : FormatTable(changes, "  "));
+                ChangesText(plan));
 }
 
 std::string SizesText(const v1::Plan& plan) {

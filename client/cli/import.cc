@@ -22,7 +22,7 @@ StatusOr<int> RunImport(Daemon& daemon, const Invocation& invocation) {
   RETURN_IF_ERROR(AskToGoAhead(invocation));
   RETURN_IF_ERROR(send(Parts::kWheels));
   request.set_dry_run(false);
-  if (!invocation.yes) request.set_plan_digest(planned.plan().digest());
+  request.set_plan_digest(planned.plan().digest());
   ASSIGN_OR_RETURN(const v1::JobResult result, daemon.Run(request, view.Listener()));
   return view.Conclude(result);
 }

@@ -4,6 +4,7 @@
 
 #include "client/cli/command.h"
 #include "client/cli/job_output.h"
+#include "client/consent.h"
 #include "client/progress.h"
 #include "client/upkeep_text.h"
 
@@ -45,26 +46,36 @@ StatusOr<int> RunJob(Daemon& daemon, const Invocation& invocation, const Request
   return view.Conclude(result);
 }
 
+// Runs a job, and asks about each further plan at which it stops.
+template <typename Request>
+StatusOr<int> RunWithConsent(Daemon& daemon, const Invocation& invocation, JobView& view,
+                             Request request) {
+  while (true) {
+    ASSIGN_OR_RETURN(const v1::JobResult result, daemon.Run(request, view.Listener()));
+    if (!NeedsConsent(result)) return view.Conclude(result);
+    RETURN_IF_ERROR(AskToGoAhead(invocation));
+    Consent::To(result).AddTo(request);
+  }
+}
+
 // Runs an install, an update or a removal. Unless told not to, it first shows the plan and asks;
 // the daemon then applies that plan or none.
 template <typename Request>
-StatusOr<int> RunChange(Daemon& daemon, const Invocation& invocation, Request request) {
+StatusOr<int> RunChange(Daemon& daemon, const Invocation& invocation, Request request,
+                        bool asks_first = true) {
   request.set_stack(invocation.stack);
   request.mutable_components()->Assign(invocation.arguments.begin(), invocation.arguments.end());
   JobView view(daemon, invocation);
-  if (invocation.dry_run || !invocation.yes) {
+  if (invocation.dry_run || (asks_first && !invocation.yes)) {
     request.set_dry_run(true);
     ASSIGN_OR_RETURN(const v1::JobResult planned, daemon.Run(request, view.Listener()));
     if (invocation.dry_run || planned.has_error()) return view.Conclude(planned);
     if (planned.has_updates() && !planned.has_plan()) return view.Conclude(planned);
     if (planned.has_updates()) Say(StrCat("\n", UpdatesText(planned.updates())));
-    // With nothing to build, the daemon still notes that the components were asked for.
     if (planned.has_plan()) RETURN_IF_ERROR(AskToGoAhead(invocation));
-    request.set_dry_run(false);
-    request.set_plan_digest(planned.has_plan() ? planned.plan().digest() : "none");
+    Consent::To(planned).AddTo(request);
   }
-  ASSIGN_OR_RETURN(const v1::JobResult result, daemon.Run(request, view.Listener()));
-  return view.Conclude(result);
+  return RunWithConsent(daemon, invocation, view, std::move(request));
 }
 
 }  // namespace mlstack::cli

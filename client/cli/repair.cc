@@ -7,7 +7,8 @@ const Command kRepair = {
     .summary = "Hash the stack's files, and build it again if any is damaged",
     .details =
         R"(The new generation has the same versions, and only damaged packages are fetched.
-It also mends a stack whose Python the distro has replaced.
+It also mends a stack whose Python the distro has replaced, and asks first if
+that takes other versions.
 
 Example:
   mlstack repair --dry-run)",
@@ -16,7 +17,8 @@ Example:
       v1::RepairRequest request;
       request.set_stack(invocation.stack);
       request.set_dry_run(invocation.dry_run);
-      return RunJob(daemon, invocation, request);
+      JobView view(daemon, invocation);
+      return RunWithConsent(daemon, invocation, view, request);
     }};
 
 }  // namespace mlstack::cli

@@ -3,7 +3,7 @@
 namespace mlstack::cli {
 namespace {
 
-StatusOr<int> UpdateOne(Daemon& daemon, Invocation invocation) {
+StatusOr<int> UpdateOne(Daemon& daemon, const Invocation& invocation) {
   v1::UpdateRequest request;
   request.set_scan_only(invocation.scan_only);
   request.set_all_safe(invocation.all_safe);
@@ -13,8 +13,7 @@ StatusOr<int> UpdateOne(Daemon& daemon, Invocation invocation) {
   if (invocation.max_slowdown) request.set_max_slowdown_percent(*invocation.max_slowdown);
   request.set_channel(invocation.channel);
   request.mutable_targets()->Assign(invocation.targets.begin(), invocation.targets.end());
-  invocation.yes |= invocation.all_safe || invocation.scan_only;
-  return RunChange(daemon, invocation, request);
+  return RunChange(daemon, invocation, request, !invocation.all_safe && !invocation.scan_only);
 }
 
 StatusOr<int> RunUpdate(Daemon& daemon, const Invocation& invocation) {

@@ -94,7 +94,9 @@ void App::Poll() {
     news.reached = [&]() -> Status {
       v1::GetMachineRequest request;
       request.set_processes(wants_processes);
-      ASSIGN_OR_RETURN(news.status, daemon.Ask(v1::GetStatusRequest()));
+      v1::GetStatusRequest status;
+      status.set_quick(true);
+      ASSIGN_OR_RETURN(news.status, daemon.Ask(status));
       ASSIGN_OR_RETURN(news.machine, daemon.Ask(request));
       ASSIGN_OR_RETURN(news.health, daemon.Ask(v1::GetHealthRequest()));
       return absl::OkStatus();

@@ -24,6 +24,7 @@ void InstallLegs(App& app, const v1::Route& route, int index) {
   v1::InstallRequest in_stack;
   in_stack.set_stack(leg.stack());
   JobOrder order = leg.system() ? order_of(v1::InstallSystemRequest()) : order_of(in_stack);
+  if (index == 0) order.notices = ToStrings(route.notices());
   order.then = [&app, route, index] {
     if (!route.legs(index).stack().empty()) app.stack = route.legs(index).stack();
     app.Pop();

@@ -14,7 +14,8 @@ constexpr size_t kLogLinesKept = 2000;
 
 class FollowedJob final : public Screen {
  public:
-  FollowedJob(App& app, JobOrder order) : Screen(app), order_(std::move(order)) {}
+  FollowedJob(App& app, JobOrder order)
+      : Screen(app), order_(std::move(order)), notices_(order_.notices) {}
 
   std::string Title() const override {
     const char* stage = !result_               ? ""
@@ -25,7 +26,7 @@ class FollowedJob final : public Screen {
   }
 
   void Load() override {
-    if (!std::exchange(begun_, true)) Begin("");
+    if (!std::exchange(begun_, true)) Begin({});
   }
 
   void Render(Page& page) const override {
@@ -40,8 +41,10 @@ class FollowedJob final : public Screen {
     if (key == 'l' || (shows_log_ && key == kEscape)) {
       shows_log_ = !shows_log_;
       position = {};
-    } else if (Asks() && key == 'y') {
-      Begin(result_->has_plan() ? result_->plan().digest() : result_->system().digest());
+    } else if (Asks() && (key == 'y' || (key == 'g' && OffersGroups()))) {
+      Consent consent = Consent::To(*result_);
+      consent.join_groups = key == 'g';
+      Begin(std::move(consent));
     } else if (Asks() || (key != kEnter && key != kEscape)) {
       return false;
     } else if (result_->has_error()) {
@@ -54,9 +57,11 @@ class FollowedJob final : public Screen {
 
  private:
   bool Asks() const {
-    return planning_ && !result_->has_error() &&
-           (result_->has_plan() || !result_->system().steps().empty());
+    if (result_->has_error()) return NeedsConsent(*result_);
+    return planning_ && (result_->has_plan() || !result_->system().steps().empty());
   }
+
+  bool OffersGroups() const { return !result_->system().groups().empty(); }
 
   bool OnKeyWhileRunning(int key) {
     if (key == kEscape && !planning_) {
@@ -73,16 +78,16 @@ class FollowedJob final : public Screen {
     return key == 'c';
   }
 
-  void Begin(std::string digest) {
-    planning_ = order_.plans && digest.empty();
+  void Begin(Consent consent) {
+    planning_ = order_.plans && consent.digest.empty();
     result_.reset();
     shows_log_ = false;
     job_ = 0;
     position = {};
     Ask(
-        [this, digest = std::move(digest)](Daemon& daemon) {
+        [this, consent = std::move(consent)](Daemon& daemon) {
           cli::JobOutput output;
-          auto result = order_.run(daemon, digest, [&](const v1::JobEvent& event) {
+          auto result = order_.run(daemon, consent, [&](const v1::JobEvent& event) {
             output.Take(event);
             app_.Post([this, event] { Take(event); });
           });
@@ -96,6 +101,10 @@ class FollowedJob final : public Screen {
         [this](const v1::JobResult& result) {
           result_ = result;
           position = {};
+          // With nothing to build, the daemon must still note that the components were asked for.
+          if (planning_ && !result.has_error() && !result.has_plan() && !result.has_system() &&
+              !result.has_updates())
+            Begin(Consent::To(result));
         });
   }
 
@@ -145,7 +154,10 @@ class FollowedJob final : public Screen {
     for (const std::string& notice : notices_)
       page.detail.AddText("notice: " + notice, Style::kWarning);
     if (result_->has_plan()) page.detail.AddText(SizesText(result_->plan()), Style::kHeading);
-    page.keys = "y go ahead  Up/Down scroll  Esc back";
+    page.keys = StrCat(
+        "y go ahead  ",
+        OffersGroups() ? StrCat("g also join ", Commas(result_->system().groups()), "  ") : "",
+        "Up/Down scroll  Esc back");
   }
 
   void RenderResult(Page& page) const {

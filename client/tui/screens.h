@@ -1,5 +1,6 @@
 #pragma once
 
+#include "client/consent.h"
 #include "client/tui/app.h"
 
 namespace mlstack::tui {
@@ -26,13 +27,14 @@ ScreenPointer Dialogue(App& app, std::string title, std::string text,
 
 struct JobOrder {
   std::string title;
-  // An empty digest asks only for the plan.
-  std::function<StatusOr<v1::JobResult>(Daemon&, const std::string& digest, const Daemon::OnEvent&)>
-      run;
+  // Without a digest, the consent asks only for the plan.
+  std::function<StatusOr<v1::JobResult>(Daemon&, const Consent&, const Daemon::OnEvent&)> run;
   // Whether there is a plan to show and agree to first.
   bool plans = false;
   // Called in place of a return to the dashboard, once the job has succeeded.
   std::function<void()> then;
+  // Shown with the plan and the result.
+  Strings notices;
 };
 // Shows the plan, the progress with the log, and the checks.
 ScreenPointer JobScreen(App& app, JobOrder order);
@@ -42,12 +44,9 @@ JobOrder OrderFor(const std::string& title, const Request& asked) {
   constexpr bool kPlans = requires { asked.plan_digest(); };
   return {.title = title,
           .run =
-              [asked](Daemon& daemon, const std::string& digest, const Daemon::OnEvent& on_event) {
+              [asked](Daemon& daemon, const Consent& consent, const Daemon::OnEvent& on_event) {
                 Request request = asked;  // NOLINT(*-copy-initialization): some kinds are changed.
-                if constexpr (kPlans) {
-                  request.set_dry_run(digest.empty());
-                  request.set_plan_digest(digest);
-                }
+                if constexpr (kPlans) consent.AddTo(request);
                 return daemon.Run(request, on_event);
               },
           .plans = kPlans};

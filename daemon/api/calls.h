@@ -62,6 +62,19 @@ std::string ActionOf(std::string verb, const Request& request) {
   return verb;
 }
 
+template <typename Request>
+Lane LaneOf(const Request& request) {
+  if constexpr (requires { request.scan_only(); }) {
+    if (request.scan_only()) return Lane::kPlan;
+  }
+  if constexpr (requires { request.dry_run(); }) {
+    if (request.dry_run()) return Lane::kPlan;
+  }
+  if (std::is_same_v<Request, v1::FindUpgradeRequest>) return Lane::kPlan;
+  if (std::is_same_v<Request, v1::RollbackRequest>) return Lane::kRollback;
+  return std::is_same_v<Request, v1::CollectRequest> ? Lane::kAlone : Lane::kChange;
+}
+
 // Every handler goes through Guarded, which authorizes, and turns the outcome into gRPC's.
 class Session {
  public:
@@ -104,10 +117,14 @@ class Session {
       }
       summary.set_action(ActionOf(verb, request));
       summary.set_uid(caller_.uid);
-      ASSIGN_OR_RETURN(const auto job, context_.jobs->Submit(summary, [&context = context_, request,
-                                                                       work](Job& self) {
+      const auto run = [&context = context_, request, work](Job& self) -> Status {
+        self.SetDownloads(context.DownloadsDir());
+        if (!self.beside()) return work(context, request, self);
+        ASSIGN_OR_RETURN(const Scratch downloads, context.workers->NewScratch());
+        self.SetDownloads(downloads.path());
         return work(context, request, self);
-      }));
+      };
+      ASSIGN_OR_RETURN(const auto job, context_.jobs->Submit(summary, LaneOf(request), run));
       Follow(call, *job, events);
       return absl::OkStatus();
     });

@@ -4,6 +4,7 @@
 #include "common/packaging/requirement.h"
 #include "common/version.h"
 #include "daemon/catalog/components_page.h"
+#include "daemon/generation/record.h"
 #include "daemon/plan/channel.h"
 #include "daemon/plan/components.h"
 #include "daemon/plan/drift.h"
@@ -97,6 +98,7 @@ StatusOr<v1::DaemonStatus> Answer(Context& context, const v1::GetStatusRequest& 
 
   ASSIGN_OR_RETURN(const std::string wanted, StackName(request.stack()));
   RETURN_IF_ERROR(context.stacks->CheckKnown(wanted));
+  const Strings written = context.stacks->WrittenStacks(request.quick());
   for (const std::string& stack : context.stacks->Names()) {
     if (!request.stack().empty() && stack != wanted) continue;
     if (auto active = context.stacks->Active(stack); active.ok()) {
@@ -105,6 +107,12 @@ StatusOr<v1::DaemonStatus> Answer(Context& context, const v1::GetStatusRequest& 
       if (!Exists(active->recipe().python().path())) {
         status.add_warnings(StrCat("the Python of stack ", stack,
                                    " is gone: run `mlstack repair --stack ", stack, "`"));
+      }
+      if (Contains(written, stack)) {
+        WithdrawPasses("files of this generation have changed since its checks ran", *active);
+        status.add_warnings(StrCat("something has written into generation ", active->id(),
+                                   " of stack ", stack, ": run `mlstack repair --stack ", stack,
+                                   "`"));
       }
       *status.add_stacks() = *std::move(active);
     } else {

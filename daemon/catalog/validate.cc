@@ -83,9 +83,12 @@ class Validator {
     if (channel.index().empty() && !(channel.rocm().empty() && channel.owns().empty())) {
       return origins_.Error(key, "has no `index`", R"(add index = "https://host/simple")");
     }
-    if (!channel.index().empty() && !IsWebUrl(channel.index())) {
-      return origins_.Error(StrCat(key, ".index"), "is not an http or https URL",
-                            R"(write it like "https://host/simple")");
+    if (!channel.index().empty() && !IsIndexUrl(channel.index()))
+      return origins_.Error(StrCat(key, ".index"), "is not an http or https URL", kIndexUrlHint);
+    for (const auto& [pattern, url] : channel.indexes()) {
+      if (IsIndexUrl(url)) continue;
+      return origins_.Error(StrCat(key, ".indexes.", pattern), "is not an http or https URL",
+                            kIndexUrlHint);
     }
     static const RE2 kPattern(R"([\w.*?-]+)");
     for (const std::string& pattern : channel.owns()) {

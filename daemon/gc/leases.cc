@@ -16,7 +16,14 @@ Leases::Leases(std::string folder) : folder_(std::move(folder)) {
   for (const std::string& name : ListDir(folder_)) {
     const std::string path = JoinPath(folder_, name);
     if (name.ends_with(".json")) {
-      LogIfFailed(ReadStoredJson(path, kLeaseFormat, leases_[name]));
+      v1::Lease lease;
+      const Status read = ReadStoredJson(path, kLeaseFormat, lease);
+      LogIfFailed(read);
+      if (read.ok() && lease.generation() != 0) {
+        leases_[name] = std::move(lease);
+      } else {
+        unreadable_.insert(name);
+      }
     } else {
       ::unlink(path.c_str());
     }
@@ -46,6 +53,7 @@ Status Leases::Take(v1::Lease lease, const std::function<Status()>& exists) {
   }
   lease.set_format(kLeaseFormat);
   RETURN_IF_ERROR(WriteStoredJson(JoinPath(folder_, name), lease, 0600));
+  unreadable_.erase(name);
   leases_[name] = std::move(lease);
   return absl::OkStatus();
 }
@@ -69,6 +77,14 @@ std::vector<v1::Lease> Leases::Of(uid_t uid) const {
   }
   std::ranges::sort(own, {}, &v1::Lease::holder);
   return own;
+}
+
+std::optional<std::string> Leases::Unreadable() const {
+  const std::lock_guard lock(mutex_);
+  for (const std::string& name : unreadable_) {
+    if (std::string path = JoinPath(folder_, name); Exists(path)) return path;
+  }
+  return std::nullopt;
 }
 
 std::vector<uid_t> Leases::UnlessHeld(const std::string& stack, uint32_t generation,

@@ -5,6 +5,8 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -29,6 +31,9 @@ class Leases {
   // Root's list is of everyone's.
   std::vector<v1::Lease> Of(uid_t uid) const;
 
+  // The path of a lease that cannot be read, and so may be for any generation.
+  std::optional<std::string> Unreadable() const;
+
   // The users who hold the generation. If there are none it calls `remove`, before anyone can.
   std::vector<uid_t> UnlessHeld(const std::string& stack, uint32_t generation,
                                 const std::function<void()>& remove);
@@ -38,6 +43,7 @@ class Leases {
   mutable std::mutex mutex_;
   // By file name.
   std::map<std::string, v1::Lease> leases_;
+  std::set<std::string> unreadable_;
 };
 
 }  // namespace mlstack

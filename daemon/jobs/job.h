@@ -23,9 +23,16 @@ class Job {
   v1::JobSummary Summary() const;
   void SetState(v1::JobState state);
   void Cancel() { cancelled_ = true; }
-  // CANCELLED once the job should stop.
+  // Fails once the job should stop.
   Status CheckCancelled() const;
   Observer Watch();
+
+  // A dry run that runs beside another job must leave that job's partial downloads alone.
+  void RunBeside() { beside_ = true; }
+  bool beside() const { return beside_; }
+  // Where this job's partial downloads go. It is set before the work begins.
+  const std::string& downloads() const { return downloads_; }
+  void SetDownloads(std::string folder) { downloads_ = std::move(folder); }
 
   // Starts the named phase, whose time the result reports, and tells the user `step` if given.
   void Phase(const std::string& name, const std::string& step = "");
@@ -51,6 +58,8 @@ class Job {
   void Write(string_view line);
 
   std::atomic<bool> cancelled_ = false;
+  std::atomic<bool> beside_ = false;
+  std::string downloads_;
   v1::JobResult result_;
   std::string phase_;
   std::chrono::steady_clock::time_point phase_start_;

@@ -40,8 +40,7 @@ JobQueue::JobQueue(Database& database, std::string log_folder,
     : database_(database),
       log_folder_(std::move(log_folder)),
       on_state_(std::move(on_state)),
-      last_id_(std::max<uint64_t>(database.LastJobId().value_or(0), LastLogged(log_folder_))),
-      thread_([this] { Serve(); }) {}
+      last_id_(std::max<uint64_t>(database.LastJobId().value_or(0), LastLogged(log_folder_))) {}
 
 UniqueFd JobQueue::OpenLog(uint64_t id) const {
   if (id > kLogsKept) ::unlink(LogPath(id - kLogsKept).c_str());
@@ -55,10 +54,12 @@ void JobQueue::Record(Job& job, v1::JobState state, string_view error) {
   on_state_(job.Summary());
 }
 
-StatusOr<std::shared_ptr<Job>> JobQueue::Submit(v1::JobSummary summary, Work work) {
+StatusOr<std::shared_ptr<Job>> JobQueue::Submit(v1::JobSummary summary, Lane lane, Work work) {
   const std::lock_guard lock(mutex_);
   if (stopping_) return Failure(Reason::kUnavailable, "the daemon is stopping", "try again");
-  if (entries_.size() > kMostWaiting) {
+  const size_t waiting = std::ranges::count_if(
+      entries_, [&](const Entry& entry) { return entry.lane == lane && !entry.running; });
+  if (waiting >= kMostWaiting) {
     return Failure(Reason::kUnavailable, StrCat(kMostWaiting, " jobs are waiting already"),
                    "try again when `mlstack status` shows fewer");
   }
@@ -66,13 +67,14 @@ StatusOr<std::shared_ptr<Job>> JobQueue::Submit(v1::JobSummary summary, Work wor
   summary.set_created(Timestamp());
   summary.set_state(v1::JOB_STATE_QUEUED);
   auto job = std::make_shared<Job>(std::move(summary), OpenLog(last_id_));
-  if (!entries_.empty()) {
+  const Entry& entry =
+      entries_.emplace_back(Entry{.job = job, .lane = lane, .work = std::move(work)});
+  Schedule();
+  if (!entry.running) {
     Record(*job, v1::JOB_STATE_QUEUED);
-    job->Step(StrCat("Waiting for ", Counted(entries_.size(), "earlier job"),
+    job->Step(StrCat("Waiting for ", Counted(entries_.size() - 1, "earlier job"),
                      ", now: ", entries_.front().job->Summary().action()));
   }
-  entries_.push_back({.job = job, .work = std::move(work)});
-  changed_.notify_all();
   return job;
 }
 
@@ -87,10 +89,11 @@ Status JobQueue::Cancel(uint64_t id, uid_t caller) {
                    "cancel it as that user, or as root");
   }
   entry->job->Cancel();
-  if (entry != entries_.begin()) {
+  if (!entry->running) {
     Record(*entry->job, v1::JOB_STATE_CANCELLED);
     entry->job->Finish(entry->job->CheckCancelled());
     entries_.erase(entry);
+    Schedule();
   }
   return absl::OkStatus();
 }
@@ -121,35 +124,75 @@ void JobQueue::Stop() {
     }
     changed_.notify_all();
   }
-  if (thread_.joinable()) thread_.join();
+  for (std::thread& thread : threads_) {
+    if (thread.joinable()) thread.join();
+  }
+}
+
+void JobQueue::Schedule() {
+  const auto count_running = [&](const auto& matches) {
+    return std::ranges::count_if(
+        entries_, [&](const Entry& entry) { return entry.running && matches(entry); });
+  };
+  const auto is_rollback = [](const Entry& entry) { return entry.lane == Lane::kRollback; };
+  const auto is_beside = [](const Entry& entry) { return entry.job->beside(); };
+  const auto is_main = [&](const Entry& entry) { return !is_rollback(entry) && !is_beside(entry); };
+
+  // The job whose turn it is, or that is having it.
+  auto first =
+      std::ranges::find_if(entries_, [&](const Entry& e) { return e.running && is_main(e); });
+  if (first == entries_.end()) first = std::ranges::find_if(entries_, is_main);
+  for (Entry& entry : entries_) {
+    if (entry.running) continue;
+    if (is_rollback(entry)) {
+      entry.running = count_running(is_rollback) == 0;
+    } else if (&entry == &*first) {
+      entry.running = entry.lane != Lane::kAlone || count_running(is_beside) == 0;
+    } else if (entry.lane == Lane::kPlan && first->lane != Lane::kAlone &&
+               std::cmp_less(count_running(is_beside), kMostBeside)) {
+      entry.job->RunBeside();
+      entry.running = true;
+    }
+    if (entry.running) ready_.push_back(&entry);
+  }
+  const size_t wanted = count_running([](const Entry&) { return true; });
+  while (threads_.size() < wanted && !stopping_) threads_.emplace_back([this] { Serve(); });
+  changed_.notify_all();
+}
+
+Status JobQueue::Run(const Entry& entry) {
+  const v1::JobSummary summary = entry.job->Summary();
+  const std::string name = StrCat("job ", summary.id(), " (", summary.action(),
+                                  summary.stack().empty() ? "" : ", stack ", summary.stack(),
+                                  ", uid ", summary.uid(), ")");
+  Log(Level::kInfo, StrCat(name, " started"));
+  sd_notify(0, StrCat("STATUS=Running ", name).c_str());
+  Record(*entry.job, v1::JOB_STATE_RUNNING);
+  auto inhibitor = InhibitShutdown(name);
+  Status status = RunGuarded(entry.work, *entry.job);
+  inhibitor.reset();
+  Record(*entry.job, FinalState(status), Printable(status.message()));
+  Log(status.ok() ? Level::kInfo : Level::kWarning,
+      StrCat(name, " ", Word(FinalState(status)), status.ok() ? "" : ": ", status.message()));
+  return status;
 }
 
 void JobQueue::Serve() {
   std::unique_lock lock(mutex_);
   while (true) {
-    changed_.wait(lock, [&] { return stopping_ || !entries_.empty(); });
-    if (entries_.empty()) return;
-    Entry entry = entries_.front();
+    changed_.wait(lock, [&] { return !ready_.empty() || (stopping_ && entries_.empty()); });
+    if (ready_.empty()) return;
+    const Entry* claimed = ready_.front();
+    ready_.pop_front();
+    Entry entry = *claimed;
     lock.unlock();
-
-    const v1::JobSummary summary = entry.job->Summary();
-    const std::string name = StrCat("job ", summary.id(), " (", summary.action(),
-                                    summary.stack().empty() ? "" : ", stack ", summary.stack(),
-                                    ", uid ", summary.uid(), ")");
-    Log(Level::kInfo, StrCat(name, " started"));
-    sd_notify(0, StrCat("STATUS=Running ", name).c_str());
-    Record(*entry.job, v1::JOB_STATE_RUNNING);
-    auto inhibitor = InhibitShutdown(name);
-    const Status status = RunGuarded(entry.work, *entry.job);
-    inhibitor.reset();
-    Record(*entry.job, FinalState(status), Printable(status.message()));
-    Log(status.ok() ? Level::kInfo : Level::kWarning,
-        StrCat(name, " ", Word(FinalState(status)), status.ok() ? "" : ": ", status.message()));
-    sd_notify(0, "STATUS=Idle");
+    const Status status = Run(entry);
 
     // It leaves the queue first, so that a client that has the result never sees it as running.
     lock.lock();
-    entries_.pop_front();
+    entries_.remove_if([&](const Entry& each) { return &each == claimed; });
+    Schedule();
+    if (entries_.empty()) sd_notify(0, "STATUS=Idle");
     lock.unlock();
     entry.job->Finish(status);
     entry = {};

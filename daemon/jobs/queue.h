@@ -1,8 +1,8 @@
 #pragma once
 
 #include <condition_variable>
-#include <deque>
 #include <functional>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -12,11 +12,25 @@
 
 namespace mlstack {
 
-// Runs jobs one at a time, in the order they came.
+// Decides what a job has to wait for.
+enum class Lane : uint8_t {
+  // One at a time, in the order they came.
+  kChange,
+  // A change that deletes what plans read, and so waits for those too.
+  kAlone,
+  // A dry run or a scan. While a change runs, a few of these run beside it.
+  kPlan,
+  // It waits only for another rollback.
+  kRollback,
+};
+
+// Runs jobs, each as soon as its lane allows.
 class JobQueue {
  public:
   using Work = std::function<Status(Job&)>;
+  // In each lane.
   static constexpr size_t kMostWaiting = 32;
+  static constexpr size_t kMostBeside = 3;
 
   // `on_state` hears of each state that a job enters. It must not call the queue.
   JobQueue(Database& database, std::string log_folder,
@@ -26,24 +40,29 @@ class JobQueue {
   JobQueue& operator=(const JobQueue&) = delete;
 
   // `summary` gives the stack, the action and the uid.
-  StatusOr<std::shared_ptr<Job>> Submit(v1::JobSummary summary, Work work);
+  StatusOr<std::shared_ptr<Job>> Submit(v1::JobSummary summary, Lane lane, Work work);
   // Only root may cancel another user's job.
   Status Cancel(uint64_t id, uid_t caller);
-  // The running job, then the waiting ones.
+  // The running and the waiting jobs, oldest first.
   std::vector<v1::JobSummary> Unfinished() const;
   // Null if it has ended.
   std::shared_ptr<Job> Find(uint64_t id) const;
   std::string LogPath(uint64_t id) const { return StrCat(log_folder_, "/", id, ".log"); }
-  // Cancels everything, and waits for the running job to clean up.
+  // Cancels everything, and waits for the running jobs to clean up.
   void Stop();
 
  private:
   struct Entry {
     std::shared_ptr<Job> job;
+    Lane lane = Lane::kChange;
     Work work;
+    bool running = false;
   };
 
+  // Starts each job that may run now. The caller holds the mutex.
+  void Schedule();
   void Serve();
+  Status Run(const Entry& entry);
   void Record(Job& job, v1::JobState state, string_view error = "");
   UniqueFd OpenLog(uint64_t id) const;
 
@@ -52,11 +71,12 @@ class JobQueue {
   const std::function<void(const v1::JobSummary&)> on_state_;
   mutable std::mutex mutex_;
   std::condition_variable changed_;
-  // The first is running, or about to.
-  std::deque<Entry> entries_;
+  std::list<Entry> entries_;
+  // Those that may run, and that no thread has taken yet.
+  std::list<const Entry*> ready_;
   uint64_t last_id_ = 0;
   bool stopping_ = false;
-  std::thread thread_;
+  std::vector<std::thread> threads_;
 };
 
 }  // namespace mlstack

@@ -1,5 +1,7 @@
 #include "daemon/net/download.h"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <fcntl.h>
 #include <re2/re2.h>
 
@@ -13,6 +15,7 @@ namespace {
 constexpr uint32_t kStateFormat = 1;
 constexpr uint64_t kSmallestRead = uint64_t{32} << 10U;
 constexpr uint64_t kLargestRead = uint64_t{4} << 20U;
+constexpr uint64_t kLargestFile = uint64_t{32} << 30U;
 constexpr size_t kWriteSize = size_t{512} << 10U;
 constexpr auto kSaveEvery = std::chrono::milliseconds(40);
 
@@ -23,6 +26,10 @@ std::string StatePath(const std::string& folder, const std::string& url) {
 std::string ValidatorOf(const Response& response) {
   const std::string tag = response.Header("etag");
   return tag.empty() ? response.Header("last-modified") : tag;
+}
+
+bool IsHtml(const Response& response) {
+  return absl::StartsWithIgnoreCase(response.Header("content-type"), "text/html");
 }
 
 // Where a disk was cut off without a reboot, what never reached it shows as holes.
@@ -51,6 +58,13 @@ class Download::Receiver {
   explicit Receiver(Download& download) : download_(download) {}
 
   Status Take(const Response& response, string_view data) {
+    if (!offset_ && response.status != 206 && IsHtml(response) &&
+        absl::StartsWith(absl::StripLeadingAsciiWhitespace(data), "<")) {
+      return Failure(
+          Reason::kBadServer,
+          StrCat("cannot fetch ", download_.url_, ": the server sent a web page instead"),
+          "check that the index's login is still valid, or try again later");
+    }
     if (!offset_) RETURN_IF_ERROR(Begin(response));
     buffer_.append(data.data(), data.size());
     const bool due = buffer_.size() >= kWriteSize || Clock::now() - flushed_ > kSaveEvery;
@@ -93,14 +107,18 @@ class Download::Receiver {
   Clock::time_point flushed_ = Clock::now();
 };
 
-Download::Download(Http& http, std::string folder, std::string url)
-    : http_(http), folder_(std::move(folder)), url_(std::move(url)) {}
+Download::Download(Http& http, std::string folder, const v1::Package& package)
+    : http_(http),
+      folder_(std::move(folder)),
+      url_(package.url()),
+      declared_size_(package.size_bytes()) {}
 
 StatusOr<std::unique_ptr<Download>> Download::Open(Http& http, const std::string& folder,
-                                                   const std::string& url,
-                                                   const std::string& sha256) {
+                                                   const v1::Package& package) {
+  const std::string& url = package.url();
+  const std::string& sha256 = package.sha256();
   for (int attempt = 0;; ++attempt) {
-    std::unique_ptr<Download> download(new Download(http, folder, url));
+    std::unique_ptr<Download> download(new Download(http, folder, package));
     download->Restore(sha256);
     ASSIGN_OR_RETURN(download->file_,
                      mlstack::Open(DownloadPath(folder, url), O_RDWR | O_CREAT | O_NOFOLLOW, 0600));
@@ -130,8 +148,8 @@ void Download::Restore(const std::string& sha256) {
 
 Status Download::Inspect() {
   ASSIGN_OR_RETURN(const Response response, http_.Send({.url = url_, .head = true}));
-  // Some servers refuse HEAD and serve GET.
-  if (!response.ok()) return absl::OkStatus();
+  // Some servers refuse HEAD and serve GET. The length of a login page is not the file's.
+  if (!response.ok() || IsHtml(response)) return absl::OkStatus();
   auto size = ParseUnsigned(response.Header("content-length"));
   if (size == 0) size.reset();
   RETURN_IF_ERROR(
@@ -141,7 +159,20 @@ Status Download::Inspect() {
   return Save();
 }
 
+// The margin is for an index that rounds its sizes.
+Status Download::CheckSize(uint64_t bytes) const {
+  const bool declared = declared_size_ > 0 && declared_size_ < kLargestFile;
+  if (bytes <= (declared ? declared_size_ + (declared_size_ / 16) + kSmallestRead : kLargestFile))
+    return absl::OkStatus();
+  return Failure(Reason::kBadServer,
+                 StrCat("cannot fetch ", url_, ": the server has more than ",
+                        declared ? StrCat("the ", FormatBytes(declared_size_), " that were listed")
+                                 : StrCat("the limit of ", FormatBytes(kLargestFile))),
+                 "try again, or use another mirror");
+}
+
 Status Download::Accept(std::optional<uint64_t> size, const std::string& validator, bool ranges) {
+  RETURN_IF_ERROR(CheckSize(size.value_or(0)));
   const std::lock_guard lock(mutex_);
   // The edges of one CDN may tag the same file differently, so a hash outranks the tag.
   const bool retagged = state_.expected_sha256().empty() && !validator.empty() &&
@@ -159,6 +190,7 @@ Status Download::Accept(std::optional<uint64_t> size, const std::string& validat
 
 Status Download::Store(uint64_t offset, string_view data) {
   const Range range{.begin = offset, .end = offset + data.size()};
+  RETURN_IF_ERROR(CheckSize(range.end));
   if (const auto total = size(); total && range.end > *total) {
     return Failure(Reason::kBadServer,
                    StrCat("cannot fetch ", url_, ": the server sent more than the file holds"),

@@ -22,10 +22,10 @@ void DiscardDownload(const std::string& folder, const std::string& url);
 // travels twice. Several threads may fill different ranges.
 class Download {
  public:
-  // `sha256` may be empty. Opening asks the server for the size and whether it serves ranges.
+  // The package's hash and size may be unknown. Opening asks the server for the size and whether it
+  // serves ranges.
   static StatusOr<std::unique_ptr<Download>> Open(Http& http, const std::string& folder,
-                                                  const std::string& url,
-                                                  const std::string& sha256);
+                                                  const v1::Package& package);
 
   const std::string& url() const { return url_; }
   // Absent until the server has told, or the whole file has come.
@@ -36,8 +36,8 @@ class Download {
 
   // Makes the size known. A server without ranges sends the whole file for that.
   Status Start();
-  // Fetches what is missing of `range`. If the file has changed on the server, it is ABORTED and
-  // the copy is discarded.
+  // Fetches what is missing of `range`. If the file has changed on the server, it fails as kChanged
+  // and the copy is discarded.
   Status Fill(Range range);
   // Fetches first, and reads ahead while the reads are in sequence.
   Status Read(uint64_t offset, std::span<char> buffer);
@@ -47,18 +47,21 @@ class Download {
  private:
   class Receiver;
 
-  Download(Http& http, std::string folder, std::string url);
+  Download(Http& http, std::string folder, const v1::Package& package);
   void Restore(const std::string& sha256);
   Status Inspect();
   Status Transfer(Range range);
   Status Accept(std::optional<uint64_t> size, const std::string& validator, bool ranges);
   Status Store(uint64_t offset, string_view data);
+  Status CheckSize(uint64_t bytes) const;
   Status Save();
   void Discard();
 
   Http& http_;
   const std::string folder_;
   const std::string url_;
+  // As the index or the lock gives it, or 0.
+  const uint64_t declared_size_;
   UniqueFd file_;
   uint64_t read_ahead_ = 0;
   uint64_t read_ahead_end_ = 0;

@@ -5,6 +5,9 @@
 #include <thread>
 
 #include "daemon/net/download.h"
+#include "daemon/net/url.h"
+#include "daemon/resolve/routing.h"
+#include "daemon/store/wheel.h"
 #include "daemon/util/parallel.h"
 
 namespace mlstack {
@@ -62,7 +65,20 @@ worker::Event ProgressOf(const std::vector<File>& files) {
   return event;
 }
 
-Status FetchPiece(const Piece& piece, const Emit& emit) {
+// Where the index gives no hash, the plan names a wheel by its members.
+Status CheckMembers(const std::string& folder, const v1::Package& package) {
+  if (!package.has_members_digest()) return absl::OkStatus();
+  const auto zip = Zip::OpenFile(DownloadPath(folder, package.url()));
+  const auto entries = zip.ok() ? (*zip)->Entries() : zip.status();
+  if (entries.ok() && MembersDigest(*entries) == package.members_digest()) return absl::OkStatus();
+  DiscardDownload(folder, package.url());
+  RETURN_IF_ERROR(WithContext(entries.status(), StrCat("cannot read ", FileNameOf(package.url()))));
+  return Failure(Reason::kChanged,
+                 StrCat(package.url(), " has changed on the server since the plan was made"),
+                 "run the command again to see the new plan");
+}
+
+Status FetchPiece(const std::string& folder, const Piece& piece, const Emit& emit) {
   File& file = *piece.file;
   ++file.transfers;
   Status status = file.download->Fill(piece.range);
@@ -70,6 +86,7 @@ Status FetchPiece(const Piece& piece, const Emit& emit) {
   if (!status.ok() || --file.pieces_left > 0) return status;
 
   ASSIGN_OR_RETURN(const std::string sha256, file.download->Verify());
+  RETURN_IF_ERROR(CheckMembers(folder, *file.package));
   worker::Event event;
   event.mutable_fetched()->set_url(file.package->url());
   event.mutable_fetched()->set_sha256(sha256);
@@ -82,8 +99,7 @@ Status FetchAll(const worker::FetchTask& task, Http& http, std::vector<File>& fi
                 const Emit& emit) {
   RETURN_IF_ERROR(ParallelFor(files.size(), kConnections, [&](size_t index, size_t) -> Status {
     File& file = files[index];
-    ASSIGN_OR_RETURN(file.download, Download::Open(http, task.downloads_dir(), file.package->url(),
-                                                   file.package->sha256()));
+    ASSIGN_OR_RETURN(file.download, Download::Open(http, task.downloads_dir(), *file.package));
     file.opened = true;
     // A server may serve ranges without saying so, which is worth finding out for a large file.
     const bool large = file.download->size().value_or(kLargestPiece) > 2 * kSmallestPiece;
@@ -96,14 +112,15 @@ Status FetchAll(const worker::FetchTask& task, Http& http, std::vector<File>& fi
       ++file.pieces_left;
     }
   }
-  return ParallelFor(pieces.size(), kConnections,
-                     [&](size_t index, size_t) { return FetchPiece(pieces[index], emit); });
+  return ParallelFor(pieces.size(), kConnections, [&](size_t index, size_t) {
+    return FetchPiece(task.downloads_dir(), pieces[index], emit);
+  });
 }
 
 }  // namespace
 
 Status RunFetch(const worker::FetchTask& task, const Emit& emit) {
-  Http http({task.routing().channel_index(), task.routing().pypi_index()});
+  Http http(IndexUrls(task.routing()));
   std::vector<File> files(task.packages_size());
   for (int i = 0; i < task.packages_size(); ++i) files[i].package = &task.packages(i);
 

@@ -21,6 +21,7 @@ namespace {
 constexpr size_t kLargestPage = size_t{128} << 20U;
 constexpr long kConnectSeconds = 15;
 constexpr long kStallSeconds = 30;
+constexpr std::chrono::seconds kLongestRetryAfter(120);
 
 // The system's CAs and the configured ones. Parsing a bundle takes 50 ms, so all connections share
 // one store.
@@ -106,7 +107,6 @@ Status TransportError(const std::string& url, CURLcode code, const char* detail)
 }
 
 void Configure(CURL* handle, const Request& request) {
-  curl_easy_setopt(handle, CURLOPT_URL, request.url.c_str());
   curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
   curl_easy_setopt(handle, CURLOPT_REDIR_PROTOCOLS_STR,
                    request.url.starts_with("https") ? "https" : "http,https");
@@ -140,13 +140,8 @@ std::string Response::Header(const char* name) const {
   return value != nullptr ? *value : "";
 }
 
-Http::Http(const Strings& index_urls) {
+Http::Http(const Strings& index_urls) : logins_(index_urls) {
   curl_global_init(CURL_GLOBAL_DEFAULT);
-  for (const std::string& url : index_urls) {
-    if (std::string secret = CredentialsOf(url); !secret.empty()) {
-      credentials_.emplace(OriginOf(url), std::move(secret));
-    }
-  }
 }
 
 Http::~Http() {
@@ -161,7 +156,27 @@ void* Http::TakeHandle() {
   return handle;
 }
 
+Status Http::AwaitTurn(const std::string& url) {
+  std::unique_lock lock(mutex_);
+  const std::chrono::duration<double> wait = not_before_[OriginOf(url)] - Clock::now();
+  lock.unlock();
+  if (wait > kLongestRetryAfter) {
+    return Failure(Reason::kTransient,
+                   StrCat("cannot fetch ", url, ": the server asks for a pause of ",
+                          FormatSeconds(wait.count())),
+                   "try again after that, and downloads will resume");
+  }
+  std::this_thread::sleep_for(wait);
+  return absl::OkStatus();
+}
+
 StatusOr<Response> Http::SendOnce(const Request& request) {
+  const std::string full_url = logins_.Reveal(request.url);
+  if (absl::StrContains(full_url, kHiddenToken)) {
+    return Failure(StrCat("cannot fetch ", request.url, ": the token for its index is not known"),
+                   "give that index's full URL as `pypi_index`, or as the channel's `index`");
+  }
+  RETURN_IF_ERROR(AwaitTurn(request.url));
   CURL* handle = TakeHandle();
   curl_slist* headers = nullptr;
   const absl::Cleanup put_back = [&] {
@@ -173,6 +188,7 @@ StatusOr<Response> Http::SendOnce(const Request& request) {
   Exchange exchange{.request = request, .handle = handle};
   std::array<char, CURL_ERROR_SIZE> detail{};
   Configure(handle, request);
+  curl_easy_setopt(handle, CURLOPT_URL, full_url.c_str());
   if (!request.accept.empty())
     headers = curl_slist_append(headers, StrCat("Accept: ", request.accept).c_str());
   if (!request.post_json.empty()) {
@@ -180,9 +196,8 @@ StatusOr<Response> Http::SendOnce(const Request& request) {
     curl_easy_setopt(handle, CURLOPT_POSTFIELDS, request.post_json.c_str());
   }
   curl_easy_setopt(handle, CURLOPT_HTTPHEADER, headers);
-  if (const std::string* secret = Find(credentials_, OriginOf(request.url))) {
-    curl_easy_setopt(handle, CURLOPT_USERPWD, secret->c_str());
-  }
+  if (const std::string secret = logins_.CredentialsFor(request.url); !secret.empty())
+    curl_easy_setopt(handle, CURLOPT_USERPWD, secret.c_str());
   curl_easy_setopt(handle, CURLOPT_HEADERDATA, &exchange);
   curl_easy_setopt(handle, CURLOPT_WRITEDATA, &exchange);
   curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, detail.data());
@@ -192,12 +207,19 @@ StatusOr<Response> Http::SendOnce(const Request& request) {
   if (code != CURLE_OK) return TransportError(request.url, code, detail.data());
   const long status = exchange.response.status;
   if (status == 408 || status == 429 || (status >= 500 && status != 501)) {
+    constexpr curl_off_t kYear = 365L * 24 * 3600;
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(handle, CURLINFO_RETRY_AFTER, &seconds);
+    const std::lock_guard lock(mutex_);
+    Clock::time_point& turn = not_before_[OriginOf(request.url)];
+    turn = std::max(turn,
+                    Clock::now() + std::chrono::seconds(std::clamp<curl_off_t>(seconds, 0, kYear)));
     return Failure(Reason::kTransient, Refusal(request.url, status).message(),
                    "the server is in trouble: try again later, and downloads will resume");
   }
   char* url = nullptr;
   curl_easy_getinfo(handle, CURLINFO_EFFECTIVE_URL, &url);
-  exchange.response.url = url != nullptr ? url : request.url;
+  exchange.response.url = url != nullptr ? logins_.Hide(WithoutCredentials(url)) : request.url;
   return std::move(exchange.response);
 }
 
@@ -221,9 +243,10 @@ Status Retrying(const std::function<Status()>& attempt, const std::function<bool
 Status Refusal(const std::string& url, long status) {
   const bool credentials = status == 401 || status == 403 || status == 407;
   return Failure(Reason::kBadServer, StrCat("cannot fetch ", url, ": the server answered ", status),
-                 credentials ? "if it needs a login, put it in the index's or the proxy's URL, as "
-                               "in https://user:token@host/simple"
-                             : "check the index, and try again");
+                 credentials
+                     ? "check that the index's or the proxy's URL has a login that is still "
+                       "valid, as in https://user:token@host/simple"
+                     : "check the index, and try again");
 }
 
 }  // namespace mlstack

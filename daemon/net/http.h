@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -8,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "common/text.h"
+#include "daemon/net/logins.h"
 
 namespace mlstack {
 
@@ -50,26 +51,34 @@ struct Request {
 // environment.
 class Http {
  public:
-  // Credentials in these URLs are sent to their own origins, and to no other.
+  // The logins and tokens in these URLs are sent to their own origins, and to no other.
   explicit Http(const Strings& index_urls);
   ~Http();
   Http(const Http&) = delete;
   Http& operator=(const Http&) = delete;
 
-  // One attempt. What may pass by itself, such as a cut connection or a 503, is UNAVAILABLE.
+  // One attempt. What may pass by itself, such as a cut connection or a 503, is kTransient.
   StatusOr<Response> SendOnce(const Request& request);
   // For a request without a sink.
   StatusOr<Response> Send(const Request& request);
 
- private:
-  void* TakeHandle();
+  const Logins& logins() const { return logins_; }
 
-  std::map<std::string, std::string> credentials_;
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void* TakeHandle();
+  // Waits for as long as the server has asked with Retry-After, or fails if that is too long.
+  Status AwaitTurn(const std::string& url);
+
+  const Logins logins_;
   std::mutex mutex_;
+  // By origin.
+  std::map<std::string, Clock::time_point> not_before_;
   std::vector<void*> idle_;
 };
 
-// Repeats `attempt` while it is UNAVAILABLE, a few times with growing pauses. The count starts
+// Repeats `attempt` while it fails as kTransient, a few times with growing pauses. The count starts
 // again whenever `advanced` says that an attempt got somewhere.
 Status Retrying(const std::function<Status()>& attempt,
                 const std::function<bool()>& advanced = nullptr);

@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_format.h>
 #include <curl/curl.h>
+#include <re2/re2.h>
 
 #include <memory>
 
@@ -13,7 +14,13 @@ namespace {
 
 class Url {
  public:
-  explicit Url(const std::string& text) { Follow(text); }
+  explicit Url(std::string text) {
+    // A login ends at the last "@" before the path, so a user's name may be an email address.
+    static const RE2 kEarlierAt(R"(^(\w+://[^/?#@]*)@([^/?#]*@))");
+    while (std::ranges::count(text, '@') > 1 && RE2::Replace(&text, kEarlierAt, R"(\1%40\2)")) {
+    }
+    Follow(text);
+  }
 
   void Follow(const std::string& link) {
     // Pages hold spaces and raw non-ASCII bytes, which browsers encode and libcurl would refuse.
@@ -53,6 +60,11 @@ class Url {
 }  // namespace
 
 bool IsWebUrl(const std::string& url) { return Url(url).IsWeb(); }
+
+bool IsIndexUrl(const std::string& url) {
+  static const RE2 kHostAfterPath(R"(://[^/?#]*[/?#].*@[\w-]+[.:][\w.:-]+(/|$))");
+  return IsWebUrl(url) && !RE2::PartialMatch(url, kHostAfterPath);
+}
 
 std::optional<std::string> ResolveLink(const std::string& base, const std::string& link) {
   Url url(base);

@@ -8,12 +8,17 @@
 namespace mlstack {
 
 bool IsWebUrl(const std::string& url);
+// Also false if a login seems to hold an unescaped "/", which would make its rest a part of the
+// path.
+bool IsIndexUrl(const std::string& url);
+inline constexpr char kIndexUrlHint[] =
+    R"(write it like "https://user:token@host/simple", with a "/" in the token as %2F)";
 
 // Resolves a link on the page at `base`, and drops its fragment and credentials. Absent unless
 // the result is http or https.
 std::optional<std::string> ResolveLink(const std::string& base, const std::string& link);
 
-// The form that may be shown, logged and stored.
+// Drops "user:password@". For an index, whose path may hold a token too, use PublicIndex.
 std::string WithoutCredentials(const std::string& url);
 // "user:password", decoded, or "".
 std::string CredentialsOf(const std::string& url);

@@ -1,13 +1,13 @@
 #include "daemon/plan/isolation.h"
 
-#include <absl/strings/match.h>
 #include <absl/strings/strip.h>
+#include <re2/re2.h>
 
 #include <deque>
 #include <set>
 
 #include "common/packaging/requirement.h"
-#include "daemon/net/url.h"
+#include "daemon/net/logins.h"
 #include "daemon/plan/components.h"
 #include "daemon/plan/known_bad.h"
 #include "daemon/plan/release.h"
@@ -18,6 +18,15 @@ namespace {
 
 using worker::Edge;
 
+// The whole words of uv's message, so that "torchvision" does not name "torch".
+std::set<std::string> NamesIn(const std::string& message) {
+  static const RE2 kName(R"((\w+(?:[.-]+\w+)*))");
+  std::set<std::string> names;
+  re2::StringPiece rest(message);
+  for (std::string word; RE2::FindAndConsume(&rest, kName, &word);) names.insert(NormalName(word));
+  return names;
+}
+
 class Judge {
  public:
   Judge(const Catalog& catalog, const v1::Recipe& recipe, const worker::ResolveTask& task,
@@ -26,7 +35,8 @@ class Judge {
         packages_(catalog.packages()),
         recipe_(recipe),
         task_(task),
-        resolution_(resolution) {
+        resolution_(resolution),
+        named_(NamesIn(resolution.failure())) {
     for (const Edge& edge : resolution.edges()) {
       if (Counts(edge)) edges_.push_back(&edge);
     }
@@ -64,7 +74,7 @@ class Judge {
   bool Counts(const Edge& edge) const {
     if (edge.from().empty()) return true;
     if (!resolution_.failure().empty()) {
-      return absl::StrContains(resolution_.failure(), edge.to());
+      return named_.contains(edge.to());
     }
     const v1::Package* from = Chosen(edge.from());
     const v1::Package* to = Chosen(edge.to());
@@ -126,7 +136,7 @@ class Judge {
 
   Status Unsolvable() const {
     for (const Edge* edge : edges_) {
-      if (!edge->unmet() || !absl::StrContains(resolution_.failure(), edge->to())) continue;
+      if (!edge->unmet() || !named_.contains(edge->to())) continue;
       const std::string& name = edge->to();
       const bool core = MatchesAny(name, packages_.core());
       if (const auto version = Pinned(name)) {
@@ -143,10 +153,10 @@ class Judge {
             StrCat("require another version, or change [known_bad.", id, "] in the catalog"));
       }
       if (core && recipe_.has_rocm()) {
-        return Refused(StrCat("take ", name, " from outside channel ", recipe_.channel(), ", as ",
-                              WithoutCredentials(task_.routing().channel_index()),
-                              " has no build of it that fits"),
-                       Chain(*edge));
+        return Refused(
+            StrCat("take ", name, " from outside channel ", recipe_.channel(), ", as ",
+                   PublicIndex(task_.routing().channel_index()), " has no build of it that fits"),
+            Chain(*edge));
       }
       if (const std::string* absence = Find(resolution_.absent(), name)) {
         const bool owned = MatchesAny(name, task_.routing().owned());
@@ -158,7 +168,7 @@ class Judge {
     }
     std::string askers;
     for (const Edge* edge : edges_) {
-      if (edge->from().empty() && absl::StrContains(resolution_.failure(), edge->to())) {
+      if (edge->from().empty() && named_.contains(edge->to())) {
         absl::StrAppend(&askers, Chain(*edge), "\n");
       }
     }
@@ -174,6 +184,7 @@ class Judge {
   const v1::Recipe& recipe_;
   const worker::ResolveTask& task_;
   const worker::Resolution& resolution_;
+  const std::set<std::string> named_;
   std::vector<const Edge*> edges_;
   std::map<std::string, const Edge*> reached_by_;
   Strings order_;

@@ -3,6 +3,8 @@
 #include <map>
 
 #include "common/text.h"
+#include "daemon/net/url.h"
+#include "daemon/plan/explain.h"
 #include "daemon/util/sha256.h"
 
 namespace mlstack {
@@ -20,7 +22,33 @@ std::string Essence(v1::Recipe recipe) {
   return recipe.SerializeAsString();
 }
 
+// The index that `from` came from, if `to` comes from another.
+std::optional<std::string> IndexLeft(const v1::Package& from, const v1::Package& to) {
+  if (!to.has_index() || from.index() == to.index()) return std::nullopt;
+  if (from.has_index()) return from.index();
+  // Where no index was recorded, the file's server is all there is to go by.
+  if (!IsWebUrl(from.url()) || OriginOf(from.url()) == OriginOf(to.url())) return std::nullopt;
+  return OriginOf(from.url());
+}
+
+void WarnOfSources(v1::Plan& plan) {
+  Strings moved;
+  for (const v1::PackageChange& change : plan.changes()) {
+    if (!change.has_to()) continue;
+    const auto package = std::ranges::find(plan.packages(), change.name(), &v1::Package::name);
+    if (package->has_yanked()) AddNotice(plan, YankedText(*package));
+    if (change.has_from_index()) moved.push_back(change.name());
+  }
+  if (!moved.empty())
+    AddNotice(plan, StrCat("this takes ", Commas(moved), " from another index than before"));
+}
+
 }  // namespace
+
+std::string YankedText(const v1::Package& package) {
+  return StrCat(package.name(), " ", package.version(), " was yanked from its index",
+                package.yanked().empty() ? "" : ": ", package.yanked());
+}
 
 std::vector<v1::PackageChange> ChangesBetween(
     const google::protobuf::RepeatedPtrField<v1::Package>& before,
@@ -40,6 +68,8 @@ std::vector<v1::PackageChange> ChangesBetween(
     change.set_name(name);
     if (from != nullptr) change.set_from(from->version());
     if (to != nullptr) change.set_to(to->version());
+    if (from == nullptr || to == nullptr) continue;
+    if (const auto index = IndexLeft(*from, *to)) change.set_from_index(*index);
   }
   return changes;
 }
@@ -48,7 +78,8 @@ void Summarize(const v1::Generation& previous, uint64_t free_bytes, v1::Plan& pl
   Sha256 digest;
   digest.Update(StrCat(previous.id(), " ", Essence(plan.recipe())));
   for (const v1::Package& package : plan.packages()) {
-    digest.Update(StrCat("\n", package.name(), " ", package.version(), " ", package.url(),
+    digest.Update(StrCat("\n", package.name(), " ", package.version(), " ", package.url(), " ",
+                         package.sha256(), " ", package.members_digest(), " ",
                          package.build_inputs()));
     if (package.has_store_key()) continue;
     if (!package.has_wheel_sha256())
@@ -57,6 +88,7 @@ void Summarize(const v1::Generation& previous, uint64_t free_bytes, v1::Plan& pl
   }
   const auto changes = ChangesBetween(previous.packages(), plan.packages());
   plan.mutable_changes()->Assign(changes.begin(), changes.end());
+  WarnOfSources(plan);
   plan.set_free_bytes(free_bytes);
   plan.set_digest(digest.Finish());
 }

@@ -20,4 +20,7 @@ Status CheckSpace(const v1::Plan& plan, uint64_t downloaded_bytes, string_view s
 // Whether a generation built from `next` would be the same as one built from `previous`.
 bool SameRecipe(const v1::Recipe& previous, const v1::Recipe& next);
 
+// "name 1.0 was yanked from its index: the reason".
+std::string YankedText(const v1::Package& package);
+
 }  // namespace mlstack

@@ -1,7 +1,5 @@
 #include "daemon/plan/update.h"
 
-#include <set>
-
 #include "common/json.h"
 #include "common/packaging/requirement.h"
 #include "daemon/plan/components.h"
@@ -20,9 +18,23 @@ const char* StepName(Step step) {
   return kNames.at(static_cast<size_t>(step));
 }
 
+// What no unattended update may do, not even that of an experimental component. "" if it does none.
+std::string WhyAttended(const UpdateFacts& facts, const v1::UpdateItem& item) {
+  if (item.has_failure()) return "it failed here before";
+  for (const v1::PackageChange& change : item.changes()) {
+    const std::string exact = StrCat(change.name(), "==", change.to());
+    if (Contains(facts.rolled_back, exact))
+      return StrCat(change.name(), " ", change.to(), " was rolled back");
+    if (Contains(facts.yanked, exact)) return StrCat(change.name(), " ", change.to(), " is yanked");
+    if (change.has_from_index()) return StrCat(change.name(), " would come from another index");
+  }
+  const auto added = std::ranges::find(item.changes(), false, &v1::PackageChange::has_from);
+  return added == item.changes().end() ? "" : StrCat("it adds the package ", added->name());
+}
+
 // "" if there is nothing against it.
 std::string WhyGuarded(const UpdateFacts& facts, const v1::UpdateItem& item) {
-  if (item.has_failure()) return "it failed here before";
+  if (std::string why = WhyAttended(facts, item); !why.empty()) return why;
   const Step own = StepBetween(item.from(), item.to());
   if (own > Step::kPatch) return StepName(own);
   for (const v1::PackageChange& change : item.changes()) {
@@ -61,34 +73,34 @@ Strings OwnPackages(const Catalog& catalog, const v1::Generation& generation,
   return names;
 }
 
-Strings KeysReached(const v1::Generation& generation, const std::string& id, Strings also) {
-  Strings components = {id};
-  for (size_t i = 0; i < components.size(); ++i) {
-    const v1::InstalledComponent* component = FindInstalled(generation.recipe(), components[i]);
-    if (component == nullptr) continue;
-    for (const std::string& name : OwnPackages({}, generation, *component)) also.push_back(name);
-    for (const std::string& next : component->depends()) {
-      if (!Contains(components, next)) components.push_back(next);
-    }
+Strings NewerVersions(const v1::Generation& other, const v1::Generation& active) {
+  std::map<std::string, std::string> installed;
+  for (const v1::Package& package : active.packages())
+    installed[package.name()] = package.version();
+  Strings newer;
+  for (const v1::Package& package : other.packages()) {
+    const std::string* version = Find(installed, package.name());
+    if (version != nullptr && *version != package.version() &&
+        Version::Parse(*version) < Version::Parse(package.version()))
+      newer.push_back(StrCat(package.name(), "==", package.version()));
   }
-  std::multimap<std::string, std::string> needs;
-  for (const v1::Package& package : generation.packages()) {
-    for (const std::string& needer : package.required_by()) needs.emplace(needer, package.name());
+  return newer;
+}
+
+Status CheckWithin(const std::vector<v1::Package>& allowed, const v1::Generation& previous,
+                   const v1::Plan& plan) {
+  for (const v1::Package& package : plan.packages()) {
+    const auto is_same = [&](const v1::Package& other) {
+      return other.name() == package.name() && other.url() == package.url();
+    };
+    if (std::ranges::any_of(allowed, is_same) || std::ranges::any_of(previous.packages(), is_same))
+      continue;
+    return Failure(Reason::kUnsolvable,
+                   StrCat("it would need ", package.name(), " ", package.version(),
+                          ", which was not in the plan"),
+                   "update it by its name");
   }
-  // The pins bring torch its kernels.
-  const auto& pins = generation.recipe().pins();
-  for (const std::string& pin : pins) needs.emplace(RequiredName(pins[0]), RequiredName(pin));
-  std::set<std::string> reached;
-  for (size_t i = 0; i < also.size(); ++i) {
-    if (!reached.insert(also[i]).second) continue;
-    for (auto [next, end] = needs.equal_range(also[i]); next != end; ++next)
-      also.push_back(next->second);
-  }
-  Strings keys;
-  for (const v1::Package& package : generation.packages()) {
-    if (reached.contains(package.name())) keys.push_back(package.store_key());
-  }
-  return keys;
+  return absl::OkStatus();
 }
 
 std::map<std::string, std::string> PinnedVersions(const Catalog& catalog,
@@ -158,7 +170,7 @@ void Classify(const UpdateFacts& facts, const v1::UpdateRequest& request, v1::Up
   } else if (experimental && !request.include_experimental()) {
     absl::StrAppend(item.mutable_reason(), "; name it or give --include-experimental");
   } else if (request.all_safe()) {
-    item.set_selected(against.empty() || (experimental && !item.has_failure()));
+    item.set_selected(against.empty() || (experimental && WhyAttended(facts, item).empty()));
   } else {
     item.set_selected(request.components().empty());
   }

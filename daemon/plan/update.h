@@ -24,8 +24,12 @@ v1::Generation Loosened(const Catalog& catalog, v1::Generation previous, const F
 Strings OwnPackages(const Catalog& catalog, const v1::Generation& generation,
                     const v1::InstalledComponent& component);
 
-// The store keys of all that a component or one of `also` needs, directly or not.
-Strings KeysReached(const v1::Generation& generation, const std::string& id, Strings also);
+// "name==version" for each package of `other` that is newer than its namesake in `active`.
+Strings NewerVersions(const v1::Generation& other, const v1::Generation& active);
+
+// Refuses a plan with a file that is neither installed nor in `allowed`.
+Status CheckWithin(const std::vector<v1::Package>& allowed, const v1::Generation& previous,
+                   const v1::Plan& plan);
 
 // "name==version" for the main package of each pinned component.
 std::map<std::string, std::string> PinnedVersions(const Catalog& catalog,
@@ -44,6 +48,9 @@ struct UpdateFacts {
   bool core = false;
   // The pinned component that stands in the way, or "".
   std::string pinned;
+  // "name==version" of what a rollback has left, and of the update's files that are yanked.
+  Strings rolled_back;
+  Strings yanked;
 };
 // Sets the risk, the reason and `selected` of an item that has its versions, tier and changes.
 void Classify(const UpdateFacts& facts, const v1::UpdateRequest& request, v1::UpdateItem& item);

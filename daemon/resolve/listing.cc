@@ -6,6 +6,7 @@
 #include <re2/re2.h>
 
 #include "common/files.h"
+#include "common/packaging/requirement.h"
 #include "daemon/net/url.h"
 #include "daemon/util/sha256.h"
 
@@ -14,6 +15,8 @@ namespace {
 
 using Attributes = std::map<std::string, std::string>;
 using Json = nlohmann::json;
+
+constexpr size_t kLongestReason = 200;
 
 std::string Unescaped(const std::string& text) {
   if (text.find('&') == std::string::npos) return text;
@@ -58,10 +61,19 @@ worker::IndexFile* AddFile(worker::Listing& listing, const std::string& base,
   return file;
 }
 
-worker::Listing ParseHtml(const std::string& body, std::string base) {
+Status NotAnIndexPage(const std::string& url) {
+  // The query of a login page may hold a session's secrets.
+  return Failure(Reason::kBadServer,
+                 StrCat(url.substr(0, url.find('?')), " is not a page of a package index"),
+                 "it may be a login or maintenance page: check the index's URL and login, or try "
+                 "again later");
+}
+
+// Calls `visit` with the base URL and the attributes of each link.
+void ForEachLink(const std::string& body, std::string base,
+                 const std::function<void(const std::string&, Attributes&)>& visit) {
   static const RE2 kTag(R"re((?is)<!--.*?-->|<(a|base)\s((?:[^>"']|"[^"]*"|'[^']*')*)>)re",
                         RE2::Latin1);
-  worker::Listing listing;
   re2::StringPiece rest(body);
   std::string tag;
   re2::StringPiece inside;
@@ -71,18 +83,35 @@ worker::Listing ParseHtml(const std::string& body, std::string base) {
     if (link.empty()) continue;
     if (Folded(tag) == "base") {
       base = ResolveLink(base, link).value_or(base);
-      continue;
+    } else {
+      visit(base, attributes);
     }
+  }
+}
+
+StatusOr<worker::Listing> ParseHtml(const std::string& body, const std::string& page_url) {
+  static const RE2 kDistribution(R"((?i)\.(whl|zip|egg|tar\.\w+|tgz)([?#]|$))", RE2::Latin1);
+  // How the common servers mark the page of a project, which may have no files.
+  static const RE2 kMark(R"((?i)pypi:repository-version|links for |(index of|listing for) /)",
+                         RE2::Latin1);
+  worker::Listing listing;
+  bool has_distribution = false;
+  ForEachLink(body, page_url, [&](const std::string& base, Attributes& attributes) {
+    const std::string& link = attributes["href"];
+    if (!RE2::PartialMatch(link, kDistribution)) return;
+    has_distribution = true;
     const size_t hash = link.find("#sha256=");
     worker::IndexFile* file =
         AddFile(listing, base, link, hash == std::string::npos ? "" : link.substr(hash + 8));
-    if (file == nullptr) continue;
+    if (file == nullptr) return;
     file->set_requires_python(Printable(attributes["data-requires-python"]));
     file->set_yanked(attributes.contains("data-yanked"));
+    file->set_yanked_reason(OneLine(attributes["data-yanked"], kLongestReason));
     for (const char* name : {"data-core-metadata", "data-dist-info-metadata"}) {
       if (attributes.contains(name) && attributes[name] != "false") file->set_has_metadata(true);
     }
-  }
+  });
+  if (!has_distribution && !RE2::PartialMatch(body, kMark)) return NotAnIndexPage(page_url);
   return listing;
 }
 
@@ -100,7 +129,7 @@ bool IsSet(const Json& object, const char* key) {
 StatusOr<worker::Listing> ParseJson(const std::string& body, const std::string& base) {
   const Json page = Json::parse(body, nullptr, false);
   if (!page.is_object() || !page.contains("files") || !page["files"].is_array()) {
-    return Failure(StrCat(base, " is not a page of a package index"), "check the index URL");
+    return NotAnIndexPage(base);
   }
   worker::Listing listing;
   for (const Json& entry : page["files"]) {
@@ -109,6 +138,7 @@ StatusOr<worker::Listing> ParseJson(const std::string& body, const std::string& 
     if (file == nullptr) continue;
     file->set_requires_python(Printable(Text(entry, "requires-python")));
     file->set_yanked(IsSet(entry, "yanked"));
+    file->set_yanked_reason(OneLine(Text(entry, "yanked"), kLongestReason));
     file->set_has_metadata(IsSet(entry, "core-metadata") || IsSet(entry, "dist-info-metadata"));
     if (entry.contains("size") && entry["size"].is_number_unsigned()) {
       file->set_size(entry["size"].get<uint64_t>());
@@ -123,6 +153,25 @@ StatusOr<worker::Listing> ParseListing(const std::string& body, bool is_json,
                                        const std::string& page_url) {
   if (is_json) return ParseJson(body, page_url);
   return ParseHtml(body, page_url);
+}
+
+std::set<std::string> ParseProjectNames(const std::string& body, bool is_json,
+                                        const std::string& page_url) {
+  std::set<std::string> names;
+  if (is_json) {
+    const Json page = Json::parse(body, nullptr, false);
+    if (!page.contains("projects")) return names;
+    for (const Json& project : page["projects"]) names.insert(NormalName(Text(project, "name")));
+    return names;
+  }
+  static const RE2 kChild(R"(([A-Za-z0-9][\w.-]*)(?:/|/index\.html)?)");
+  ForEachLink(body, page_url, [&](const std::string& base, Attributes& attributes) {
+    const std::string url = ResolveLink(base, attributes["href"]).value_or("");
+    std::string name;
+    if (url.starts_with(page_url) && RE2::FullMatch(url.substr(page_url.size()), kChild, &name))
+      names.insert(NormalName(name));
+  });
+  return names;
 }
 
 }  // namespace mlstack

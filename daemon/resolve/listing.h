@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 
 #include "common/status.h"
@@ -11,5 +12,9 @@ namespace mlstack {
 // absolute against `page_url`, and any that is not http or https is left out.
 StatusOr<worker::Listing> ParseListing(const std::string& body, bool is_json,
                                        const std::string& page_url);
+
+// The normal names on an index's front page. Empty for any other page.
+std::set<std::string> ParseProjectNames(const std::string& body, bool is_json,
+                                        const std::string& page_url);
 
 }  // namespace mlstack

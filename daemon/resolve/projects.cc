@@ -5,7 +5,7 @@
 #include "common/packaging/requirement.h"
 #include "daemon/net/url.h"
 #include "daemon/packaging/candidates.h"
-#include "daemon/resolve/indexes.h"
+#include "daemon/resolve/routing.h"
 #include "daemon/store/wheel.h"
 
 namespace mlstack {
@@ -17,7 +17,8 @@ constexpr uint64_t kSmallWheel = uint64_t{1} << 20U;
 // Measured over PyTorch's dependencies: Python code unpacks to more, and gains bytecode.
 uint64_t EstimatedDiskBytes(uint64_t size) { return size * (size < kSmallWheel ? 8 : 3); }
 
-Projects::Release ReleaseOf(const std::string& name, const Candidate& candidate) {
+Projects::Release ReleaseOf(const std::string& name, const std::string& index,
+                            const Candidate& candidate) {
   Projects::Release release{.version = candidate.version,
                             .yanked = candidate.file.yanked(),
                             .has_metadata = candidate.file.has_metadata()};
@@ -25,6 +26,8 @@ Projects::Release ReleaseOf(const std::string& name, const Candidate& candidate)
   package.set_name(name);
   package.set_version(candidate.version.ToString());
   package.set_url(candidate.file.url());
+  package.set_index(index);
+  if (candidate.file.yanked()) package.set_yanked(candidate.file.yanked_reason());
   if (!candidate.file.sha256().empty()) package.set_sha256(candidate.file.sha256());
   if (candidate.file.has_size()) package.set_size_bytes(candidate.file.size());
   package.set_built_from_source(!candidate.is_wheel);
@@ -37,7 +40,8 @@ Projects::Projects(const worker::ResolveTask& task)
     : task_(task),
       store_(task.store_dir()),
       variant_{.abi = task.python().abi(), .build_inputs = task.build_inputs()},
-      http_({task.routing().channel_index(), task.routing().pypi_index()}) {}
+      http_(IndexUrls(task.routing())),
+      indexes_(http_, task.routing()) {}
 
 StatusOr<std::vector<Projects::Release>*> Projects::Releases(const std::string& name) {
   Project* project = nullptr;
@@ -78,7 +82,11 @@ Status Projects::Load(const std::string& name, Project& project) {
   }
   if (task_.offline()) return absl::OkStatus();
 
-  ASSIGN_OR_RETURN(worker::Listing listing, FetchListing(http_, task_.routing(), name));
+  ASSIGN_OR_RETURN(worker::Listing listing, indexes_.List(name));
+  for (Release& release : project.releases) {
+    if (std::ranges::any_of(listing.files(), std::bind_front(IsFileOf, std::cref(release.package))))
+      release.package.set_index(listing.index());
+  }
   if (provided != nullptr) {
     auto& files = *listing.mutable_files();
     const auto is_wheel = [](const worker::IndexFile& file) {
@@ -92,7 +100,7 @@ Status Projects::Load(const std::string& name, Project& project) {
     const bool is_locked =
         !project.releases.empty() && project.releases[0].version == candidate.version;
     if (!is_locked && IsOffered(task_.offer(), name, candidate.version)) {
-      project.releases.push_back(ReleaseOf(name, candidate));
+      project.releases.push_back(ReleaseOf(name, listing.index(), candidate));
     }
   }
   if (project.releases.empty() && project.absence.empty()) {
@@ -132,11 +140,11 @@ StatusOr<std::string> Projects::FetchMetadata(Release& release) {
   }
   if (release.has_metadata) {
     ASSIGN_OR_RETURN(Response response, http_.Send({.url = package.url() + ".metadata"}));
-    // A mirror may copy the page and not these files.
-    if (response.ok()) return std::move(response.body);
+    // A mirror may copy the page and not these files. uv would skip a version for a login page.
+    if (response.ok() && !MetadataValues(response.body, "Metadata-Version").empty())
+      return std::move(response.body);
   }
-  ASSIGN_OR_RETURN(const auto download,
-                   Download::Open(http_, task_.downloads_dir(), package.url(), package.sha256()));
+  ASSIGN_OR_RETURN(const auto download, Download::Open(http_, task_.downloads_dir(), package));
   return ReadWheel(*download, package, true);
 }
 
@@ -149,6 +157,7 @@ StatusOr<std::string> Projects::ReadWheel(Download& download, v1::Package& packa
                      Zip::Open(std::bind_front(&Download::Read, &download), package.size_bytes()));
     ASSIGN_OR_RETURN(const std::vector<ZipEntry> entries, zip->Entries());
     package.set_disk_bytes(DiskBytes(entries));
+    if (!package.has_sha256()) package.set_members_digest(MembersDigest(entries));
     if (!want_metadata) return "";
     ASSIGN_OR_RETURN(const ZipEntry entry, FindMetadata(entries, package.name()));
     return zip->ReadText(entry);
@@ -156,9 +165,11 @@ StatusOr<std::string> Projects::ReadWheel(Download& download, v1::Package& packa
   auto metadata = read();
   if (Is(Reason::kDamaged, metadata.status())) {
     // A wrong hash says more than what the zip reader makes of it.
-    const Status hashed = download.Missing().empty() ? download.Verify().status() : Status();
+    const bool verifiable = download.Missing().empty() && package.has_sha256();
+    const Status hashed = verifiable ? download.Verify().status() : Status();
     DiscardDownload(task_.downloads_dir(), package.url());
     RETURN_IF_ERROR(hashed);
+    if (verifiable) return WithReason(Reason::kBadPackage, metadata.status());
   }
   return metadata;
 }
@@ -168,12 +179,12 @@ Status Projects::Measure(Release& release) {
   if (package.has_disk_bytes() || MatchesAny(package.name(), task_.refused())) {
     return absl::OkStatus();
   }
-  if (!package.has_size_bytes() || package.size_bytes() >= kSmallWheel) {
-    ASSIGN_OR_RETURN(const auto download,
-                     Download::Open(http_, task_.downloads_dir(), package.url(), package.sha256()));
+  if (!package.has_size_bytes() || package.size_bytes() >= kSmallWheel || !package.has_sha256()) {
+    ASSIGN_OR_RETURN(const auto download, Download::Open(http_, task_.downloads_dir(), package));
     if (const auto size = download->size()) package.set_size_bytes(*size);
-    if (package.size_bytes() >= kSmallWheel && download->ServesRanges() &&
-        !package.built_from_source()) {
+    const bool is_small = package.size_bytes() < kSmallWheel;
+    if (!package.built_from_source() &&
+        (is_small ? !package.has_sha256() : download->ServesRanges())) {
       return WithContext(ReadWheel(*download, package, false).status(),
                          StrCat("cannot read ", FileNameOf(package.url())));
     }

@@ -9,6 +9,7 @@
 
 #include "common/packaging/version.h"
 #include "daemon/net/download.h"
+#include "daemon/resolve/indexes.h"
 #include "daemon/store/store.h"
 #include "mlstack/internal/worker.pb.h"
 
@@ -58,6 +59,7 @@ class Projects {
   const Store store_;
   const StoreVariant variant_;
   Http http_;
+  Indexes indexes_;
   std::mutex mutex_;
   std::map<std::string, Project> projects_;
 };

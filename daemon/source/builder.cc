@@ -30,7 +30,9 @@ v1::Package FileToFetch(const std::string& name, const std::string& url,
                         const std::string& sha256) {
   v1::Package file;
   file.set_name(name);
-  file.set_url(WithoutCredentials(url));
+  // A query is where forges take a token. A path without one is left whole, as it may name a
+  // commit.
+  file.set_url(url.find('?') == std::string::npos ? WithoutCredentials(url) : PublicIndex(url));
   file.set_sha256(sha256);
   return file;
 }
@@ -106,7 +108,7 @@ Status Builder::Provide(const Packages& kept, worker::ResolveTask& task) {
     if (build.kind() == "sdk") {
       // It is made of the compiler alone, so its URL only says whose that is.
       v1::Package& package = *provided.mutable_package() =
-          FileToFetch(recipe.package, catalog_.channel().at(recipe_.channel()).index(),
+          FileToFetch(recipe.package, PublicIndex(catalog_.channel().at(recipe_.channel()).index()),
                       Sha256Of(recipe.package));
       package.set_version(Version::Parse(recipe_.rocm()).value_or(Version()).ToString());
       package.set_built_from_source(true);
@@ -178,12 +180,12 @@ Status Builder::Build(const BuildRecipe& recipe, worker::ResolveTask task, const
       ASSIGN_OR_RETURN(Scratch folder, CheckOut(context_, job_, task.python(), recipe, *origin));
       order.set_source(JoinPath(checkout.emplace(std::move(folder)).path(), "source"));
     } else if (recipe.build.kind() != "sdk") {
-      RETURN_IF_ERROR(stock.Fetch(package));
+      RETURN_IF_ERROR(stock.Fetch(package, recipe.build.archive()));
       order.set_source(DownloadPath(task.downloads_dir(), package.url()));
     }
     for (const auto& [name, tool] : recipe.build.tools()) {
       v1::Package file = FileToFetch(name, tool.url(), tool.sha256());
-      RETURN_IF_ERROR(stock.Fetch(file));
+      RETURN_IF_ERROR(stock.Fetch(file, tool.url()));
       (*order.mutable_tools())[name] = DownloadPath(task.downloads_dir(), file.url());
     }
 

@@ -36,7 +36,9 @@ std::string Store::UrlNote(const std::string& url) const {
   return JoinPath(folder_, ".by-url", Sha256Of(url));
 }
 
-std::string Store::StagingFolder() const { return JoinPath(folder_, kStaging); }
+std::string Store::StagingFolder(uint64_t job) const {
+  return JoinPath(folder_, StrCat(kStaging, "-", job));
+}
 
 bool Store::LookupBy(const std::string& sha256, v1::Package& package,
                      const StoreVariant& variant) const {
@@ -64,21 +66,22 @@ StatusOr<std::string> Store::Metadata(const v1::Package& package) const {
   return ReadFile(JoinPath(PathOf(package.store_key()), "METADATA"));
 }
 
-Status Store::Stage(const std::string& scratch, const std::string& name, v1::Package& package,
-                    const StoreVariant& variant) const {
+Status Store::Stage(uint64_t job, const std::string& scratch, const std::string& name,
+                    v1::Package& package, const StoreVariant& variant) const {
   // Nothing shows that a bundle's wheel holds what the file at its URL does, so it never stands
   // in for that file.
   const bool bundled = package.has_wheel_sha256();
   const std::string sha256 = bundled ? package.wheel_sha256() : package.sha256();
   const std::string key = KeyOf(package, sha256, variant);
-  const std::string staged = JoinPath(StagingFolder(), key);
-  RETURN_IF_ERROR(MakeDirs(StagingFolder()));
+  const std::string staged = JoinPath(StagingFolder(job), key);
+  RETURN_IF_ERROR(MakeDirs(StagingFolder(job)));
   RETURN_IF_ERROR(RemoveTree(staged));
   ASSIGN_OR_RETURN(const uint64_t disk_bytes, Adopt(scratch, name, staged, Links::kRefuse));
   package.set_store_key(key);
   package.set_disk_bytes(disk_bytes);
 
   if (!bundled) {
+    const std::lock_guard lock(mutex_);
     RETURN_IF_ERROR(MakeDirs(ParentOf(UrlNote(package.url()))));
     RETURN_IF_ERROR(ReplaceFile(UrlNote(package.url()), sha256, 0444));
   }
@@ -94,11 +97,12 @@ Status Store::Stage(const std::string& scratch, const std::string& name, v1::Pac
   return ReplaceFile(JoinPath(staged, kEntryFile), ToStoredJson(entry), 0444);
 }
 
-Status Store::Commit() const {
-  const Strings keys = ListDir(StagingFolder());
+Status Store::Commit(uint64_t job) const {
+  const Strings keys = ListDir(StagingFolder(job));
   if (!keys.empty()) RETURN_IF_ERROR(FlushFilesystem(folder_));
+  const std::lock_guard lock(mutex_);
   for (const std::string& key : keys) {
-    const std::string staged = JoinPath(StagingFolder(), key);
+    const std::string staged = JoinPath(StagingFolder(job), key);
     stored::StoreEntry entry;
     if (!Exists(JoinPath(staged, kEntryFile)) ||
         ReadStoredJson(JoinPath(PathOf(key), kEntryFile), kEntryFormat, entry).ok()) {
@@ -108,10 +112,15 @@ Status Store::Commit() const {
     RETURN_IF_ERROR(RemoveTree(PathOf(key)));
     RETURN_IF_ERROR(Rename(staged, PathOf(key)));
   }
-  return DropStaged();
+  return RemoveTree(StagingFolder(job));
 }
 
-Status Store::DropStaged() const { return RemoveTree(StagingFolder()); }
+Status Store::DropStaged() const {
+  for (const std::string& name : ListDir(folder_)) {
+    if (name.starts_with(kStaging)) RETURN_IF_ERROR(RemoveTree(JoinPath(folder_, name)));
+  }
+  return absl::OkStatus();
+}
 
 Strings Store::Keys() const {
   Strings keys = ListDir(folder_);

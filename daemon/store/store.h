@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <optional>
 #include <string>
 
@@ -31,10 +32,10 @@ class Store {
 
   // Adopts an unpacked package from a dead worker's folder, and sets its key. It cannot be found
   // until Commit.
-  Status Stage(const std::string& scratch, const std::string& name, v1::Package& package,
-               const StoreVariant& variant) const;
+  Status Stage(uint64_t job, const std::string& scratch, const std::string& name,
+               v1::Package& package, const StoreVariant& variant) const;
   // Flushes what is staged, then gives each entry its name.
-  Status Commit() const;
+  Status Commit(uint64_t job) const;
   // What an earlier daemon staged may not have reached the disk.
   Status DropStaged() const;
 
@@ -46,10 +47,12 @@ class Store {
 
  private:
   std::string UrlNote(const std::string& url) const;
-  std::string StagingFolder() const;
+  std::string StagingFolder(uint64_t job) const;
   bool LookupBy(const std::string& sha256, v1::Package& package, const StoreVariant& variant) const;
 
   std::string folder_;
+  // A dry run may store a package while another job does.
+  mutable std::mutex mutex_;
 };
 
 }  // namespace mlstack

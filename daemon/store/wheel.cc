@@ -9,6 +9,7 @@
 
 #include "common/files.h"
 #include "common/packaging/requirement.h"
+#include "daemon/util/sha256.h"
 #include "daemon/util/tree.h"
 
 namespace mlstack {
@@ -123,6 +124,14 @@ uint64_t DiskBytes(const std::vector<ZipEntry>& entries) {
     if (entry.name.ends_with(".py")) total += blocks(entry.size + (entry.size / 4) + 1);
   }
   return total;
+}
+
+std::string MembersDigest(const std::vector<ZipEntry>& entries) {
+  Sha256 digest;
+  for (const ZipEntry& entry : entries)
+    digest.Update(
+        StrCat(entry.name.size(), " ", entry.name, " ", entry.size, " ", entry.crc, "\n"));
+  return digest.Finish();
 }
 
 }  // namespace mlstack

@@ -43,4 +43,7 @@ StatusOr<std::vector<Script>> EntryPointScripts(string_view entry_points);
 // The disk space of the unpacked files, with an estimate for their bytecode.
 uint64_t DiskBytes(const std::vector<ZipEntry>& entries);
 
+// A digest of the members' names, sizes and CRCs, which can be had without fetching the members.
+std::string MembersDigest(const std::vector<ZipEntry>& entries);
+
 }  // namespace mlstack

@@ -141,7 +141,8 @@ StatusOr<std::vector<ZipEntry>> Zip::Entries() {
     entries.push_back({.index = index,
                        .name = info.name,
                        .size = info.size,
-                       .executable = ((attributes >> 16U) & 0111U) != 0});
+                       .executable = ((attributes >> 16U) & 0111U) != 0,
+                       .crc = info.crc});
   }
   return entries;
 }

@@ -18,6 +18,7 @@ struct ZipEntry {
   std::string name;
   uint64_t size = 0;
   bool executable = false;
+  uint32_t crc = 0;
 };
 
 // A zip file, local or remote. libzip reads the structure, and ISA-L inflates, about three times

@@ -22,6 +22,16 @@ Status ReportActive(Context& context, const std::string& stack, Job& job) {
   return absl::OkStatus();
 }
 
+Status ReportSwitch(Context& context, uint32_t id, const Status& outcome, Job& job) {
+  const std::string stack = job.Summary().stack();
+  if (!outcome.ok() && context.stacks->ActiveId(stack) != id) return outcome;
+  job.result().set_changed(true);
+  RETURN_IF_ERROR(ReportActive(context, stack, job));
+  return WithHint(WithContext(outcome, StrCat("generation ", id,
+                                              " is active, but a power cut could undo that")),
+                  outcome.ok() ? "" : "check the disk: see `journalctl -k`");
+}
+
 Status Change::Unchanged(const std::string& why) const {
   job.Step(StrCat("Nothing to do: ", why));
   return ReportActive(context, job.Summary().stack(), job);
@@ -38,9 +48,11 @@ Status Change::Propose(v1::Plan& plan) const {
   ASSIGN_OR_RETURN(const uint64_t free_bytes, FreeBytes(context.config.state_dir()));
   plan.set_stack(job.Summary().stack());
   for (const std::string& id : pins) {
-    if (FindInstalled(plan.recipe(), id) == nullptr &&
-        FindInstalled(previous.recipe(), id) != nullptr)
-      plan.add_notices(StrCat(id, " is pinned, and its pin goes with it"));
+    const bool had = FindInstalled(previous.recipe(), id) != nullptr;
+    const bool has = FindInstalled(plan.recipe(), id) != nullptr;
+    if (had && !has)
+      AddNotice(plan, StrCat(id, " is pinned; a rollback brings it back with its pin"));
+    if (has && !had) AddNotice(plan, StrCat(id, " is installed afresh, so its earlier pin ends"));
   }
   ASSIGN_OR_RETURN(const std::string caveat, context.workers->CaveatForPlan());
   AddNotice(plan, caveat);
@@ -52,8 +64,11 @@ Status Change::Propose(v1::Plan& plan) const {
     return Failure(Reason::kChanged, "the plan has changed since it was shown",
                    "run the command again to see the new one");
   }
-  return CheckSpace(plan, BytesDownloaded(context.DownloadsDir(), plan.packages()),
-                    context.config.state_dir());
+  RETURN_IF_ERROR(CheckSpace(plan, BytesDownloaded(job.downloads(), plan.packages()),
+                             context.config.state_dir()));
+  if (!needs_consent || dry_run || !agreed_digest.empty()) return absl::OkStatus();
+  return Failure(Reason::kNeedsConsent, "this plan was not applied, since nobody has agreed to it",
+                 "run the command at a terminal, or with -y");
 }
 
 Status Change::Build(const v1::Plan& plan, const worker::ResolveTask& task, bool trial) const {
@@ -79,24 +94,27 @@ Status Change::Build(const v1::Plan& plan, const worker::ResolveTask& task, bool
                         .BuildMissing(task, *generation.mutable_packages()));
   }
 
+  for (v1::Package& package : *generation.mutable_packages()) package.clear_members_digest();
+
   Status built = LinkAndCheck(generation);
   if (built.ok() && !trial) {
     job.Phase("activate");
-    built = context.stacks->Commit(generation);
+    built = ReportSwitch(context, generation.id(),
+                         context.stacks->Commit(generation, previous.id()), job);
   }
-  if (!built.ok() || trial) {
+  if (!job.result().changed()) {
     LogIfFailed(context.stacks->Abandon(generation.stack()));
     return built;
   }
-  Strings removed;
-  for (const auto& component : previous.recipe().components()) {
-    if (FindInstalled(plan.recipe(), component.id()) == nullptr) removed.push_back(component.id());
+  Strings added;
+  for (const auto& component : plan.recipe().components()) {
+    if (FindInstalled(previous.recipe(), component.id()) == nullptr)
+      added.push_back(component.id());
   }
-  LogIfFailed(context.stacks->ChangePins(generation.stack(), {}, removed));
-  job.result().set_changed(true);
+  LogIfFailed(context.stacks->ChangePins(generation.stack(), {}, added));
   if (speed_gate != nullptr) speed_gate->Keep();
-  TidyDownloads(context.DownloadsDir(), started);
-  return ReportActive(context, generation.stack(), job);
+  TidyDownloads(job.downloads(), started);
+  return built;
 }
 
 Status Change::LinkAndCheck(v1::Generation& generation) const {

@@ -23,6 +23,8 @@ struct Change {
   std::string agreed_digest;
   // The folder with a bundle's wheels, or "".
   std::string bundle;
+  // Without a digest, the plan is not applied but handed back for the user to agree to.
+  bool needs_consent = false;
   // A rollback should skip `previous`.
   bool supersedes = false;
   // Checks that need not be run again if their inputs are the same. New results are added.
@@ -46,5 +48,8 @@ struct Change {
 
 // Puts the active generation into the job's result.
 Status ReportActive(Context& context, const std::string& stack, Job& job);
+// Takes the outcome of activating generation `id`, and makes the job's result agree with the disk:
+// the flush after the rename can fail with the generation active.
+Status ReportSwitch(Context& context, uint32_t id, const Status& outcome, Job& job);
 
 }  // namespace mlstack

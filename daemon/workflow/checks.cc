@@ -12,10 +12,8 @@
 #include "daemon/hardware/surroundings.h"
 #include "daemon/plan/builds.h"
 #include "daemon/plan/drift.h"
-#include "daemon/plan/update.h"
 #include "daemon/resources.h"
 #include "daemon/source/sdk.h"
-#include "daemon/store/wheel.h"
 #include "daemon/util/log.h"
 #include "daemon/util/sha256.h"
 #include "daemon/workflow/runtime_check.h"
@@ -69,19 +67,6 @@ Testbed SetUpTestbed(const v1::Generation& generation, const v1::Machine& machin
     }
   }
   return testbed;
-}
-
-// A .pth file runs at every start of Python, whatever is imported.
-Strings StartUpPackages(const v1::Generation& generation, const Store& store) {
-  Strings names;
-  for (const v1::Package& package : generation.packages()) {
-    const Strings files = ListDir(JoinPath(store.PathOf(package.store_key()), kSiteFolder));
-    if (std::ranges::any_of(files,
-                            [](const std::string& file) { return file.ends_with(".pth"); })) {
-      names.push_back(package.name());
-    }
-  }
-  return names;
 }
 
 Strings CoreKeys(const Catalog& catalog, const v1::Generation& generation) {
@@ -206,7 +191,15 @@ StatusOr<std::vector<v1::CheckResult>> RunChecks(Context& context, const Catalog
   const Testbed testbed = SetUpTestbed(generation, machine, inventory->nodes);
   for (const std::string& notice : GpuDrift(catalog, generation, machine)) job.Notice(notice);
   std::vector<v1::CheckResult> results;
-  const Strings everywhere = StartUpPackages(generation, *context.store);
+  // A check may read any package: many are imported only if they are installed.
+  Strings everything;
+  for (const v1::Package& package : generation.packages())
+    everything.push_back(package.store_key());
+  for (const v1::InstalledComponent& installed : generation.recipe().components()) {
+    const catalog::Component* each = Find(catalog.component(), installed.id());
+    if (each != nullptr)
+      everything.push_back(StrCat(Commas(each->variables()), each->loader().SerializeAsString()));
+  }
   const auto surroundings = Surroundings(*inventory, generation.recipe().python().path());
   std::string on;
   for (const v1::NamedVersion& each : surroundings)
@@ -218,13 +211,11 @@ StatusOr<std::vector<v1::CheckResult>> RunChecks(Context& context, const Catalog
   for (const std::string& id : order) {
     const bool is_runtime = runtime && &id == order.data();
     const catalog::Component* component = Find(catalog.component(), id);
-    const std::string inputs =
-        Sha256Of(StrCat(component != nullptr ? component->check() : "", "\n", on,
-                        generation.recipe().python().path(), generation.recipe().python().version(),
-                        "\n", Commas(testbed.gpus), Commas(testbed.broken),
-                        testbed.environment.at("MLSTACK_CHECK_GPUS"), "\n",
-                        Commas(is_runtime ? CoreKeys(catalog, generation)
-                                          : KeysReached(generation, id, everywhere))));
+    const std::string inputs = Sha256Of(StrCat(
+        component != nullptr ? component->check() : "", "\n", on,
+        generation.recipe().python().path(), generation.recipe().python().version(), "\n",
+        Commas(testbed.gpus), Commas(testbed.broken), testbed.environment.at("MLSTACK_CHECK_GPUS"),
+        "\n", Commas(is_runtime ? CoreKeys(catalog, generation) : everything)));
     const auto same = std::ranges::find_if(known, [&](const v1::CheckResult& earlier) {
       return earlier.component() == id && earlier.inputs() == inputs &&
              (is_runtime ? earlier.outcome() == v1::OUTCOME_PASS

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "common/files.h"
+#include "daemon/gc/programs.h"
 #include "daemon/gc/retention.h"
 #include "daemon/util/tree.h"
 #include "daemon/workflow/workflows.h"
@@ -19,7 +20,8 @@ class Collector {
         dry_run_(request.dry_run()),
         rule_(context.config.gc()),
         meter_(!dry_run_),
-        report_(*job.result().mutable_collection()) {
+        report_(*job.result().mutable_collection()),
+        in_use_(PathsInUse(JoinPath(context.config.state_dir(), "stacks"))) {
     if (request.has_keep()) rule_.set_keep(request.keep());
     if (request.has_keep_days()) rule_.set_keep_days(request.keep_days());
   }
@@ -28,6 +30,10 @@ class Collector {
   Status CollectStack(const std::string& stack, const std::string& only) {
     const StatusOr<v1::Generation> active = context_.stacks->Active(stack);
     const std::vector<uint32_t> ids = context_.stacks->Ids(stack);
+    if (active.ok() && active->id() != 0 && !Contains(ids, active->id()))
+      unreadable_ = active->path();
+    if (!active.ok())
+      unreadable_ = context_.stacks->PathOf(stack, context_.stacks->ActiveId(stack));
     for (size_t i = 0; i < ids.size(); ++i) {
       RETURN_IF_ERROR(job_.CheckCancelled());
       const auto generation = context_.stacks->Get(stack, ids[i]);
@@ -36,15 +42,13 @@ class Collector {
         v1::CollectedGeneration& row = *report_.add_generations();
         row.set_stack(stack);
         row.set_id(ids[i]);
-        row.set_reason(!active.ok() ? "the stack's active generation cannot be read"
-                       : generation.ok()
-                           ? WhyKept(rule_, *generation, *active, ids.size() - 1 - i, Now())
-                       : Is(Reason::kNewerFormat, generation.status()) ? "a newer mlstack made it"
-                       : ids[i] == active->parent()                    ? "a rollback goes to it"
-                                                                       : "");
+        row.set_reason(WhyKeptUnread(active, generation.status()));
+        if (row.reason().empty())
+          row.set_reason(WhyKept(rule_, *generation, *active, ids.size() - 1 - i, Now()));
         if (row.reason().empty()) RETURN_IF_ERROR(RemoveUnlessUsed(row));
         removed = row.removed();
       }
+      if (!generation.ok()) unreadable_ = context_.stacks->PathOf(stack, ids[i]);
       if (removed || !generation.ok()) continue;
       for (const v1::Package& package : generation->packages()) needed_.insert(package.store_key());
     }
@@ -52,7 +56,11 @@ class Collector {
   }
 
   Status CollectFiles() {
-    for (const std::string& key : context_.store->Keys()) {
+    if (!unreadable_.empty()) {
+      job_.Notice(StrCat("no stored package is removed, since it is not known which of them ",
+                         unreadable_, " needs; delete that folder if nothing uses it"));
+    }
+    for (const std::string& key : unreadable_.empty() ? context_.store->Keys() : Strings()) {
       RETURN_IF_ERROR(job_.CheckCancelled());
       if (needed_.contains(key)) continue;
       AddFiles(Printable(key.substr(0, key.rfind('-'))), Measure(context_.store->PathOf(key)));
@@ -70,6 +78,14 @@ class Collector {
   }
 
  private:
+  // "" if all that the decision needs could be read.
+  static std::string WhyKeptUnread(const StatusOr<v1::Generation>& active, const Status& own) {
+    if (Is(Reason::kNewerFormat, own)) return "a newer mlstack made it";
+    if (!own.ok()) return "it cannot be read";
+    if (!active.ok() || active->id() == 0) return "the stack's active generation cannot be read";
+    return "";
+  }
+
   uint64_t Measure(const std::string& path) {
     const uint64_t bytes = meter_.Add(path);
     report_.set_freed_bytes(report_.freed_bytes() + bytes);
@@ -84,7 +100,16 @@ class Collector {
 
   Status RemoveUnlessUsed(v1::CollectedGeneration& row) {
     const std::string path = context_.stacks->PathOf(row.stack(), row.id());
-    // Each program that runs in it holds a shared lock. Where there are no locks, nobody knows.
+    if (const auto lease = context_.leases->Unreadable()) {
+      row.set_reason(StrCat("the lease ", *lease, " cannot be read, and may be for it"));
+      return absl::OkStatus();
+    }
+    if (std::ranges::any_of(in_use_,
+                            [&](const std::string& each) { return IsWithin(each, path); })) {
+      row.set_reason("a program is running in it");
+      return absl::OkStatus();
+    }
+    // Its Python also holds a shared lock, which shows from other containers and hosts.
     ASSIGN_OR_RETURN(const UniqueFd folder, Open(path, O_RDONLY | O_DIRECTORY));
     if (::flock(folder.get(), LOCK_EX | LOCK_NB) != 0) {
       row.set_reason(errno == EWOULDBLOCK ? "a program is running in it"
@@ -109,7 +134,10 @@ class Collector {
   GcConfig rule_;
   SpaceMeter meter_;
   v1::Collection& report_;
+  const std::set<std::string> in_use_;
   std::set<std::string> needed_;
+  // A generation whose packages are not known, or "".
+  std::string unreadable_;
 };
 
 }  // namespace
@@ -119,7 +147,7 @@ Status Collect(Context& context, const v1::CollectRequest& request, Job& job) {
   const std::string only = request.stack().empty() ? "" : job.Summary().stack();
   if (!only.empty()) RETURN_IF_ERROR(context.stacks->CheckKnown(only));
   Collector collector(context, request, job);
-  for (const std::string& stack : context.stacks->Names())
+  for (const std::string& stack : context.stacks->Folders())
     RETURN_IF_ERROR(collector.CollectStack(stack, only));
   RETURN_IF_ERROR(collector.CollectFiles());
   return context.stacks->ForgetRemoved();

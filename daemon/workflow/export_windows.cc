@@ -59,7 +59,7 @@ Status ExportForWindows(Context& context, const v1::ExportForWindowsRequest& req
     if (package.has_sha256()) continue;
     job.Step(StrCat("Fetching ", package.name(), ", for which its index gives no hash"));
     RETURN_IF_ERROR(Stock(context, job, solution.task).Fetch(package));
-    DiscardDownload(context.DownloadsDir(), package.url());
+    DiscardDownload(job.downloads(), package.url());
   }
   v1::WindowsExport& result = *job.result().mutable_windows();
   result.set_lock(Lockfile(generation));

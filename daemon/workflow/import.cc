@@ -94,6 +94,9 @@ Status Import(Context& context, const v1::ImportRequest& request, const Uploads&
   ASSIGN_OR_RETURN(Solution solution,
                    planner.Adopt(std::move(plan), from_bundle, !request.dry_run()));
 
+  if (!from_bundle && request.plan_digest().empty())
+    planner.MarkYanked(solution.plan.recipe(), *solution.plan.mutable_packages());
+
   const Change change{.context = context,
                       .job = job,
                       .catalog = *catalog,

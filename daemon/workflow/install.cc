@@ -37,7 +37,7 @@ bool IsInstalledAlready(const v1::Generation& previous, v1::Recipe recipe) {
 Status RecordRequests(Context& context, v1::Generation active, const v1::Recipe& wanted) {
   *active.mutable_recipe()->mutable_components() = wanted.components();
   active.mutable_recipe()->set_explicit_targets(wanted.explicit_targets());
-  return context.database->PutGeneration(active);
+  return context.stacks->Amend(active);
 }
 
 // A core component moves when it is named and the catalog has changed what it requires.
@@ -63,7 +63,7 @@ Strings RepairsFor(const Catalog& catalog, const Checks& checks, const Strings& 
   return repairs;
 }
 
-Status InstallIds(SpeedGate* gate, Context& context, const Catalog& catalog,
+Status InstallIds(const Hurdles& hurdles, Context& context, const Catalog& catalog,
                   const v1::InstallRequest& request, Strings ids, Job& job) {
   ASSIGN_OR_RETURN(const v1::Generation previous, context.stacks->Active(job.Summary().stack()));
   for (const std::string& repair : RepairsFor(catalog, previous.checks(), ids)) {
@@ -76,7 +76,8 @@ Status InstallIds(SpeedGate* gate, Context& context, const Catalog& catalog,
                       .previous = previous,
                       .dry_run = request.dry_run(),
                       .agreed_digest = request.plan_digest(),
-                      .speed_gate = gate};
+                      .needs_consent = hurdles.needs_consent,
+                      .speed_gate = hurdles.gate};
 
   v1::Plan plan;
   // An emptied stack starts afresh.
@@ -111,10 +112,10 @@ Status InstallIds(SpeedGate* gate, Context& context, const Catalog& catalog,
 }  // namespace
 
 Status Install(Context& context, const v1::InstallRequest& request, Job& job) {
-  return InstallThrough(nullptr, context, request, job);
+  return InstallThrough({}, context, request, job);
 }
 
-Status InstallThrough(SpeedGate* gate, Context& context, const v1::InstallRequest& request,
+Status InstallThrough(const Hurdles& hurdles, Context& context, const v1::InstallRequest& request,
                       Job& job) {
   job.Phase("plan");
   RETURN_IF_ERROR(RefreshCatalogIfDue(context, job, false));
@@ -125,15 +126,26 @@ Status InstallThrough(SpeedGate* gate, Context& context, const v1::InstallReques
   ASSIGN_OR_RETURN(const auto expanded, ExpandNames(*catalog, ToStrings(request.components())));
   Strings ids;
   for (const auto& [id, named] : expanded) ids.push_back(id);
-  Status status = InstallIds(gate, context, *catalog, request, ids, job);
+  for (const std::string& id : request.repairs()) {
+    const auto adds_it = [&](const auto& entry) { return entry.second.adds() == id; };
+    if (std::ranges::none_of(catalog->repair(), adds_it))
+      return BadInput(StrCat("`", OneLine(id, 60), "` is not a repair"), "run the command again");
+    ids.push_back(id);
+  }
+  Status status = InstallIds(hurdles, context, *catalog, request, ids, job);
   const Strings repairs = RepairsFor(*catalog, job.result().checks(), {});
-  if (status.ok() || repairs.empty()) return status;
+  if (!Is(Reason::kCheckFailed, status) || repairs.empty() || Contains(ids, repairs[0]))
+    return status;
 
-  job.Step(StrCat("Repairing that with ", Commas(repairs)));
+  job.Step(StrCat("A check failed. Repairing that with ", Commas(repairs)));
   ids.insert(ids.end(), repairs.begin(), repairs.end());
+  *job.result().mutable_repairs() = request.repairs();
+  job.result().mutable_repairs()->Add(repairs.begin(), repairs.end());
+  // Whoever agreed to the first plan has not agreed to this one, which may compile for an hour.
   v1::InstallRequest repairing = request;
   repairing.clear_plan_digest();
-  return InstallIds(gate, context, *catalog, repairing, ids, job);
+  return InstallIds({.gate = hurdles.gate, .needs_consent = !request.plan_digest().empty()},
+                    context, *catalog, repairing, ids, job);
 }
 
 }  // namespace mlstack

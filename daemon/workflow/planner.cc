@@ -3,11 +3,42 @@
 #include "common/packaging/requirement.h"
 #include "daemon/plan/explain.h"
 #include "daemon/plan/isolation.h"
+#include "daemon/resolve/indexes.h"
 #include "daemon/source/builder.h"
 #include "daemon/workflow/stock.h"
 #include "daemon/workflow/uv.h"
 
 namespace mlstack {
+
+worker::Routing Planner::RoutingOf(const v1::Recipe& recipe) const {
+  const catalog::Channel* channel = Find(catalog_.channel(), recipe.channel());
+  worker::Routing routing = channel != nullptr ? RoutingFor(catalog_, *channel) : worker::Routing();
+  routing.set_pypi_index(ConfiguredIndex(context_).value_or(""));
+  routing.set_expects_installed(expects_installed_);
+  // In a move to another channel, its builds take the place of any others.
+  if (recipe.channel() != previous_.recipe().channel()) return routing;
+  for (const v1::Package& package : previous_.packages())
+    (*routing.mutable_installed())[package.name()] = package;
+  return routing;
+}
+
+void Planner::MarkYanked(const v1::Recipe& recipe, Packages& packages) {
+  constexpr std::chrono::seconds kPatience(10);
+  Strings names;
+  for (const v1::Package& package : packages) {
+    if (package.has_index() || !package.built_from_source()) names.push_back(package.name());
+  }
+  if (!FindTools(recipe).ok()) return;
+  const worker::Listings listings = resolver_->List(names, kPatience).value_or(worker::Listings());
+  for (v1::Package& package : packages) {
+    const worker::Listing* listing = Find(listings.by_name(), package.name());
+    if (listing == nullptr) continue;
+    const auto file = std::ranges::find_if(listing->files(), std::bind_front(IsFileOf, package));
+    if (file == listing->files().end()) continue;
+    package.clear_yanked();
+    if (file->yanked()) package.set_yanked(file->yanked_reason());
+  }
+}
 
 Status Planner::FindPythons() {
   if (!pythons_.empty()) return absl::OkStatus();
@@ -22,10 +53,9 @@ Status Planner::FindTools(const v1::Recipe& recipe) {
   RETURN_IF_ERROR(FindPythons());
   ASSIGN_OR_RETURN(uv_, FindUv(context_, catalog_, pythons_, job_));
   RETURN_IF_ERROR(InstallIfAbsent(pythons_[0]));
-  const catalog::Channel* channel = Find(catalog_.channel(), recipe.channel());
-  if (channel != nullptr) routing_ = RoutingFor(catalog_, *channel);
-  ASSIGN_OR_RETURN(*routing_.mutable_pypi_index(), FindPypiIndex(context_, uv_, pythons_[0], job_));
-  ASSIGN_OR_RETURN(Resolver resolver, Resolver::Create(context_, catalog_, job_, uv_, routing_));
+  worker::Routing routing = RoutingOf(recipe);
+  ASSIGN_OR_RETURN(*routing.mutable_pypi_index(), FindPypiIndex(context_, uv_, pythons_[0], job_));
+  ASSIGN_OR_RETURN(Resolver resolver, Resolver::Create(context_, catalog_, job_, uv_, routing));
   resolver_.emplace(std::move(resolver));
   return absl::OkStatus();
 }
@@ -177,9 +207,7 @@ StatusOr<Solution> Planner::Adopt(v1::Plan plan, bool from_bundle, bool may_buil
     RETURN_IF_ERROR(resolver_->BuildMissing(plan.recipe(), task, *plan.mutable_packages()));
   }
   // The indexes matter only for their logins.
-  const catalog::Channel* channel = Find(catalog_.channel(), plan.recipe().channel());
-  task.mutable_routing()->set_channel_index(channel != nullptr ? channel->index() : "");
-  task.mutable_routing()->set_pypi_index(ConfiguredIndex(context_).value_or(""));
+  if (!task.has_routing()) *task.mutable_routing() = RoutingOf(plan.recipe());
   return Solution{std::move(plan), std::move(task)};
 }
 

@@ -32,10 +32,17 @@ class Planner {
   // source packages that are neither stored nor in a bundle.
   StatusOr<Solution> Adopt(v1::Plan plan, bool from_bundle, bool may_build);
 
+  // From now on, an index that has no page for an installed package must show that it dropped it.
+  void ExpectInstalled() { expects_installed_ = true; }
+  // Marks the packages that their index has yanked since they were chosen. It gives up after a few
+  // seconds, so that it never stops what works without a network.
+  void MarkYanked(const v1::Recipe& recipe, Packages& packages);
+
   // One of this ABI, which uv installs if that is allowed and the machine has none.
   StatusOr<v1::Python> FindPython(const v1::Recipe& recipe, bool may_install);
 
  private:
+  worker::Routing RoutingOf(const v1::Recipe& recipe) const;
   Status FindPythons();
   Status FindTools(const v1::Recipe& recipe);
   Status InstallIfAbsent(v1::Python& python);
@@ -49,10 +56,10 @@ class Planner {
   Job& job_;
   const v1::Generation& previous_;
   const bool wsl_;
+  bool expects_installed_ = false;
   std::vector<v1::Python> pythons_;
   std::optional<v1::Python> windows_;
   std::string uv_;
-  worker::Routing routing_;
   std::optional<Resolver> resolver_;
 };
 

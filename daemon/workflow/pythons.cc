@@ -55,6 +55,7 @@ StatusOr<v1::Python> Pythons::Probe(const std::string& path, Job& job) {
   struct stat info{};
   ::stat(found.path().c_str(), &info);
   const std::string key = StrCat(found.path(), " ", info.st_ctim.tv_sec, " ", info.st_ino);
+  const std::lock_guard lock(probed_mutex_);
   if (const v1::Python* known = Find(probed_, key)) return *known;
 
   ASSIGN_OR_RETURN(const Scratch scratch, workers_.NewScratch());
@@ -113,6 +114,8 @@ StatusOr<std::vector<v1::Python>> Pythons::Candidates(const Catalog& catalog,
 }
 
 StatusOr<v1::Python> Pythons::Install(const std::string& series, const std::string& uv, Job& job) {
+  const std::lock_guard lock(install_mutex_);
+  if (auto installed = Probe(ManagedPath(series), job); installed.ok()) return installed;
   job.Step(StrCat("Installing Python ", series, " with uv"));
   ASSIGN_OR_RETURN(const Scratch scratch, workers_.NewScratch());
   const WorkerSpec spec{.what = StrCat("installing Python ", series),
@@ -133,7 +136,8 @@ StatusOr<v1::Python> Pythons::Install(const std::string& series, const std::stri
     return WorkerFailure(spec.what, exit,
                          StrCat("install Python ", series,
                                 " from your distro, or set "
-                                "UV_PYTHON_INSTALL_MIRROR for the daemon, and try again"));
+                                "UV_PYTHON_INSTALL_MIRROR for the daemon, and try again"),
+                         Reason::kTransient);
   }
   const Scratch staged(ManagedFolder(series) + ".new");
   RETURN_IF_ERROR(RemoveTree(staged.path()));

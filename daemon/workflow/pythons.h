@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,9 @@ class Pythons {
 
   const Config& config_;
   Workers& workers_;
+  // Dry runs use this beside other jobs.
+  std::mutex probed_mutex_;
+  std::mutex install_mutex_;
   // By path and time of change.
   std::map<std::string, v1::Python> probed_;
 };

@@ -1,5 +1,6 @@
 #include "common/files.h"
 #include "daemon/plan/explain.h"
+#include "daemon/plan/summary.h"
 #include "daemon/util/log.h"
 #include "daemon/workflow/change.h"
 #include "daemon/workflow/planner.h"
@@ -65,6 +66,11 @@ StatusOr<worker::AuditResult> AuditFiles(Context& context, const v1::Generation&
        .deadline = std::chrono::hours(4)},
       task, job.Watch(), [&](const worker::Event& event) { result = event.audit(); }));
   *job.result().mutable_audit() = result.audit();
+  if (result.audit().damaged_files() > 0) {
+    LogIfFailed(context.stacks->MarkDamaged(generation.stack(), generation.id()));
+  } else if (find_strays && !job.beside()) {
+    LogIfFailed(context.stacks->MarkSound(generation));
+  }
   return result;
 }
 
@@ -76,12 +82,13 @@ Status Repair(Context& context, const v1::RepairRequest& request, Job& job) {
   Planner planner(context, *catalog, job, active, context.scanner->Scan()->machine.wsl());
   const StatusOr<v1::Python> python = planner.FindPython(active.recipe(), false);
   if (!python.ok() && !Is(Reason::kUnsolvable, python.status())) return python.status();
-  const Change change{.context = context,
-                      .job = job,
-                      .catalog = *catalog,
-                      .previous = active,
-                      .dry_run = request.dry_run(),
-                      .supersedes = true};
+  Change change{.context = context,
+                .job = job,
+                .catalog = *catalog,
+                .previous = active,
+                .dry_run = request.dry_run(),
+                .agreed_digest = request.plan_digest(),
+                .supersedes = true};
   const bool same_python = python.ok() && python->path() == active.recipe().python().path();
   if (same_python && found.audit().damaged_files() == 0 && found.unfit().empty()) {
     RETURN_IF_ERROR(change.Unchanged("its files and its Python are sound"));
@@ -100,6 +107,12 @@ Status Repair(Context& context, const v1::RepairRequest& request, Job& job) {
   }
   if (!request.dry_run()) MarkSharers(context, active, keys, job);
   ASSIGN_OR_RETURN(Solution solution, PlanRebuild(planner, active, python, request.dry_run()));
+  // Other files for the same versions are what a repair is for. Other versions are not.
+  change.needs_consent =
+      std::ranges::any_of(ChangesBetween(active.packages(), solution.plan.packages()),
+                          [](const v1::PackageChange& each) {
+                            return each.has_from_index() || each.from() != each.to();
+                          });
   const Status status = change.Apply(std::move(solution.plan), solution.task);
   const bool was_bundled = std::ranges::any_of(active.packages(), &v1::Package::has_wheel_sha256);
   return was_bundled && Is(Reason::kTransient, status)

@@ -46,15 +46,19 @@ StatusOr<Resolver> Resolver::Create(Context& context, const Catalog& catalog, Jo
   return Resolver(context, catalog, job, std::move(uv), std::move(routing), std::move(pages));
 }
 
-StatusOr<worker::Listings> Resolver::List(const Strings& names) {
+StatusOr<worker::Listings> Resolver::List(const Strings& names, std::chrono::seconds deadline) {
   worker::Listings listings;
   if (names.empty()) return listings;
   worker::Task task;
   *task.mutable_list()->mutable_routing() = routing_;
   task.mutable_list()->mutable_names()->Assign(names.begin(), names.end());
-  RETURN_IF_ERROR(context_.workers->RunTask(
-      {.what = "reading the index", .scratch = pages_.path(), .network = true}, task, job_.Watch(),
-      [&](const worker::Event& event) { listings.MergeFrom(event.listings()); }));
+  RETURN_IF_ERROR(context_.workers->RunTask({.what = "reading the index",
+                                             .scratch = pages_.path(),
+                                             .network = true,
+                                             .deadline = deadline},
+                                            task, job_.Watch(), [&](const worker::Event& event) {
+                                              listings.MergeFrom(event.listings());
+                                            }));
   return listings;
 }
 
@@ -85,7 +89,7 @@ void Resolver::Complete(worker::ResolveTask& task) const {
   *task.mutable_routing() = routing_;
   task.set_uv(uv_);
   task.set_store_dir(context_.store->folder());
-  task.set_downloads_dir(context_.DownloadsDir());
+  task.set_downloads_dir(job_.downloads());
 }
 
 StatusOr<Packages> Resolver::Resolve(const v1::Recipe& recipe, worker::ResolveTask& task) {

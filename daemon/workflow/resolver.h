@@ -15,7 +15,8 @@ class Resolver {
   static StatusOr<Resolver> Create(Context& context, const Catalog& catalog, Job& job,
                                    std::string uv, worker::Routing routing);
 
-  StatusOr<worker::Listings> List(const Strings& names);
+  StatusOr<worker::Listings> List(const Strings& names,
+                                  std::chrono::seconds deadline = std::chrono::minutes(10));
   // Completes the task, and refuses what the plan's isolation refuses.
   StatusOr<Packages> Resolve(const v1::Recipe& recipe, worker::ResolveTask& task);
 

@@ -26,8 +26,7 @@ Status Rollback(Context& context, const v1::RollbackRequest& request, Job& job) 
                           target.recipe().python().path(), ", is gone"),
                    "install that Python again, or choose another generation");
   } else {
-    RETURN_IF_ERROR(context.stacks->Switch(stack, id));
-    job.result().set_changed(true);
+    RETURN_IF_ERROR(ReportSwitch(context, id, context.stacks->Switch(stack, id), job));
     if (context.stacks->IsDamaged(stack, id))
       job.Notice(StrCat("generation ", id, " has damaged files: run `mlstack repair`"));
   }

@@ -70,13 +70,14 @@ Stock::Stock(Context& context, Job& job, const worker::ResolveTask& task, std::s
       variant_{.abi = task.python().abi(), .build_inputs = task.build_inputs()},
       bundle_(std::move(bundle)) {}
 
-Status Stock::Download(const std::vector<v1::Package*>& packages, const Observer& observer,
+Status Stock::Download(const std::vector<v1::Package*>& packages, const worker::Routing& logins,
+                       const Observer& observer,
                        const std::function<void(v1::Package&)>& on_arrival) {
   if (packages.empty()) return absl::OkStatus();
   worker::Task task;
   worker::FetchTask& fetch = *task.mutable_fetch();
-  *fetch.mutable_routing() = task_.routing();
-  fetch.set_downloads_dir(context_.DownloadsDir());
+  *fetch.mutable_routing() = logins;
+  fetch.set_downloads_dir(job_.downloads());
   std::map<std::string, v1::Package*> awaited;
   for (v1::Package* package : packages) {
     *fetch.add_packages() = *package;
@@ -101,7 +102,7 @@ Status Stock::Download(const std::vector<v1::Package*>& packages, const Observer
   ASSIGN_OR_RETURN(const Scratch scratch, context_.workers->NewScratch());
   RETURN_IF_ERROR(context_.workers->RunTask({.what = "the download",
                                              .scratch = scratch.path(),
-                                             .writable = {context_.DownloadsDir()},
+                                             .writable = {job_.downloads()},
                                              .network = true,
                                              .deadline = std::chrono::hours(24)},
                                             task, observer, on_event));
@@ -134,17 +135,23 @@ Status Stock::Unpack(const std::vector<Arrival>& wheels, const Strings& readable
   Status status = context_.workers->RunTask(spec, task, observer, [](const worker::Event&) {});
   for (size_t i = 0; i < wheels.size(); ++i) {
     v1::Package& package = *wheels[i].package;
-    if (status.ok()) status = context_.store->Stage(scratch.path(), StrCat(i), package, variant_);
+    if (status.ok())
+      status =
+          context_.store->Stage(job_.Summary().id(), scratch.path(), StrCat(i), package, variant_);
     // A download is kept only when the fault lay elsewhere.
     if (BlamesPackages(status) || Is(Reason::kDamaged, status)) {
-      DiscardDownload(context_.DownloadsDir(), package.url());
+      DiscardDownload(job_.downloads(), package.url());
     }
   }
-  return status;
+  // A damaged wheel that has its index's hash was published so.
+  const bool verified = std::ranges::none_of(
+      wheels, [](const Arrival& wheel) { return wheel.package->has_members_digest(); });
+  return verified && Is(Reason::kDamaged, status) ? WithReason(Reason::kBadPackage, status)
+                                                  : status;
 }
 
 Status Stock::Supply(Packages& packages) {
-  const bool resumes = BytesDownloaded(context_.DownloadsDir(), packages) > 0;
+  const bool resumes = BytesDownloaded(job_.downloads(), packages) > 0;
   const Status status = SupplyOnce(packages);
   // The part that was here may be what is wrong. It has been discarded.
   return resumes && Is(Reason::kDamaged, status) ? SupplyOnce(packages) : status;
@@ -170,11 +177,11 @@ Status Stock::SupplyOnce(Packages& packages) {
 
   Observer observer = job_.Watch();
   observer.cancelled = [&] { return !job_.CheckCancelled().ok() || !arrivals.status().ok(); };
-  const std::string downloads = context_.DownloadsDir();
+  const std::string downloads = job_.downloads();
   const size_t threads = 1 + std::max<size_t>(2, Cores(kMostUnpackers));
   ParallelFor(threads, threads, [&](size_t index, size_t) {
     if (index == 0) {
-      arrivals.Close(Download(missing, observer, [&](v1::Package& package) {
+      arrivals.Close(Download(missing, task_.routing(), observer, [&](v1::Package& package) {
         arrivals.Add({.package = &package, .path = DownloadPath(downloads, package.url())});
       }));
       if (arrivals.status().ok()) job_.Step("Unpacking");
@@ -193,19 +200,21 @@ Status Stock::SupplyOnce(Packages& packages) {
     if (package->has_store_key()) DiscardDownload(downloads, package->url());
   }
   Status status = arrivals.status();
-  status.Update(context_.store->Commit());
+  status.Update(context_.store->Commit(job_.Summary().id()));
   return status;
 }
 
-Status Stock::Fetch(v1::Package& package) {
-  return Download({&package}, job_.Watch(), [](v1::Package&) {});
+Status Stock::Fetch(v1::Package& package, const std::string& configured_url) {
+  worker::Routing logins = task_.routing();
+  if (!configured_url.empty()) (*logins.mutable_indexes())[package.name()] = configured_url;
+  return Download({&package}, logins, job_.Watch(), [](v1::Package&) {});
 }
 
 Status Stock::AddBuilt(v1::Package& package, const std::string& folder, const std::string& wheel) {
   RETURN_IF_ERROR(
       Unpack({{.package = &package, .path = JoinPath(folder, wheel)}}, {folder}, job_.Watch()));
-  DiscardDownload(context_.DownloadsDir(), package.url());
-  return context_.store->Commit();
+  DiscardDownload(job_.downloads(), package.url());
+  return context_.store->Commit(job_.Summary().id());
 }
 
 uint64_t BytesDownloaded(const std::string& folder, const Packages& packages) {

@@ -19,8 +19,9 @@ class Stock {
   // rest fails.
   Status Supply(Packages& packages);
 
-  // Only downloads the file, and sets its hash and size.
-  Status Fetch(v1::Package& package);
+  // Only downloads the file, and sets its hash and size. `configured_url` gives the login for a
+  // file that is on no index.
+  Status Fetch(v1::Package& package, const std::string& configured_url = "");
   // Stores a wheel that a dead worker built from `package` in `folder`.
   Status AddBuilt(v1::Package& package, const std::string& folder, const std::string& wheel);
 
@@ -33,8 +34,8 @@ class Stock {
   };
   class Arrivals;
 
-  Status Download(const std::vector<v1::Package*>& packages, const Observer& observer,
-                  const std::function<void(v1::Package&)>& on_arrival);
+  Status Download(const std::vector<v1::Package*>& packages, const worker::Routing& logins,
+                  const Observer& observer, const std::function<void(v1::Package&)>& on_arrival);
   Status SupplyOnce(Packages& packages);
   Status Unpack(const std::vector<Arrival>& wheels, const Strings& readable,
                 const Observer& observer);

@@ -28,6 +28,11 @@ std::string Briefly(const Status& status) {
   return OneLine(text, 600);
 }
 
+// A file with the wrong hash stops only its own component, though the server may be at fault.
+bool ConcernsOnlyItsComponent(const Status& status) {
+  return BlamesPackages(status) || Is(Reason::kDamaged, status);
+}
+
 class Updater {
  public:
   Updater(const Change& change, const v1::UpdateRequest& request, Strings named, bool wsl)
@@ -37,11 +42,14 @@ class Updater {
         request_(request),
         named_(std::move(named)),
         planner_(change.context, catalog_, change.job, previous_, wsl),
-        items_(*change.job.result().mutable_updates()->mutable_items()) {}
+        items_(*change.job.result().mutable_updates()->mutable_items()) {
+    planner_.ExpectInstalled();
+  }
 
   Status Scan() {
     Context& context = change_.context;
     ASSIGN_OR_RETURN(pins_, context.stacks->Pins(previous_.stack()));
+    ASSIGN_OR_RETURN(rolled_back_, context.stacks->RolledBack(previous_.stack()));
     ASSIGN_OR_RETURN(const auto passed, context.database->Passed());
     ASSIGN_OR_RETURN(const auto earlier, context.database->KnownUpdates());
     for (const v1::InstalledComponent& component : previous_.recipe().components()) {
@@ -52,6 +60,11 @@ class Updater {
       item.set_tier(LocalTier(catalog_, component.id(), passed));
       RETURN_IF_ERROR(ScanOne(component, earlier, item));
     }
+    Packages installed = previous_.packages();
+    planner_.MarkYanked(previous_.recipe(), installed);
+    for (const v1::Package& package : installed) {
+      if (package.has_yanked()) change_.job.Notice("the installed " + YankedText(package));
+    }
     return absl::OkStatus();
   }
 
@@ -60,22 +73,40 @@ class Updater {
     for (const v1::UpdateItem& item : items_) {
       if (item.selected()) chosen.push_back(item.component());
       if (item.risk() == v1::RISK_BLOCKED && Contains(named_, item.component())) {
-        return Failure(StrCat("cannot update ", item.component(), ": ", item.reason()),
+        return Failure(Reason::kRefused,
+                       StrCat("cannot update ", item.component(), ": ", item.reason()),
                        "change that, or do not name it");
       }
     }
     if (chosen.empty()) return change_.Unchanged("no update is selected");
+    // Together they must take no file beyond those that were judged safe one by one.
+    if (request_.all_safe()) allowed_.emplace();
+    for (const auto& [id, alone] : alone_) {
+      if (allowed_) std::ranges::copy(alone.plan.packages(), std::back_inserter(*allowed_));
+    }
     ASSIGN_OR_RETURN(Solution solution, SolveTogether(chosen));
     RETURN_IF_ERROR(change_.Propose(solution.plan));
+    // What is saved from a failure must be a part of the plan that was agreed to.
+    if (!change_.agreed_digest.empty())
+      allowed_.emplace(solution.plan.packages().begin(), solution.plan.packages().end());
     if (change_.dry_run) return ReportActive(change_.context, previous_.stack(), change_.job);
 
     Status status = change_.Build(solution.plan, solution.task);
-    if (BlamesPackages(status)) status = Salvage(chosen, status);
+    if (ConcernsOnlyItsComponent(status)) status = Salvage(chosen, status);
     if (change_.job.result().changed()) MarkUpdated();
     return status;
   }
 
-  // Of what Run went on without.
+  // What the next scan should know.
+  v1::Updates ToRemember() const {
+    v1::Updates updates = change_.job.result().updates();
+    for (v1::UpdateItem& item : *updates.mutable_items()) {
+      if (Contains(to_retry_, item.component())) item.clear_failure();
+    }
+    return updates;
+  }
+
+  // The failures of the components that Run went on without.
   Status Failures() const {
     Strings lines;
     for (const v1::UpdateItem& item : items_) {
@@ -84,7 +115,7 @@ class Updater {
     }
     if (lines.empty()) return absl::OkStatus();
     return Failure(
-        absl::StrJoin(lines, "\n"),
+        first_reason_, absl::StrJoin(lines, "\n"),
         StrCat(
             "`mlstack attach ", change_.job.Summary().id(),
             "` shows the full output, and `mlstack pin` stops such an update from being offered"));
@@ -125,7 +156,9 @@ class Updater {
       if (main != nullptr && std::ranges::none_of(ids, shares))
         std::erase(freedom.packages, main->name());
     }
-    return planner_.Solve(outline, freedom);
+    ASSIGN_OR_RETURN(Solution solution, planner_.Solve(outline, freedom));
+    if (allowed_) RETURN_IF_ERROR(CheckWithin(*allowed_, previous_, solution.plan));
+    return solution;
   }
 
   Status ScanOne(const v1::InstalledComponent& component,
@@ -168,6 +201,11 @@ class Updater {
         item.set_failure(old.failure());
       }
     }
+    facts.rolled_back = rolled_back_;
+    for (const v1::Package& package : solution->plan.packages()) {
+      if (package.has_yanked())
+        facts.yanked.push_back(StrCat(package.name(), "==", package.version()));
+    }
     Classify(facts, request_, item);
     if (item.selected()) alone_.emplace(id, *std::move(solution));
     return absl::OkStatus();
@@ -180,8 +218,10 @@ class Updater {
   }
 
   void Fail(const std::string& id, const Status& why) {
+    if (first_reason_ == Reason::kFailed) first_reason_ = ReasonOf(why);
     ItemOf(id).set_state(v1::UPDATE_STATE_FAILED);
     ItemOf(id).set_failure(Briefly(why));
+    if (Is(Reason::kDamaged, why)) to_retry_.push_back(id);
   }
 
   // Dependencies come first, so theirs are settled.
@@ -209,7 +249,7 @@ class Updater {
       kept.push_back(id);
       const Status status = attempt(kept);
       if (status.ok()) continue;
-      if (!BlamesPackages(status)) return Status(status);
+      if (!ConcernsOnlyItsComponent(status)) return Status(status);
       Fail(id, status);
       kept.pop_back();
     }
@@ -266,6 +306,11 @@ class Updater {
   Planner planner_;
   google::protobuf::RepeatedPtrField<v1::UpdateItem>& items_;
   Strings pins_;
+  Strings rolled_back_;
+  // Components whose failure is not held against their new version.
+  Strings to_retry_;
+  std::optional<std::vector<v1::Package>> allowed_;
+  Reason first_reason_ = Reason::kFailed;
   std::map<std::string, Solution> alone_;
 };
 
@@ -281,7 +326,9 @@ Status MoveWholeStack(Context& context, const Catalog& catalog, const v1::Update
   *install.mutable_targets() = request.targets();
   install.set_dry_run(request.dry_run() || request.scan_only());
   install.set_plan_digest(request.plan_digest());
-  return InstallThrough(gate, context, install, job);
+  *install.mutable_repairs() = request.repairs();
+  // A move of the whole stack is never a safe update.
+  return InstallThrough({.gate = gate, .needs_consent = request.all_safe()}, context, install, job);
 }
 
 }  // namespace
@@ -301,6 +348,8 @@ Status Update(Context& context, const v1::UpdateRequest& request, Job& job) {
                            : context.config.probes().max_slowdown_percent());
   SpeedGate* const gate =
       request.bench() || request.has_max_slowdown_percent() ? &speed_gate : nullptr;
+  ASSIGN_OR_RETURN(Strings named,
+                   RequireInstalled(*catalog, previous, ToStrings(request.components())));
   if (channel != previous.recipe().channel() || !request.targets().empty()) {
     return MoveWholeStack(context, *catalog, request, previous, gate, job);
   }
@@ -308,8 +357,6 @@ Status Update(Context& context, const v1::UpdateRequest& request, Job& job) {
     return Failure(StrCat("the catalog no longer has the stack's channel, ", channel),
                    "give another with --channel");
   }
-  ASSIGN_OR_RETURN(Strings named,
-                   RequireInstalled(*catalog, previous, ToStrings(request.components())));
 
   std::vector<v1::CheckResult> checks(previous.checks().begin(), previous.checks().end());
   const Change change{.context = context,
@@ -324,7 +371,7 @@ Status Update(Context& context, const v1::UpdateRequest& request, Job& job) {
   RETURN_IF_ERROR(updater.Scan());
   const Status status =
       request.scan_only() ? ReportActive(context, previous.stack(), job) : updater.Run();
-  LogIfFailed(context.database->PutUpdates(job.result().updates()));
+  LogIfFailed(context.database->PutUpdates(updater.ToRemember()));
   return status.ok() && !request.dry_run() ? updater.Failures() : status;
 }
 

@@ -102,6 +102,8 @@ StatusOr<std::string> FindUv(Context& context, const Catalog& catalog,
 
   const std::string folder =
       JoinPath(context.config.state_dir(), "tools", StrCat("uv-", catalog.packages().uv_version()));
+  static std::mutex one_install;
+  const std::lock_guard lock(one_install);
   if (!Exists(folder)) {
     if (pythons.empty() || pythons[0].path().empty()) {
       return Failure("this machine has neither uv nor Python 3", "install either, and try again");
@@ -117,7 +119,7 @@ StatusOr<std::string> FindPypiIndex(Context& context, const std::string& uv,
   if (!index) {
     ASSIGN_OR_RETURN(index, DefaultIndexOfUv(context, uv, python, job));
   }
-  if (IsWebUrl(*index)) return *index;
+  if (IsIndexUrl(*index)) return *index;
   return Failure("the index that pip or uv is set to use is not an http or https URL",
                  "set `pypi_index` in the daemon's configuration");
 }

@@ -1,6 +1,5 @@
 #include "common/files.h"
 #include "daemon/plan/components.h"
-#include "daemon/util/log.h"
 #include "daemon/workflow/change.h"
 #include "daemon/workflow/checks.h"
 #include "daemon/workflow/workflows.h"
@@ -25,18 +24,23 @@ Status Verify(Context& context, const v1::VerifyRequest& request, Job& job) {
                           active.recipe().python().path(), ", is gone"),
                    "run `mlstack repair`");
   }
-  if (request.hash_files())
-    RETURN_IF_ERROR(AuditFiles(context, active, request.find_strays(), job).status());
+  const bool suspect = context.stacks->IsDamaged(active.stack(), active.id()) ||
+                       context.stacks->WasWrittenInto(active.stack(), active.id());
+  if (request.hash_files() || suspect) {
+    const bool find_strays = request.hash_files() ? request.find_strays() : true;
+    RETURN_IF_ERROR(AuditFiles(context, active, find_strays, job).status());
+  }
   ASSIGN_OR_RETURN(const auto results, RunChecks(context, *catalog, active, ids, job));
   for (const v1::CheckResult& fresh : results) {
     auto& checks = *active.mutable_checks();
     const auto known = std::ranges::find(checks, fresh.component(), &v1::CheckResult::component);
     (known != checks.end() ? *known : *checks.Add()) = fresh;
   }
-  LogIfFailed(context.database->PutGeneration(active));
+  RETURN_IF_ERROR(context.stacks->Amend(active));
   RETURN_IF_ERROR(ReportActive(context, active.stack(), job));
   if (const uint64_t damaged = job.result().audit().damaged_files()) {
-    return Failure(StrCat("generation ", active.id(), " has ", Counted(damaged, "damaged file")),
+    return Failure(Reason::kCheckFailed,
+                   StrCat("generation ", active.id(), " has ", Counted(damaged, "damaged file")),
                    "run `mlstack repair`");
   }
   return FirstFailure(results,

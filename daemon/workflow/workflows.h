@@ -27,8 +27,14 @@ Status Diagnose(Context& context, const v1::DiagnoseRequest& request, Job& job);
 Status Bench(Context& context, const v1::BenchRequest& request, Job& job);
 
 class SpeedGate;
-// `gate` may be null.
-Status InstallThrough(SpeedGate* gate, Context& context, const v1::InstallRequest& request,
+// What an install has to get past besides its checks.
+struct Hurdles {
+  // Null unless a slower generation is to be refused.
+  SpeedGate* gate = nullptr;
+  // The plan is applied only with its digest.
+  bool needs_consent = false;
+};
+Status InstallThrough(const Hurdles& hurdles, Context& context, const v1::InstallRequest& request,
                       Job& job);
 
 // A catalog that cannot be had is only a notice.

@@ -218,7 +218,8 @@ def test_a_failed_build_shows_its_output(daemon, pypi):
 def test_a_missing_or_unreachable_index_is_named(start, mirror, pypi):
     daemon = start(RX7900XTX)
     index = mirror(daemon, "latest", [])
-    assert f"{index.url}/torch/ answered 403" in daemon.refuses("install", "-y", "pytorch")
+    error = daemon.refuses("install", "-y", "pytorch")
+    assert index.url in error and "answered 403" in error
     index.close()
     assert f"cannot fetch {index.url}" in daemon.refuses("install", "-y", "pytorch")
     assert not pypi.asked_for("torch")

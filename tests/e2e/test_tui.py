@@ -214,3 +214,18 @@ def test_without_a_usable_terminal_or_daemon_it_says_so(daemon, shell):
     terminal.enter("TERM=dumb mlstack; echo status $?", "cannot show screens", "status 2")
     daemon.stop()
     terminal.enter("clear; mlstack; echo ended $?", "hint: start mlstackd", "ended 2")
+
+
+def test_asking_for_a_dependency_keeps_it_when_its_dependent_goes(daemon, pypi, shell):
+    pypi.add(wheel("base", "1"), wheel("top", "1"))
+    daemon.component("aabase", "base")
+    daemon.component("aatop", "top", depends=["aabase"])
+    daemon.install("aatop")
+    terminal = shell(daemon)
+    terminal.enter("mlstack", DASHBOARD)
+    terminal.press("i", "Components of")
+    terminal.shows("aabase")
+    terminal.choose("aabase")
+    terminal.press("Enter", ": done")
+    daemon.run("remove", "-y", "aatop")
+    assert daemon.versions() == {"base": "1"}

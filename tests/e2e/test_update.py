@@ -108,14 +108,16 @@ def test_an_update_that_cannot_be_fetched_or_resolved_stops_no_other(site, pypi)
     pypi.wrong_hashes.add("side")
     assert states(site.json("update", "-y", status=1))["top"] == "updated"
     assert site.versions() == {"base": "1.0.0", "top": "1.0.1", "side": "1.0.0"}
+    pypi.wrong_hashes.clear()
+    assert states(site.json("update", "--all-safe"))["side"] == "updated"
 
 
-def test_an_update_fetches_one_package_and_reruns_only_the_checks_that_reach_it(site, pypi):
+def test_an_update_fetches_one_package_and_reruns_every_check(site, pypi):
     pypi.add(wheel("base", "1.0.1"))
     pypi.bytes_sent.clear()
     said = site.run("update", "-y").stderr
     assert set(pypi.bytes_sent) == {"base"}
-    assert "Checking base" in said and "Checking top" in said and "Checking side" not in said
+    assert "Checking base" in said and "Checking top" in said and "Checking side" in said
     checks = site.json("status")["stacks"][0]["checks"]
     assert sorted(check["component"] for check in checks) == ["base", "side", "top"]
 

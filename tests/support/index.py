@@ -36,6 +36,10 @@ class Index:
         self.metadata_files = False
         self.missing_status = 404
         self.login = None
+        # The front page lists the projects.
+        self.front_page = True
+        # It is given each request's handler first, and returns True if it has answered.
+        self.hook = None
         self.bytes_per_second = None
         # Cut each response to a file after this many bytes.
         self.cut_after = None
@@ -79,6 +83,10 @@ class Index:
     def _hash(self, dist):
         return "0" * 64 if dist.name in self.wrong_hashes else self._hashes[dist.filename]
 
+    def _front_page(self):
+        names = sorted({dist.name for dist in self._files.values()})
+        return "".join(f'<a href="{name}/">{name}</a>' for name in names).encode()
+
     def _page(self, project):
         dists = [dist for dist in self._files.values() if dist.name == project]
         if not dists:
@@ -101,7 +109,8 @@ class Index:
         rows = []
         for dist, link in links:
             fragment = f"#sha256={self._hash(dist)}" if self.hashes else ""
-            extra = ' data-yanked=""' if dist.yanked else ""
+            reason = "" if dist.yanked is True else dist.yanked
+            extra = f' data-yanked="{reason}"' if dist.yanked else ""
             extra += ' data-core-metadata="true"' if self.metadata_files and dist.metadata else ""
             rows.append(f'<a href="{link}{fragment}"{extra}>{html.escape(dist.filename)}</a><br>')
         return "text/html", f"<html><body>{''.join(rows)}</body></html>".encode()
@@ -134,9 +143,13 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         index.requests.append(path)
         login = index.login and f"Basic {base64.b64encode(index.login.encode()).decode()}"
         name = path.rstrip("/").rpartition("/")[2]
+        if index.hook and index.hook(self):
+            return
         if login and self.headers["Authorization"] != login:
             self.reply(401)
-        elif path.startswith("/simple/") and (page := index._page(name)):
+        elif path.endswith("/simple/") and index.front_page:
+            self.reply(200, index._front_page(), {"Content-Type": "text/html"})
+        elif "/simple/" in path and (page := index._page(name)):
             self.reply(200, page[1], {"Content-Type": page[0]})
         elif name in index._files:
             self.send_file(index._files[name])

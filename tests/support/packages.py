@@ -12,7 +12,8 @@ class Dist:
     filename: str
     data: bytes
     metadata: bytes | None = None
-    yanked: bool = False
+    # True, or the reason.
+    yanked: bool | str = False
 
 
 def metadata_text(name, version, requires):

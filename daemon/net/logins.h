@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/text.h"
+
+namespace mlstack {
+
+// Stands for a token in a URL that is shown, logged or stored.
+inline constexpr char kHiddenToken[] = "****";
+
+// The URL of an index without its login, and with each part of its path hidden that looks like a
+// token rather than a word.
+std::string PublicIndex(const std::string& url);
+
+// The secrets in the configured URLs. All other code sees only public URLs, and the HTTP client
+// puts the secrets back, for their own origin alone.
+class Logins {
+ public:
+  explicit Logins(const Strings& urls);
+
+  // "user:password", or "".
+  std::string CredentialsFor(const std::string& url) const;
+  std::string Hide(std::string url) const;
+  std::string Reveal(std::string url) const;
+
+ private:
+  struct Login {
+    std::string origin;
+    std::string public_url;
+    std::string credentials;
+    Strings tokens;
+  };
+
+  // One server may hold several indexes, each with its own login.
+  const Login* Closest(const std::string& url, bool with_tokens) const;
+
+  std::vector<Login> logins_;
+};
+
+}  // namespace mlstack
