@@ -11,7 +11,9 @@ from tests.support.daemon import ROOT
 NEEDS_LOOP = pytest.mark.skipif(not Path("/dev/loop-control").exists(), reason="needs loop devices")
 
 
-@pytest.mark.parametrize("count", ["kill=15", pytest.param("power=5", marks=NEEDS_LOOP), "full=5"])
+@pytest.mark.parametrize(
+    "count", ["kill=15", pytest.param("power=5", marks=NEEDS_LOOP), "full=5", "index=10"]
+)
 def test_a_command_that_is_cut_short_leaves_the_old_stack_or_the_new(count):
     command = [sys.executable, "-Bm", "tests.faults", count]
     ran = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=600)

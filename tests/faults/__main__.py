@@ -1,6 +1,8 @@
-"""Cuts commands short at seeded points. docs/recovery.md describes it.
+"""Cuts commands short at seeded points, and makes indexes misbehave.
 
-python -m tests.faults [--seed N] [kill=1000] [power=200] [full=200]
+python -m tests.faults [--seed N] [kill=1000] [power=200] [full=200] [index=all]
+
+docs/recovery.md describes it.
 """
 
 import argparse
@@ -15,7 +17,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.faults import disk
+from tests.faults import disk, index
 from tests.faults.scene import COMMANDS, Scene
 from tests.support.daemon import wait_until
 
@@ -124,7 +126,9 @@ def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("--seed", default="1")
     parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
-    parser.add_argument("counts", nargs="*", default=["kill=1000", "power=200", "full=200"])
+    parser.add_argument(
+        "counts", nargs="*", default=["kill=1000", "power=200", "full=200", "index=all"]
+    )
     options = parser.parse_args()
     if not options.inside:
         # No mount and no process outlasts the run. The shell reaps the orphans.
@@ -136,7 +140,11 @@ def main():
     failures = 0
     for name, count in (word.split("=") for word in options.counts):
         (options.inside / name).mkdir()
-        failures += campaign(faults[name], int(count), options.seed, options.inside / name)
+        folder = options.inside / name
+        if name == "index":
+            failures += index.campaign(None if count == "all" else int(count), options.seed, folder)
+        else:
+            failures += campaign(faults[name], int(count), options.seed, folder)
     print(f"{failures} failed")
     return bool(failures)
 

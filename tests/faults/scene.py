@@ -143,7 +143,7 @@ class Scene:
         self.daemon.run(*self.words)
         self.check_database(self.check(said_done=True))
         assert self.parts().keys() == self.finished.keys()
-        left = [*self.state.glob("downloads/*"), *self.state.glob("store/.staging/*")]
+        left = [*self.state.glob("downloads/*"), *self.state.glob("store/.staging*")]
         left += [
             path for name in ("*.new", "building", "switching") for path in self.state.rglob(name)
         ]
