@@ -15,6 +15,7 @@ namespace mlstack {
 namespace {
 
 constexpr int kJobsInHistory = 20;
+constexpr char kWrittenInto[] = "files of this generation have changed since its checks ran";
 
 // What the catalog and one stack say about components.
 struct View {
@@ -23,6 +24,8 @@ struct View {
     ASSIGN_OR_RETURN(view.stack, StackName(written_stack));
     ASSIGN_OR_RETURN(view.catalog, context.catalog->Get());
     ASSIGN_OR_RETURN(view.active, context.stacks->Active(view.stack));
+    if (Contains(context.stacks->WrittenStacks(true), view.stack))
+      WithdrawPasses(kWrittenInto, view.active);
     ASSIGN_OR_RETURN(view.passed, context.database->Passed());
     ASSIGN_OR_RETURN(view.pins, context.stacks->Pins(view.stack));
     return view;
@@ -109,7 +112,7 @@ StatusOr<v1::DaemonStatus> Answer(Context& context, const v1::GetStatusRequest& 
                                    " is gone: run `mlstack repair --stack ", stack, "`"));
       }
       if (Contains(written, stack)) {
-        WithdrawPasses("files of this generation have changed since its checks ran", *active);
+        WithdrawPasses(kWrittenInto, *active);
         status.add_warnings(StrCat("something has written into generation ", active->id(),
                                    " of stack ", stack, ": run `mlstack repair --stack ", stack,
                                    "`"));
@@ -186,6 +189,9 @@ StatusOr<v1::History> Answer(Context& context, const v1::GetHistoryRequest& requ
     auto generation = context.stacks->Get(history.stack(), id);
     LogIfFailed(generation.status());
     if (!generation.ok()) continue;
+    if (generation->active() ? Contains(context.stacks->WrittenStacks(true), history.stack())
+                             : context.stacks->IsDamaged(history.stack(), id))
+      WithdrawPasses(kWrittenInto, *generation);
     // The two messages number their fields alike.
     generation->clear_packages();
     generation->clear_format();

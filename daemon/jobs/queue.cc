@@ -148,7 +148,7 @@ void JobQueue::Schedule() {
       entry.running = count_running(is_rollback) == 0;
     } else if (&entry == &*first) {
       entry.running = entry.lane != Lane::kAlone || count_running(is_beside) == 0;
-    } else if (entry.lane == Lane::kPlan && first->lane != Lane::kAlone &&
+    } else if (entry.lane == Lane::kPlan && (first->lane != Lane::kAlone || !first->running) &&
                std::cmp_less(count_running(is_beside), kMostBeside)) {
       entry.job->RunBeside();
       entry.running = true;

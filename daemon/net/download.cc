@@ -122,8 +122,10 @@ StatusOr<std::unique_ptr<Download>> Download::Open(Http& http, const std::string
     download->Restore(sha256);
     ASSIGN_OR_RETURN(download->file_,
                      mlstack::Open(DownloadPath(folder, url), O_RDWR | O_CREAT | O_NOFOLLOW, 0600));
-    // With a hash to check against, there is no need to ask whether the file is still the same.
-    Status status = download->size() && !sha256.empty() ? absl::OkStatus() : download->Inspect();
+    // A complete copy with a hash to check against needs no question. The size of a partial one may
+    // have come from a server that was misbehaving.
+    const bool complete = download->size() && download->Missing().empty();
+    Status status = complete && !sha256.empty() ? absl::OkStatus() : download->Inspect();
     if (status.ok()) return download;
     if (!Is(Reason::kChanged, status) || attempt > 0) return status;
   }

@@ -5,9 +5,12 @@
 #include <re2/re2.h>
 
 #include "daemon/net/url.h"
+#include "daemon/util/sha256.h"
 
 namespace mlstack {
 namespace {
+
+constexpr size_t kPlaceholderDigits = 4;
 
 // Names and versions are short runs such as "simple", "MyTeam", "gfx110X" and "0a20261115".
 bool LooksLikeToken(const std::string& segment) {
@@ -16,9 +19,10 @@ bool LooksLikeToken(const std::string& segment) {
   constexpr size_t kLongestName = 35;
   static const RE2 kRun(R"(([[:alnum:]]+))");
   static const RE2 kWord(R"((?:[A-Z]?[a-z]{2,})+\d{0,5}[A-Za-z]?|(?:\d{1,2}[a-z]{1,2})?\d{1,10})");
+  static const RE2 kUnpronounceable(R"((?i)[b-df-hj-np-tv-xz]{6})");
   re2::StringPiece rest(segment);
   for (std::string run; RE2::FindAndConsume(&rest, kRun, &run);) {
-    if (run.size() > kLongestWord) return true;
+    if (run.size() > kLongestWord || RE2::PartialMatch(run, kUnpronounceable)) return true;
     if (run.size() >= kShortestToken && !RE2::FullMatch(run, kWord)) return true;
   }
   return segment.size() > kLongestName;
@@ -35,9 +39,14 @@ Strings TokensIn(const std::string& url) {
   return tokens;
 }
 
+// The digits tell two indexes on one server apart, and are too few to check a guess at the token.
+std::string Placeholder(const std::string& token) {
+  return kHiddenToken + Sha256Of(token).substr(0, kPlaceholderDigits);
+}
+
 std::string WithTokensHidden(const std::string& url, const Strings& tokens) {
   std::string path = url.substr(PathStart(url));
-  for (const std::string& token : tokens) absl::StrReplaceAll({{token, kHiddenToken}}, &path);
+  for (const std::string& token : tokens) absl::StrReplaceAll({{token, Placeholder(token)}}, &path);
   return url.substr(0, PathStart(url)) + path;
 }
 
@@ -87,10 +96,14 @@ std::string Logins::Hide(std::string url) const {
 std::string Logins::Reveal(std::string url) const {
   const Login* login = Closest(url, true);
   if (login == nullptr) return url;
-  const string_view hidden = kHiddenToken;
+  const size_t length = string_view(kHiddenToken).size() + kPlaceholderDigits;
   for (size_t count = 0, at = 0; (at = url.find(kHiddenToken, at)) != std::string::npos; ++count) {
-    const std::string& token = login->tokens[std::min(count, login->tokens.size() - 1)];
-    url.replace(at, hidden.size(), token);
+    // A stored URL may stand for a token that has since been replaced, or for another machine's.
+    const auto same = std::ranges::find(login->tokens, url.substr(at, length), Placeholder);
+    const std::string& token = same != login->tokens.end()
+                                   ? *same
+                                   : login->tokens[std::min(count, login->tokens.size() - 1)];
+    url.replace(at, length, token);
     at += token.size();
   }
   return url;

@@ -7,7 +7,7 @@
 
 namespace mlstack {
 
-// Stands for a token in a URL that is shown, logged or stored.
+// With four digits after it, this stands for a token in a URL that is shown, logged or stored.
 inline constexpr char kHiddenToken[] = "****";
 
 // The URL of an index without its login, and with each part of its path hidden that looks like a

@@ -1,7 +1,10 @@
 #include "daemon/plan/summary.h"
 
+#include <absl/strings/strip.h>
+
 #include <map>
 
+#include "common/files.h"
 #include "common/text.h"
 #include "daemon/net/url.h"
 #include "daemon/plan/explain.h"
@@ -26,9 +29,13 @@ std::string Essence(v1::Recipe recipe) {
 std::optional<std::string> IndexLeft(const v1::Package& from, const v1::Package& to) {
   if (!to.has_index() || from.index() == to.index()) return std::nullopt;
   if (from.has_index()) return from.index();
-  // Where no index was recorded, the file's server is all there is to go by.
-  if (!IsWebUrl(from.url()) || OriginOf(from.url()) == OriginOf(to.url())) return std::nullopt;
-  return OriginOf(from.url());
+  // Where no index was recorded, the files' URLs are all there is to go by. One server may hold
+  // several indexes, each with its files beside its "simple" folder.
+  const std::string beside = ParentOf(absl::StripSuffix(to.index(), "/")) + "/";
+  const bool same = OriginOf(from.url()) == OriginOf(to.url()) &&
+                    from.url().starts_with(beside) == to.url().starts_with(beside);
+  if (!IsWebUrl(from.url()) || same) return std::nullopt;
+  return ParentOf(from.url());
 }
 
 void WarnOfSources(v1::Plan& plan) {

@@ -3,6 +3,7 @@
 #include <absl/strings/match.h>
 
 #include "common/files.h"
+#include "common/packaging/requirement.h"
 #include "daemon/net/url.h"
 #include "daemon/resolve/listing.h"
 #include "daemon/resolve/routing.h"
@@ -25,9 +26,21 @@ bool IsJson(const Response& response) {
   return absl::StrContains(response.Header("content-type"), "json");
 }
 
+// Some servers send a name that they lack on to PyPI, and the files are then that index's.
+std::string IndexThatAnswered(const std::string& index, const std::string& name,
+                              const Response& response) {
+  if (OriginOf(response.url) == OriginOf(index)) return index;
+  const std::string page = StrCat("/", name, "/");
+  return response.url.ends_with(page)
+             ? PublicIndex(response.url.substr(0, response.url.size() - page.size()))
+             : OriginOf(response.url);
+}
+
 Status Untrustworthy(const std::string& url, long status, string_view why) {
   if (status == 403) return Refusal(url, status);
-  return Failure(Reason::kBadServer, StrCat(url, " answered ", status, ", although ", why),
+  return Failure(Reason::kBadServer,
+                 StrCat(url, status == 200 ? " lists no file" : StrCat(" answered ", status),
+                        ", although ", why),
                  "check the index and its login, and try again; if the project is gone for good, "
                  "remove the component that needs it");
 }
@@ -42,8 +55,13 @@ StatusOr<Indexes::Page> Indexes::FetchPage(const std::string& index, const std::
   const std::string url = PageUrl(index, name);
   ASSIGN_OR_RETURN(const Response response, http_.Send({.url = url, .accept = kAccept}));
   Page page{.status = response.ok() ? 200 : response.status};
+  const auto is_own = [&](const worker::IndexFile& file) {
+    return NormalName(file.filename()).starts_with(name + "-");
+  };
   if (response.ok()) {
     ASSIGN_OR_RETURN(page.listing, ParseListing(response.body, IsJson(response), response.url));
+    if (!page.listing.files().empty() && std::ranges::none_of(page.listing.files(), is_own))
+      return NotAnIndexPage(url);
     for (worker::IndexFile& file : *page.listing.mutable_files())
       file.set_url(http_.logins().Hide(file.url()));
     if (page.listing.files().empty()) page.listing.set_absence(StrCat(url, " lists no file"));
@@ -52,7 +70,7 @@ StatusOr<Indexes::Page> Indexes::FetchPage(const std::string& index, const std::
   } else {
     return Refusal(url, response.status);
   }
-  page.listing.set_index(index);
+  page.listing.set_index(IndexThatAnswered(index, name, response));
   return page;
 }
 
@@ -78,7 +96,7 @@ StatusOr<bool> Indexes::ServesAny(const std::string& index, const Strings& names
   for (const std::string& name : names) {
     if (serving_.contains(index)) break;
     ASSIGN_OR_RETURN(const Page page, FetchPage(index, name));
-    if (page.status == 200) serving_.insert(index);
+    if (!page.listing.files().empty()) serving_.insert(index);
   }
   return serving_.contains(index);
 }
@@ -87,7 +105,7 @@ StatusOr<bool> Indexes::ServesAny(const std::string& index, const Strings& names
 StatusOr<worker::Listing> Indexes::Read(const std::string& index, const std::string& name,
                                         Stake stake) {
   ASSIGN_OR_RETURN(Page page, FetchPage(index, name));
-  if (page.status == 200) return std::move(page.listing);
+  if (!page.listing.files().empty()) return std::move(page.listing);
   const std::string url = PageUrl(index, name);
   const bool forbidden = page.status == 403;
   if (forbidden) {
@@ -105,10 +123,15 @@ StatusOr<worker::Listing> Indexes::Read(const std::string& index, const std::str
     return Untrustworthy(url, page.status, "the installed package came from there");
 
   Strings witnesses = InstalledFrom(routing_, index, name);
-  if (forbidden) std::ranges::copy(OwnedBy(routing_, index), std::back_inserter(witnesses));
+  const bool must_serve = forbidden || !witnesses.empty();
+  std::ranges::copy(OwnedBy(routing_, index), std::back_inserter(witnesses));
   if (forbidden || (stake == Stake::kNextIndex && !witnesses.empty())) {
     ASSIGN_OR_RETURN(const bool serves, ServesAny(index, witnesses));
-    if (!serves) return Untrustworthy(url, page.status, "it serves no other project either");
+    const Status doubt = Untrustworthy(url, page.status, "it serves no other project either");
+    if (!serves && must_serve) return Status(doubt);
+    // A channel may own names that it has yet to publish, so any other page will do as a proof.
+    const std::lock_guard lock(facts_mutex_);
+    if (!serves) in_doubt_.emplace(index, doubt);
   }
   ASSIGN_OR_RETURN(Page again, FetchPage(index, name));
   if (again.status != 200 && again.status != page.status) return Refusal(url, again.status);
@@ -142,31 +165,44 @@ StatusOr<worker::Listing> Indexes::Search(const std::string& name) {
     if (std::ranges::any_of(listing.files(), std::bind_front(IsFileOf, std::cref(*installed))))
       return listing;
   }
-  const auto holder = std::ranges::find(indexes, OriginOf(installed->url()), OriginOf);
-  return holder != indexes.end() ? Read(*holder, name, stake) : SearchInOrder(indexes, name);
+  const std::string& holder = *std::ranges::max_element(indexes, {}, [&](const std::string& index) {
+    return std::ranges::mismatch(index, installed->url()).in1 - index.begin();
+  });
+  return OriginOf(holder) == OriginOf(installed->url()) ? Read(holder, name, stake)
+                                                        : SearchInOrder(indexes, name);
 }
 
 StatusOr<worker::Listing> Indexes::List(const std::string& name) {
   const std::string cached = JoinPath(routing_.page_cache(), name);
   worker::Listing listing;
-  if (const auto bytes = ReadFile(cached); bytes.ok() && listing.ParseFromString(*bytes)) {
-    return listing;
+  if (const auto bytes = ReadFile(cached); !bytes.ok() || !listing.ParseFromString(*bytes)) {
+    ASSIGN_OR_RETURN(listing, Search(name));
+    ReplaceFile(cached, listing.SerializeAsString(), 0600).IgnoreError();
   }
-  ASSIGN_OR_RETURN(listing, Search(name));
-  ReplaceFile(cached, listing.SerializeAsString(), 0600).IgnoreError();
+  const std::lock_guard lock(facts_mutex_);
+  if (!listing.files().empty()) serving_.insert(listing.index());
   return listing;
+}
+
+Status Indexes::CheckPassedOver() {
+  const std::lock_guard lock(facts_mutex_);
+  for (const auto& [index, doubt] : in_doubt_) {
+    if (!serving_.contains(index)) return doubt;
+  }
+  return absl::OkStatus();
 }
 
 Status RunList(const worker::ListTask& task, const Emit& emit) {
   Http http(IndexUrls(task.routing()));
   Indexes indexes(http, task.routing());
-  return ParallelFor(task.names_size(), kConnections, [&](size_t index, size_t) -> Status {
+  RETURN_IF_ERROR(ParallelFor(task.names_size(), kConnections, [&](size_t index, size_t) -> Status {
     const std::string& name = task.names(static_cast<int>(index));
     worker::Event event;
     ASSIGN_OR_RETURN((*event.mutable_listings()->mutable_by_name())[name], indexes.List(name));
     emit(event);
     return absl::OkStatus();
-  });
+  }));
+  return indexes.CheckPassedOver();
 }
 
 }  // namespace mlstack

@@ -19,10 +19,13 @@ class Indexes {
 
   // The listing has no files if no index has the project.
   StatusOr<worker::Listing> List(const std::string& name);
+  // Call it last. It fails if an index was passed over that has served no project at all.
+  Status CheckPassedOver();
 
  private:
   struct Page {
-    // 200, or one of the statuses with which an index says that it lacks a project.
+    // 200, or one of the statuses with which an index says that it lacks a project. A page with
+    // status 200 says the same if it lists no file.
     long status = 0;
     worker::Listing listing;
   };
@@ -46,6 +49,7 @@ class Indexes {
   std::map<std::string, std::set<std::string>> contents_;
   std::map<std::string, bool> forbids_unknown_;
   std::set<std::string> serving_;
+  std::map<std::string, Status> in_doubt_;
 };
 
 // Whether the index's file is the one that the package was installed from.

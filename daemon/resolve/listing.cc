@@ -61,14 +61,6 @@ worker::IndexFile* AddFile(worker::Listing& listing, const std::string& base,
   return file;
 }
 
-Status NotAnIndexPage(const std::string& url) {
-  // The query of a login page may hold a session's secrets.
-  return Failure(Reason::kBadServer,
-                 StrCat(url.substr(0, url.find('?')), " is not a page of a package index"),
-                 "it may be a login or maintenance page: check the index's URL and login, or try "
-                 "again later");
-}
-
 // Calls `visit` with the base URL and the attributes of each link.
 void ForEachLink(const std::string& body, std::string base,
                  const std::function<void(const std::string&, Attributes&)>& visit) {
@@ -92,8 +84,8 @@ void ForEachLink(const std::string& body, std::string base,
 StatusOr<worker::Listing> ParseHtml(const std::string& body, const std::string& page_url) {
   static const RE2 kDistribution(R"((?i)\.(whl|zip|egg|tar\.\w+|tgz)([?#]|$))", RE2::Latin1);
   // How the common servers mark the page of a project, which may have no files.
-  static const RE2 kMark(R"((?i)pypi:repository-version|links for |(index of|listing for) /)",
-                         RE2::Latin1);
+  static const RE2 kMark(
+      R"((?i)pypi:repository-version|<(title|h1)>\s*(links for |[a-z ]+ (of|for) /))", RE2::Latin1);
   worker::Listing listing;
   bool has_distribution = false;
   ForEachLink(body, page_url, [&](const std::string& base, Attributes& attributes) {
@@ -148,6 +140,14 @@ StatusOr<worker::Listing> ParseJson(const std::string& body, const std::string& 
 }
 
 }  // namespace
+
+Status NotAnIndexPage(const std::string& url) {
+  // The query of a login page may hold a session's secrets.
+  return Failure(Reason::kBadServer,
+                 StrCat(url.substr(0, url.find('?')), " is not a page of a package index"),
+                 "it may be a login or maintenance page: check the index's URL and login, or try "
+                 "again later");
+}
 
 StatusOr<worker::Listing> ParseListing(const std::string& body, bool is_json,
                                        const std::string& page_url) {

@@ -13,6 +13,9 @@ namespace mlstack {
 StatusOr<worker::Listing> ParseListing(const std::string& body, bool is_json,
                                        const std::string& page_url);
 
+// The error for a page that should have listed a project's files.
+Status NotAnIndexPage(const std::string& url);
+
 // The normal names on an index's front page. Empty for any other page.
 std::set<std::string> ParseProjectNames(const std::string& body, bool is_json,
                                         const std::string& page_url);

@@ -39,6 +39,8 @@ class Projects {
   // Fills in the download and disk sizes, reading at most the wheel's directory.
   Status Measure(Release& release);
 
+  Indexes& indexes() { return indexes_; }
+
   // Adds every requirement that was seen, and the names that were nowhere. Call it last.
   void Report(worker::Resolution& resolution) const;
 

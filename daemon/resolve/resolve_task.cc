@@ -102,6 +102,7 @@ Status RunResolve(const worker::ResolveTask& task, const Emit& emit) {
       absl::StrReplaceAll(uv.output, {{gateway->index_url(), "the index/"}})));
   const Status upstream = gateway->first_failure();
   gateway.reset();
+  RETURN_IF_ERROR(projects.indexes().CheckPassedOver());
 
   worker::Event event;
   worker::Resolution& resolution = *event.mutable_resolution();

@@ -1,5 +1,9 @@
 #include "daemon/store/store.h"
 
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include <set>
 
 #include "common/files.h"
@@ -120,6 +124,21 @@ Status Store::DropStaged() const {
     if (name.starts_with(kStaging)) RETURN_IF_ERROR(RemoveTree(JoinPath(folder_, name)));
   }
   return absl::OkStatus();
+}
+
+bool Store::WasWrittenInto(const std::string& key) const {
+  const auto modified = [](int folder, const std::string& name) {
+    struct stat info{};
+    ::fstatat(folder, name.c_str(), &info, AT_SYMLINK_NOFOLLOW);
+    return std::pair(info.st_mtim.tv_sec, info.st_mtim.tv_nsec);
+  };
+  const auto stored = modified(AT_FDCWD, JoinPath(PathOf(key), kEntryFile));
+  bool written = false;
+  const Status walked =
+      WalkTree(PathOf(key), [&](int parent, const DirEntry& entry, const std::string&) {
+        written |= entry.type == DT_REG && modified(parent, entry.name) > stored;
+      });
+  return written || !walked.ok();
 }
 
 Strings Store::Keys() const {

@@ -38,6 +38,8 @@ class Store {
   Status Commit(uint64_t job) const;
   // What an earlier daemon staged may not have reached the disk.
   Status DropStaged() const;
+  // Whether a file was modified after it was stored, as through a generation's hard link.
+  bool WasWrittenInto(const std::string& key) const;
 
   Strings Keys() const;
   // Generations keep their own links to its files.

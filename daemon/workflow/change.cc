@@ -13,6 +13,7 @@
 #include "daemon/workflow/kernels.h"
 #include "daemon/workflow/speed_gate.h"
 #include "daemon/workflow/stock.h"
+#include "daemon/workflow/workflows.h"
 
 namespace mlstack {
 
@@ -128,6 +129,7 @@ Status Change::LinkAndCheck(v1::Generation& generation) const {
                             *context.store, ToStrings(catalog.packages().core())));
   for (const std::string& notice : notices) job.Notice(notice);
   RETURN_IF_ERROR(WriteComponentHook(catalog, generation));
+  RETURN_IF_ERROR(RefuseDamagedPackages(context, generation, job));
   RETURN_IF_ERROR(CheckKernels(context, catalog, previous, generation, job));
 
   Strings ids;

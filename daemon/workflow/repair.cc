@@ -48,10 +48,8 @@ void MarkSharers(Context& context, const v1::Generation& damaged, const Strings&
   }
 }
 
-}  // namespace
-
-StatusOr<worker::AuditResult> AuditFiles(Context& context, const v1::Generation& generation,
-                                         bool find_strays, Job& job) {
+StatusOr<worker::AuditResult> HashFiles(Context& context, const v1::Generation& generation,
+                                        bool find_strays, Job& job) {
   job.Phase("audit", StrCat("Hashing the files of generation ", generation.id()));
   worker::Task task;
   *task.mutable_audit()->mutable_generation() = generation;
@@ -65,6 +63,31 @@ StatusOr<worker::AuditResult> AuditFiles(Context& context, const v1::Generation&
        .readable = {generation.path(), context.store->folder()},
        .deadline = std::chrono::hours(4)},
       task, job.Watch(), [&](const worker::Event& event) { result = event.audit(); }));
+  return result;
+}
+
+}  // namespace
+
+Status RefuseDamagedPackages(Context& context, const v1::Generation& linked, Job& job) {
+  const auto is_suspect = [&](const v1::Package& package) {
+    return context.store->WasWrittenInto(package.store_key());
+  };
+  if (std::ranges::none_of(linked.packages(), is_suspect)) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const worker::AuditResult found, HashFiles(context, linked, false, job));
+  for (const v1::Package& package : linked.packages()) {
+    if (Contains(found.unfit(), package.name()))
+      RETURN_IF_ERROR(context.store->Remove(package.store_key(), context.TemporaryDir()));
+  }
+  if (found.unfit().empty()) return absl::OkStatus();
+  return Failure(Reason::kDamaged,
+                 StrCat("something has written into the stored copy of ", Commas(found.unfit()),
+                        ", so it was discarded"),
+                 "run the command again, which fetches it afresh");
+}
+
+StatusOr<worker::AuditResult> AuditFiles(Context& context, const v1::Generation& generation,
+                                         bool find_strays, Job& job) {
+  ASSIGN_OR_RETURN(worker::AuditResult result, HashFiles(context, generation, find_strays, job));
   *job.result().mutable_audit() = result.audit();
   if (result.audit().damaged_files() > 0) {
     LogIfFailed(context.stacks->MarkDamaged(generation.stack(), generation.id()));

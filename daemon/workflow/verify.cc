@@ -27,7 +27,7 @@ Status Verify(Context& context, const v1::VerifyRequest& request, Job& job) {
   const bool suspect = context.stacks->IsDamaged(active.stack(), active.id()) ||
                        context.stacks->WasWrittenInto(active.stack(), active.id());
   if (request.hash_files() || suspect) {
-    const bool find_strays = request.hash_files() ? request.find_strays() : true;
+    const bool find_strays = request.find_strays() || suspect;
     RETURN_IF_ERROR(AuditFiles(context, active, find_strays, job).status());
   }
   ASSIGN_OR_RETURN(const auto results, RunChecks(context, *catalog, active, ids, job));

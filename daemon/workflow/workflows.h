@@ -27,6 +27,10 @@ Status Diagnose(Context& context, const v1::DiagnoseRequest& request, Job& job);
 Status Bench(Context& context, const v1::BenchRequest& request, Job& job);
 
 class SpeedGate;
+// Keeps a new generation from taking over files that were changed in another, through their hard
+// links.
+Status RefuseDamagedPackages(Context& context, const v1::Generation& linked, Job& job);
+
 // What an install has to get past besides its checks.
 struct Hurdles {
   // Null unless a slower generation is to be refused.

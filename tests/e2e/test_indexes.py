@@ -144,7 +144,7 @@ def test_logins_and_tokens_are_sent_and_never_shown(daemon, site, folder, key):
     url = site.url.replace("//", f"//{site.login}@").replace("/simple", f"/{token}/simple")
     daemon.table("channel.site", **{key: url if key == "index" else {"inhouse": url}})
     said = daemon.run("install", "-y", "-v", "inhouse", "--channel", "site").stderr
-    assert daemon.versions() == {"inhouse": "1.0.0"} and "/****/simple" in said
+    assert daemon.versions() == {"inhouse": "1.0.0"} and "/****" in said
     next(daemon.current().glob("lib/*/*/inhouse/__init__.py")).write_text("damaged")
     said += daemon.run("repair").stderr + json.dumps(daemon.json("status"))
     site.hook = status(404)
@@ -169,3 +169,39 @@ def test_only_the_components_in_a_conflict_are_named(daemon, pypi):
         daemon.component(name, requirement)
     error = daemon.refuses("install", "-y", "innocent", "old", "new")
     assert "component old" in error and "component innocent" not in error
+
+
+NO_PROJECT_PAGES = [
+    (200, "text/html", b'Sign in. Useful links for staff: <a href="/vpn-client.zip">VPN</a>'),
+    (200, "text/html", b"<title>Index of /</title>"),
+    (200, "application/json", b'{"files": []}'),
+    (404, "text/html", b""),
+]
+
+
+@pytest.mark.parametrize(("number", "kind", "body"), NO_PROJECT_PAGES)
+def test_an_index_that_serves_nothing_is_not_passed_over(daemon, site, number, kind, body):
+    def answer(request):
+        request.reply(number, body, {"Content-Type": kind})
+        return True
+
+    site.hook = answer
+    assert reason(daemon, "install", "-y", "inhouse", "--channel", "site") == "bad_server"
+    site.hook = None
+    daemon.install("inhouse", "--channel", "site")
+    site.hook = answer
+    assert reason(daemon, "update", "--all-safe") == "bad_server"
+
+
+def test_a_redirect_to_another_index_is_a_change_of_index(daemon, pypi, site):
+    daemon.install("inhouse", "--channel", "site")
+    site.hook = only("/inhouse/", status(302, Location=f"{pypi.url}/inhouse/"))
+    assert not daemon.json("update", "--all-safe")["changed"]
+    assert f"From {pypi.url}:" in daemon.run("update", "--dry-run").stdout
+
+
+def test_an_imported_stack_knows_its_indexes(daemon, site, folder):
+    daemon.install("inhouse", "--channel", "site")
+    daemon.run("export", folder / "lock.toml")
+    copy = daemon.json("import", "-y", folder / "lock.toml", "--stack", "copy")["generation"]
+    assert [package["index"] for package in copy["packages"]] == [site.url]

@@ -87,3 +87,11 @@ def test_a_failed_flush_after_the_switch_reports_the_new_generation(stack):
         result = stack.json("rollback", status=1)
         tracer.terminate()
     assert result["changed"] and "generation 1 is active" in result["error"]["message"]
+
+
+def test_a_new_generation_does_not_take_over_a_file_that_was_edited(stack):
+    WRITES["edited in place"](next(stack.current().glob("lib/*/site-packages")))
+    words = ["install", "-y", "extra", "--stack", "other"]
+    assert "written into the stored copy of extra" in stack.refuses(*words)
+    stack.run(*words)
+    assert stack.python("import extra; print(extra.f)", "--stack", "other") == "1"

@@ -24,11 +24,17 @@ TEST_CASE("a random token is hidden, and is put back for its own origin only") {
     const std::string index = StrCat("https://host/", token, "/simple");
     const std::string file = StrCat("https://host/", token, "/files/a.whl");
     const Logins logins({index});
-    REQUIRE(PublicIndex(index) == "https://host/****/simple");
-    REQUIRE(logins.Hide(file) == "https://host/****/files/a.whl");
+    REQUIRE(PublicIndex(index).starts_with("https://host/****"));
+    REQUIRE(!absl::StrContains(logins.Hide(file) + PublicIndex(index), token));
     REQUIRE(logins.Reveal(logins.Hide(file)) == file);
     REQUIRE(logins.Reveal("https://other/****/a.whl") == "https://other/****/a.whl");
   }
+}
+
+TEST_CASE("two indexes that differ only in a hidden part stay two") {
+  const Strings urls = {"https://host/INHOUSE/simple", "https://host/PYPIPROXY/simple"};
+  for (const std::string& url : urls) CHECK(Logins(urls).Reveal(PublicIndex(url)) == url);
+  CHECK(Logins({urls[1]}).Reveal(PublicIndex(urls[0])) == urls[1]);
 }
 
 TEST_CASE("two indexes on one server each get their own login") {
