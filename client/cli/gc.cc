@@ -10,7 +10,7 @@ StatusOr<int> RunGc(Daemon& daemon, const Invocation& invocation) {
   request.set_dry_run(invocation.dry_run);
   if (invocation.keep) request.set_keep(*invocation.keep);
   if (invocation.keep_days) request.set_keep_days(*invocation.keep_days);
-  RETURN_IF_ERROR(ReleaseDeletedVenvs(daemon, invocation.dry_run));
+  RETURN_IF_ERROR(ReleaseDeletedVenvs(daemon, {.dry_run = invocation.dry_run}));
   return RunJob(daemon, invocation, request);
 }
 

@@ -36,7 +36,7 @@ StatusOr<int> MakeVenv(Daemon& daemon, Invocation invocation, const std::string&
   }
   if (invocation.stack.empty()) invocation.stack = earlier_stack;
   ASSIGN_OR_RETURN(const v1::Launch launch, FindLaunch(daemon, invocation));
-  RETURN_IF_ERROR(ReleaseDeletedVenvs(daemon));
+  RETURN_IF_ERROR(SetAsideMovedVenv(daemon, folder));
   // The generation that it was on is let go only once the venv has left it.
   v1::LeaseRequest lease;
   lease.set_holder(folder);
@@ -48,6 +48,7 @@ StatusOr<int> MakeVenv(Daemon& daemon, Invocation invocation, const std::string&
                 StrCat(R"({"folder": )", JsonString(folder), R"(, "client": )",
                        JsonString(Printable(ReadLink("/proc/self/exe").value_or(""))),
                        R"(, "hook": )", JsonString(ClientScripts().at("venv/_mlstack_venv.py")),
+                       R"(, "guard": )", JsonString(ClientScripts().at("venv/_mlstack_guard.py")),
                        R"(, "launch": )", ToJson(launch), "}"));
   if (status.value_or(1) != 0) {
     lease.clear_generation();
@@ -58,6 +59,8 @@ StatusOr<int> MakeVenv(Daemon& daemon, Invocation invocation, const std::string&
   }
   lease.set_release(true);
   ASSIGN_OR_RETURN(const v1::Leases held, daemon.Ask(lease));
+  RETURN_IF_ERROR(AdoptVenv(daemon, folder));
+  RETURN_IF_ERROR(ReleaseDeletedVenvs(daemon, {.names_missing = false}));
   if (invocation.json) PrintJson(*std::ranges::find(held.leases(), folder, &v1::Lease::holder));
   if (invocation.quiet) return 0;
   Say(StrCat(folder, " is over generation ", launch.generation(), " of stack ", launch.stack(),
@@ -65,10 +68,26 @@ StatusOr<int> MakeVenv(Daemon& daemon, Invocation invocation, const std::string&
   return 0;
 }
 
+// The venv's own Python runs this, when it finds itself in another folder.
+StatusOr<int> KeepGeneration(Daemon& daemon, const Invocation& invocation,
+                             const std::string& folder) {
+  const std::string stack = StackUnder(folder);
+  if (stack.empty())
+    return BadInput(StrCat(folder, " is not a venv of mlstack's"), "leave out --keep to make one");
+  RETURN_IF_ERROR(SetAsideMovedVenv(daemon, folder));
+  v1::LeaseRequest lease;
+  lease.set_holder(folder);
+  lease.set_stack(invocation.stack.empty() ? stack : invocation.stack);
+  lease.set_generation(invocation.keep.value_or(0));
+  RETURN_IF_ERROR(daemon.Ask(lease).status());
+  RETURN_IF_ERROR(AdoptVenv(daemon, folder));
+  return Report(daemon, invocation, v1::LeaseRequest(), ShowLeases);
+}
+
 StatusOr<int> RunVenv(Daemon& daemon, const Invocation& invocation) {
   v1::LeaseRequest request;
   if (invocation.list) {
-    RETURN_IF_ERROR(ReleaseDeletedVenvs(daemon));
+    RETURN_IF_ERROR(ReleaseDeletedVenvs(daemon, {}));
     return Report(daemon, invocation, request, ShowLeases);
   }
   if (invocation.arguments.empty() || invocation.arguments[0].empty())
@@ -85,15 +104,17 @@ StatusOr<int> RunVenv(Daemon& daemon, const Invocation& invocation) {
     return BadInput("a venv's path cannot hold a colon, a control character or invalid UTF-8",
                     "name another folder");
   }
-  if (!invocation.release) return MakeVenv(daemon, invocation, folder);
-  request.set_holder(folder);
-  request.set_release(true);
+  if (!invocation.release)
+    return invocation.keep ? KeepGeneration(daemon, invocation, folder)
+                           : MakeVenv(daemon, invocation, folder);
+  RETURN_IF_ERROR(ReleaseVenv(daemon, folder));
   return Report(daemon, invocation, request, ShowLeases);
 }
 
 constexpr std::array kVenvFlags = {
     Flag{"--refresh", &Invocation::refresh, "Only move a venv that exists"}, kGenerationFlag,
     Flag{"--list", &Invocation::list, "List your venvs (for root, everyone's)"},
+    Flag{"--keep", &Invocation::keep, "Only have gc spare this generation for DIR", "N"},
     Flag{"--release", &Invocation::release,
          "Let gc have the generation under DIR; no file is touched"}};
 
@@ -102,9 +123,9 @@ constexpr std::array kVenvFlags = {
 const Command kVenv = {
     .name = "venv",
     .summary = "Make a venv of your own over the stack, for pip and uv",
-    .details = R"(It sees the stack's packages without copying them, and nothing installed in it
-can replace ROCm's torch. It stays on its generation, which gc then spares. Run
-it again to move the venv to the active one; your own packages stay.
+    .details = R"(It sees the stack's packages without copying them. In it, pip and uv refuse CUDA
+packages and any other torch. It stays on its generation, which gc then spares.
+Run it again to move the venv to the active one; your own packages stay.
 
 Example:
   mlstack venv .venv && . .venv/bin/activate && pip install -r requirements.txt)",

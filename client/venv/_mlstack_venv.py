@@ -1,7 +1,7 @@
 """Lays a venv over a generation of an mlstack stack, at each start of Python.
 
-The venv's own packages come first, so that it may have another NumPy. torch, Triton and ROCm
-always come from the generation, whatever has been installed over them.
+The venv's own packages come first, so that it may have another NumPy. torch, Triton, ROCm and
+the channel's other packages always come from the generation, whatever has been installed over them.
 """
 
 from __future__ import annotations
@@ -45,20 +45,61 @@ def _warn_of_intruder(module: str) -> None:
     )
 
 
-def _set_gpu_variables() -> None:
-    """Node numbers differ between boots and containers, so the client works them out."""
-    import json
+def ask_client(command: str, *words: str) -> bytes | None:
+    """What `mlstack` prints, or None if it fails."""
     import subprocess
 
     program = STACK["client"] if os.path.exists(STACK["client"]) else "mlstack"
-    command = [program, "env", "--json", "--stack", STACK["stack"], "--generation", STACK["id"]]
+    line = [program, command, "--stack", STACK["stack"], *words]
     try:
         environment = {**STACK["environment"], **os.environ}
-        ran = subprocess.run(command, env=environment, capture_output=True, timeout=30, check=True)
+        ran = subprocess.run(line, env=environment, capture_output=True, timeout=30, check=True)
     except (OSError, subprocess.SubprocessError):
+        return None
+    return ran.stdout
+
+
+def _keep_generation() -> None:
+    """A venv that was moved or copied takes a lease for its new path, once."""
+    if sys.prefix == STACK["folder"] or (top := os.path.realpath(sys.prefix)) == STACK["folder"]:
+        return
+    note = os.path.join(top, "mlstack-kept")
+    # A copy of this venv has the note too, and another inode.
+    text = os.fsencode(f"{top} {os.stat(top).st_ino} {STACK['stack']} {STACK['id']}")
+    try:
+        with open(note, "rb") as file:
+            if file.read() == text:
+                return
+    except OSError:
+        pass
+    if os.stat(top).st_uid != os.geteuid() or ask_client("venv", "--keep", STACK["id"], top) is None:
+        return
+    try:
+        with open(note, "wb") as file:
+            file.write(text)
+    except OSError:
+        pass
+
+
+def _is_asked_by_uv() -> bool:
+    if not sys.flags.isolated or sys.argv != ["-c"]:
+        return False
+    try:
+        with open("/proc/self/cmdline", "rb") as file:
+            return b"get_interpreter_info" in file.read()
+    except OSError:
+        return False
+
+
+def _set_gpu_variables() -> None:
+    """Node numbers differ between boots and containers, so the client works them out."""
+    import json
+
+    answer = ask_client("env", "--json", "--generation", STACK["id"])
+    if answer is None:
         _warn("`mlstack env` failed, so the stack's GPU settings are missing")
         return
-    for variable in json.loads(ran.stdout)["variables"]:
+    for variable in json.loads(answer)["variables"]:
         if variable["name"] in ("PATH", "VIRTUAL_ENV", "MLSTACK_PREFIX"):
             continue
         if "value" in variable:
@@ -74,6 +115,10 @@ class _CoreFinder:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: object = None
     ) -> ModuleSpec | None:
+        if name == "pip._internal.commands.install":
+            import _mlstack_guard
+
+            _mlstack_guard.watch_pip()
         if name not in STACK["core_modules"]:
             return None
         from importlib.machinery import PathFinder
@@ -104,6 +149,12 @@ def enter() -> None:
     if _finder.entered:
         return
     _finder.entered = True
+    if _is_asked_by_uv():
+        import _mlstack_guard
+
+        _mlstack_guard.check_uv()
+        # uv would keep the answer and never ask again, unless the program is another than it ran.
+        sys.executable = os.path.join(sys.prefix, "bin", "python-for-uv")
     try:
         folder = os.open(STACK["generation"], os.O_RDONLY | os.O_CLOEXEC)
     except OSError:
@@ -114,6 +165,7 @@ def enter() -> None:
         fcntl.flock(folder, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except OSError:
         pass
+    _keep_generation()
     _finder.owes_gpu_variables = STACK["needs_gpu_variables"]
     sys.meta_path.insert(0, _finder)
     for name in STACK["pth_files"]:

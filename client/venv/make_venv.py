@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fnmatch
 import json
 import os
 import re
@@ -66,12 +67,15 @@ def read_marker(top: Path, abi: str) -> dict[str, Any]:
     return marker
 
 
-def core_modules(infos: list[Path]) -> list[str]:
-    tops = {
-        line.split(",")[0].split("/")[0].removesuffix(".py")
-        for info in infos
-        for line in (info / "RECORD").read_text(errors="replace").splitlines()
-    }
+def core_modules(infos: dict[str, Path], trusted: list[str]) -> list[str]:
+    """Other packages may ship a stray `tests` or `examples`, which must not hide the user's."""
+    tops = set()
+    for name, info in infos.items():
+        whole = any(fnmatch.fnmatchcase(name, normal(pattern)) for pattern in trusted)
+        for line in (info / "RECORD").read_text(errors="replace").splitlines():
+            top = line.split(",")[0].split("/")[0].removesuffix(".py")
+            if whole or top.lower() in name:
+                tops.add(top)
     return sorted(top for top in tops if top.isidentifier() and top != "__pycache__")
 
 
@@ -176,6 +180,23 @@ def add_constraints(top: Path, launch: dict[str, Any]) -> None:
             )
 
 
+def have_uv_ask(top: Path) -> None:
+    """The guard runs when uv asks about this Python, so uv must not remember an earlier answer."""
+    write(top / "bin/python-for-uv", '#!/bin/sh\nexec "${0%/*}/python" "$@"\n', 0o777)
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "uv")
+    with contextlib.suppress(OSError):
+        for answer in Path(os.environ.get("UV_CACHE_DIR") or usual).glob("interpreter-*/*/*"):
+            if os.fsencode(top / "bin/python") in answer.read_bytes():
+                answer.unlink()
+
+
+def venv_rules(launch: dict[str, Any]) -> dict[str, Any]:
+    """A daemon that has not been restarted since an upgrade may send none."""
+    lists = ("cuda", "harmless", "cuda_on_pypi", "owned", "core", "instead")
+    rules = {**{key: [] for key in lists}, **launch.get("rules", {})}
+    return {**rules, "instead": {each["key"]: each["value"] for each in rules["instead"]}}
+
+
 def follow_move(top: Path, earlier: str) -> None:
     """Scripts and settings name the folder in which they were made."""
     first_lines = re.compile(r"#!/bin/sh\n'''exec' .*\n(' '''\n)?|#!.*\n")
@@ -217,9 +238,10 @@ def make(request: dict[str, Any]) -> None:
     core = [normal(package["name"]) for package in launch["core"]]
     copy_infos(infos, top / SITE, core)
     add_pip(top, "pip" in dist_infos(top / SITE))
+    have_uv_ask(top)
     programs = copy_programs(generation, top, marker.get("programs", []))
     add_constraints(top, launch)
-    gpus = launch["gpus"]
+    gpus, rules = launch["gpus"], venv_rules(launch)
     stack = {
         "stack": launch["stack"],
         "id": str(launch["generation"]),
@@ -227,7 +249,11 @@ def make(request: dict[str, Any]) -> None:
         "site": str(generation / SITE),
         "infos": {name: info.name for name, info in infos.items()},
         "core": core,
-        "core_modules": core_modules([infos[name] for name in core if name in infos]),
+        "core_modules": core_modules({n: infos[n] for n in core if n in infos}, rules["core"]),
+        "kept": {package["name"]: package["version"] for package in launch["core"]},
+        "rivals": launch["rivals"],
+        "rules": rules,
+        "folder": str(top),
         "pth_files": sorted(
             path.name
             for path in (generation / SITE).glob("*.pth")
@@ -238,9 +264,10 @@ def make(request: dict[str, Any]) -> None:
         "environment": {k: v for k, v in os.environ.items() if k == "MLSTACK_SOCKET"},
     }
     hook = request["hook"].replace("Any] = {}\n", f"Any] = {stack!a}\n", 1)
+    write(top / SITE / "_mlstack_guard.py", request["guard"])
     write(top / SITE / "_mlstack_venv.py", hook)
     # Bytecode is told from its source only by the size and the second.
-    for stale in (top / SITE).glob("__pycache__/_mlstack_venv.*"):
+    for stale in (top / SITE).glob("__pycache__/_mlstack_*"):
         stale.unlink()
     # Editors read the first line.
     lines = f"{generation / SITE}\nimport _mlstack_venv; _mlstack_venv.enter()\n"

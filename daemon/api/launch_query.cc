@@ -2,6 +2,27 @@
 #include "daemon/api/queries.h"
 
 namespace mlstack {
+namespace {
+
+v1::VenvRules VenvRulesOf(const Catalog& catalog, const v1::Recipe& recipe) {
+  v1::VenvRules rules;
+  const catalog::Packages& packages = catalog.packages();
+  *rules.mutable_core() = packages.core();
+  if (const catalog::Channel* channel = Find(catalog.channel(), recipe.channel())) {
+    *rules.mutable_owned() = channel->owns();
+    for (const std::string& pattern : SortedKeys(channel->indexes())) rules.add_owned(pattern);
+  }
+  if (!recipe.has_rocm()) return rules;
+  rules.mutable_owned()->MergeFrom(packages.core());
+  *rules.mutable_cuda() = packages.cuda();
+  *rules.mutable_harmless() = packages.harmless();
+  *rules.mutable_cuda_on_pypi() = packages.cuda_on_pypi();
+  *rules.mutable_instead() = packages.instead();
+  if (recipe.has_stamp()) rules.set_stamp(recipe.stamp());
+  return rules;
+}
+
+}  // namespace
 
 StatusOr<v1::Launch> Answer(Context& context, const v1::GetLaunchRequest& request) {
   ASSIGN_OR_RETURN(const std::string stack, StackName(request.stack()));
@@ -17,8 +38,11 @@ StatusOr<v1::Launch> Answer(Context& context, const v1::GetLaunchRequest& reques
   launch.set_sysroot(context.config.sysroot());
   *launch.mutable_python() = active.recipe().python();
   const auto catalog = context.catalog->GetOrBuiltin();
+  *launch.mutable_rules() = VenvRulesOf(*catalog, active.recipe());
   for (const v1::Package& package : active.packages()) {
-    if (!MatchesAny(package.name(), catalog->packages().core())) continue;
+    if (!MatchesAny(package.name(), launch.rules().core()) &&
+        !MatchesAny(package.name(), launch.rules().owned()))
+      continue;
     *launch.add_core() = package;
     for (const std::string& name : catalog->packages().triton()) {
       if (Contains(catalog->packages().triton(), package.name()) && name != package.name())

@@ -185,7 +185,7 @@ class Auditor {
   }
 
   Status FindStrays(const std::set<std::string>& known) {
-    static const RE2 kOwn(R"(bin/(python[\d.t]*|pip3?)|.*/__pycache__/[^/]*\.pyc)");
+    static const RE2 kOwn(R"(bin/(python[\d.t]*|python-for-uv|pip3?)|.*/__pycache__/[^/]*\.pyc)");
     return WalkTree(top_, [&](int, const DirEntry& entry, const std::string& path) {
       if (entry.type != DT_DIR && !known.contains(path) && !RE2::FullMatch(path, kOwn)) {
         Report(nullptr, path, "installed by nothing");

@@ -2,6 +2,8 @@
 
 A Python that is started through the `current` link would otherwise import from the next
 generation after a switch. Two .pth files call pin(): one sorts before all others, and one after.
+
+File modes do not stop root, so for root it also turns pip and uv away from the generation.
 """
 
 import fcntl
@@ -22,9 +24,92 @@ def _real(path: str) -> str:
     return path
 
 
+def _command_line(process: object) -> list[str]:
+    try:
+        with open(f"/proc/{process}/cmdline", "rb") as file:
+            return os.fsdecode(file.read()).split("\0")
+    except OSError:
+        return []
+
+
+_REFUSAL = (
+    "this Python is a generation of an mlstack stack, which {} cannot change\n"
+    "hint: make a venv of your own over it with `mlstack venv DIR`"
+)
+
+
+def _spoil_answer(message: str) -> None:
+    """uv would pass a Python that fails by, and install into the next environment that it finds.
+
+    So this one answers, with a site-packages that cannot be opened and has the message for a name.
+    """
+    import atexit
+    import io
+    import json
+
+    answer, sys.stdout = sys.stdout, io.StringIO()
+
+    def reply(written: io.StringIO) -> None:
+        facts = json.loads(written.getvalue())
+        facts["scheme"]["purelib"] = facts["scheme"]["platlib"] = f"/dev/null/\n{message}\n"
+        # uv would put a lock file there.
+        facts["sys_prefix"] = "/dev/null"
+        print(json.dumps(facts), file=answer, flush=True)
+
+    atexit.register(reply, sys.stdout)
+
+
+def _installs_elsewhere(words: list[str]) -> bool:
+    return any(word.partition("=")[0] in ("--target", "-t", "--prefix") for word in words)
+
+
+def _turn_uv_away(words: list[str]) -> None:
+    options = {word.partition("=")[0] for word in words}
+    commands = ("pip", "sync", "add", "remove", "run", "tool", "venv", "python", "init", "build")
+    command = next((word for word in words if word in commands), "")
+    # uv passes a venv by when it looks for the system's Python.
+    passes_by = "--system" in options and not options & {"--python", "-p"}
+    changes = command == "pip" and options & {"install", "sync", "uninstall"}
+    if changes and not passes_by and not _installs_elsewhere(words):
+        _spoil_answer(_REFUSAL.format("uv"))
+    project = os.path.realpath(os.environ.get("UV_PROJECT_ENVIRONMENT") or ".venv")
+    active = "--active" in options and _real(os.environ.get("VIRTUAL_ENV", "")) == _GENERATION
+    if command in ("sync", "add", "remove", "run") and (active or project == _GENERATION):
+        # Given any answer, uv might find the environment unfit for the project, and replace it.
+        print("error:", _REFUSAL.format("uv"), file=sys.stderr, flush=True)
+        os._exit(1)
+
+
+class _PipWatcher:
+    """pip can come from a dependency, from ensurepip, or from another Python with --python."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> None:
+        changing = ("pip._internal.commands.install", "pip._internal.commands.uninstall")
+        if name in changing and not (_installs_elsewhere(sys.argv) or "--dry-run" in sys.argv):
+            sys.exit("error: " + _REFUSAL.format("pip"))
+
+
+_WRITABLE = os.access(os.path.dirname(__file__), os.W_OK)
+# Before each command, uv starts a Python to ask what it is.
+_ASKED_BY_UV = (
+    _WRITABLE
+    and sys.flags.isolated
+    and sys.argv == ["-c"]
+    and any("get_interpreter_info" in word for word in _command_line("self"))
+)
+if _WRITABLE:
+    sys.meta_path.insert(0, _PipWatcher)
+if _ASKED_BY_UV:
+    _turn_uv_away(_command_line(os.getppid())[1:])
+
+
 def pin() -> None:
     sys.prefix = sys.exec_prefix = _GENERATION
     sys.executable = _real(sys.executable)
+    if _ASKED_BY_UV:
+        # uv would keep the answer and never ask again, unless the program is another than it ran.
+        sys.executable = os.path.join(_GENERATION, "bin", "python-for-uv")
     sys.path[:] = dict.fromkeys(map(_real, sys.path))
     site.PREFIXES[:] = map(_real, site.PREFIXES)
     # Child processes stay in this generation too.

@@ -52,9 +52,9 @@ class Linker {
   }
 
  private:
-  Status WriteOwn(const std::string& file, string_view text) {
+  Status WriteOwn(const std::string& file, string_view text, mode_t mode = 0444) {
     own_.insert(file);
-    return CreateFile(JoinPath(path_, file), text, 0444);
+    return CreateFile(JoinPath(path_, file), text, mode);
   }
 
   Status WriteSkeleton() {
@@ -64,6 +64,9 @@ class Linker {
       own_.insert(JoinPath("bin", name));
       RETURN_IF_ERROR(Symlink(python_.path(), JoinPath(path_, "bin", name)));
     }
+    // The hook gives uv this name for the interpreter.
+    RETURN_IF_ERROR(
+        WriteOwn("bin/python-for-uv", "#!/bin/sh\nexec \"${0%/*}/python\" \"$@\"\n", 0555));
     RETURN_IF_ERROR(
         WriteOwn("pyvenv.cfg", StrCat("home = ", ParentOf(python_.path()),
                                       "\ninclude-system-site-packages = false\nversion = ",

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from tests.support import rocm, sysroot
-from tests.support.daemon import PLAIN_ENV, UV
+from tests.support.daemon import PLAIN_ENV, PYTHON, UV
 from tests.support.packages import wheel
 
 ROCM_TORCH = "2.15.0+rocm10.2.0"
@@ -25,10 +25,10 @@ class Venv:
     def make(self, *words, **options):
         return self.daemon.run("venv", self.path, *words, **self.who, **options)
 
-    def call(self, *words, activated=False):
+    def call(self, *words, activated=False, cwd="/"):
         if activated:
             words = ["sh", "-c", '. "$0/bin/activate" && exec "$@"', self.path, *words]
-        streams = {"capture_output": True, "text": True, "cwd": "/"}
+        streams = {"capture_output": True, "text": True, "cwd": cwd}
         return subprocess.run(words, env=self.env, **streams, **self.who)
 
     def install(self, tool, *words, activated=False):
@@ -36,6 +36,16 @@ class Venv:
         where = [] if tool == "pip" or activated else ["--python", self.path / "bin/python"]
         command = [*program, "install", "--index-url", self.index.url, *where, *words]
         return self.call(*command, activated=activated)
+
+    def smuggle(self, *words):
+        """Installs as a tool that knows nothing of the venv would."""
+        [site] = self.path.glob("lib/*/site-packages")
+        for name in words:
+            for copy in site.glob(f"{name.split('==')[0].replace('-', '_')}-*.dist-info"):
+                shutil.rmtree(copy)
+        command = ["pip", "install", "--python", PYTHON, "--target", site, "-i", self.index.url]
+        ran = self.call(self.uv, *command, *words)
+        assert ran.returncode == 0, ran.stderr
 
     def python(self, code):
         ran = self.call(self.path / "bin/python", "-c", code)
@@ -87,11 +97,11 @@ def test_pip_and_uv_see_the_stack_as_installed_and_cannot_replace_its_torch(over
 
 
 @pytest.mark.parametrize("who", [NOBODY, {}], ids=["a user", "root"])
-def test_a_torch_that_unactivated_uv_lets_in_is_named_and_ignored(over, who):
+def test_a_torch_that_gets_past_the_guard_is_named_and_ignored(over, who):
     venv = over(who)
     generation = venv.daemon.current().resolve()
     before = digest(generation)
-    assert venv.install("uv", "torch==2.16.0").returncode == 0
+    venv.smuggle("torch==2.16.0")
     version, warning = venv.torch()
     assert version == ROCM_TORCH and "torch 2.16.0" in warning
     code = "import importlib.metadata as m; print(m.version('torch'))"
