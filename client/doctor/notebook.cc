@@ -21,6 +21,11 @@ std::string ShellWord(const std::string& text) {
   return RE2::FullMatch(text, kPlain) ? text : ShellQuote(text);
 }
 
+std::string ShellWords(const Strings& words) {
+  return absl::StrJoin(words, " ",
+                       [](std::string* out, const std::string& word) { *out += ShellWord(word); });
+}
+
 std::string Notebook::Expand(string_view text, const Blanks& blanks, int depth) const {
   constexpr int kDeepest = 5;
   static const RE2 kBlank(R"((?s)(.*?)(\{([a-z_]+)(?: ((?:[^{}]|\{[a-z_]+\})+))?\}))");
@@ -30,6 +35,10 @@ std::string Notebook::Expand(string_view text, const Blanks& blanks, int depth) 
        RE2::Consume(&rest, kBlank, &before, &whole, &name, &argument);) {
     const std::string* value = Find(blanks, name);
     if (value == nullptr) value = Find(blanks_, name);
+    const v1::ChannelFacts* channel =
+        name == "index_of" ? Find(rules_.channel(), argument) : nullptr;
+    const std::string index = channel != nullptr ? ShellWord(channel->index()) : "";
+    if (channel != nullptr) value = &index;
     const v1::Phrase* phrase = Find(rules_.phrase(), name);
     const std::string* words = phrase != nullptr && depth < kDeepest
                                    ? ForDistro(*phrase, rules_.machine().distro())
@@ -55,13 +64,24 @@ v1::Finding Notebook::Describe(const std::string& diagnosis, const Blanks& blank
   finding.set_title(entry.title());
   finding.set_cause(entry.cause());
   *finding.mutable_sources() = entry.sources();
-  std::string fix = entry.fix();
-  for (const std::string& command : entry.commands()) {
+  v1::Cure usual;
+  usual.set_fix(entry.fix());
+  *usual.mutable_commands() = entry.commands();
+  Prescribe(setting_ == Setting::kStack && entry.has_in_stack() ? entry.in_stack()
+            : setting_ == Setting::kVenv && entry.has_in_venv() ? entry.in_venv()
+                                                                : usual,
+            blanks, finding);
+  return finding;
+}
+
+void Notebook::Prescribe(const v1::Cure& cure, const Blanks& blanks, v1::Finding& finding) const {
+  finding.clear_commands();
+  std::string fix = cure.fix();
+  for (const std::string& command : cure.commands()) {
     finding.add_commands(Printable(Expand(command, blanks, 0)));
     absl::StrAppend(&fix, "\n", *finding.commands().rbegin());
   }
   finding.set_fix(fix);
-  return finding;
 }
 
 v1::Finding& Notebook::Add(const std::string& diagnosis, string_view evidence,

@@ -14,11 +14,21 @@ using Blanks = std::map<std::string, std::string>;
 
 // Quoted only if it needs to be, since people read these commands.
 std::string ShellWord(const std::string& text);
+std::string ShellWords(const Strings& words);
 
 // Gathers what an examination finds, in the catalog's words and with this distro's commands.
 class Notebook {
  public:
+  // What is examined: a stack, a venv over one, or anything else. The cures differ.
+  enum class Setting : uint8_t { kOther, kStack, kVenv };
+
   explicit Notebook(const v1::Rules& rules) : rules_(rules) {}
+
+  void SetSetting(Setting setting) { setting_ = setting; }
+  // The text with its braces filled.
+  std::string Expand(string_view text) const { return Expand(text, {}, 0); }
+  // Replaces the finding's fix and commands.
+  void Prescribe(const v1::Cure& cure, const Blanks& blanks, v1::Finding& finding) const;
 
   v1::Finding Describe(const std::string& diagnosis, const Blanks& blanks) const;
   // One that would come with the same commands as an earlier one only adds its evidence to that.
@@ -38,6 +48,7 @@ class Notebook {
   std::string Expand(string_view text, const Blanks& blanks, int depth) const;
 
   const v1::Rules& rules_;
+  Setting setting_ = Setting::kOther;
   Blanks blanks_;
   std::map<std::string, std::string> traits_;
   v1::Findings result_;

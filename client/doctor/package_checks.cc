@@ -3,16 +3,17 @@
 #include <absl/strings/match.h>
 #include <re2/re2.h>
 
-#include "client/doctor/exam.h"
+#include "client/doctor/stack_checks.h"
 #include "common/packaging/requirement.h"
+#include "gpu/elf_file.h"
 
 namespace mlstack {
 namespace {
 
 class PackageExam {
  public:
-  explicit PackageExam(Exam& exam)
-      : exam_(exam), env_(*exam.env), rules_(exam.rules), torch_(Find(env_.packages, "torch")) {}
+  PackageExam(Exam& exam, const PythonEnv& env)
+      : exam_(exam), env_(env), rules_(exam.rules), torch_(Find(env_.packages, "torch")) {}
 
   void Torch() {
     const v1::Machine& machine = rules_.machine();
@@ -35,12 +36,35 @@ class PackageExam {
     const std::string build = env_.has_rocm_torch() ? "ROCm" : for_cuda ? "CUDA" : "the CPU";
     const std::string version = torch_ != nullptr ? torch_->version : "of no known version";
     exam_.book.Note("torch", StrCat(version, ", for ", build));
-    const bool has_nvidia =
-        std::ranges::count(machine.other_gpus(), "0x10de", &v1::OtherGpu::vendor_id) > 0;
-    if (env_.has_rocm_torch() || machine.gpus().empty() || (for_cuda && has_nvidia)) return;
+    if (env_.has_rocm_torch())
+      exam_.book.AddTrait("rocm-torch", StrCat("torch ", version, " is built for ROCm"));
+    if (env_.has_rocm_torch() || machine.gpus().empty() || (for_cuda && HasNvidiaGpu())) return;
     exam_.book.Add("cuda-torch-on-amd",
                    StrCat("torch ", version, " in ", env_.prefix, " is built for ", build,
                           ", and this machine has the ", machine.gpus(0).name()));
+  }
+
+  // Beside a CUDA torch they are its dependencies, and beside an NVIDIA card they may be meant.
+  void CudaPackages() {
+    const bool has_torch = torch_ != nullptr || !env_.torch.empty();
+    const bool for_rocm = has_torch ? env_.has_rocm_torch() : !rules_.machine().gpus().empty();
+    if (!for_rocm || (HasNvidiaGpu() && !exam_.over_a_stack)) return;
+    Strings names;
+    Strings versions;
+    for (const auto& [name, package] : env_.packages) {
+      const bool only_cuda =
+          MatchesAny(name, rules_.cuda_packages()) && !MatchesAny(name, rules_.harmless_packages());
+      const bool cuda_build = RE2::PartialMatch(package.version, R"(\+cu(da)?\d)") ||
+                              (MatchesAny(name, rules_.cuda_on_pypi_packages()) &&
+                               IsFromPypi(package) && NeedsCudaRuntime(name));
+      if (!only_cuda && (!cuda_build || MatchesAny(name, rules_.core_packages()))) continue;
+      names.push_back(name);
+      versions.push_back(Versioned(name));
+    }
+    if (!names.empty())
+      exam_.book.Add("cuda-only-package",
+                     StrCat(env_.prefix, " has these, built for CUDA: ", Commas(versions)),
+                     {{"packages", ShellWords(names)}});
   }
 
   void Placeholders() {
@@ -171,7 +195,14 @@ class PackageExam {
     if (stamp.empty()) return FillSet();
     exam_.book.Fill("torch", ShellWord("torch==" + torch_->version));
     const bool nightly = RE2::PartialMatch(stamp, R"([a-z]\d{8})");
-    if (std::ranges::count(stamp, '.') == 1) {
+    const Strings channels = SortedKeys(rules_.channel());
+    const auto exact = std::ranges::find_if(
+        channels, [&](const std::string& id) { return rules_.channel().at(id).rocm() == stamp; });
+    // A site's mirror, or a channel of its own.
+    if (exact != channels.end() &&
+        !rules_.channel().at(*exact).index().starts_with(PhraseOf("pytorch_org_index"))) {
+      exam_.book.Fill("torch_index", ShellWord(rules_.channel().at(*exact).index()));
+    } else if (std::ranges::count(stamp, '.') == 1) {
       exam_.book.Fill("torch_index", StrCat(PhraseOf("pytorch_org_index"), stamp));
     } else {
       exam_.book.Fill("torch_index", PhraseOf(nightly ? "amd_nightly_index" : "amd_index"));
@@ -194,7 +225,25 @@ class PackageExam {
 
   std::string PhraseOf(const std::string& name) const {
     const v1::Phrase* phrase = Find(rules_.phrase(), name);
-    return phrase != nullptr && phrase->on().contains("default") ? phrase->on().at("default") : "";
+    const std::string* words = phrase != nullptr ? Find(phrase->on(), "default") : nullptr;
+    return words != nullptr ? exam_.book.Expand(*words) : "";
+  }
+
+  bool HasNvidiaGpu() const {
+    return std::ranges::count(rules_.machine().other_gpus(), "0x10de", &v1::OtherGpu::vendor_id) >
+           0;
+  }
+
+  // Older releases on PyPI, and builds from source, have the same name and no mark.
+  bool NeedsCudaRuntime(const std::string& name) const {
+    static const RE2 kCuda(R"(lib(cudart|nvrtc|c10_cuda|torch_cuda)\.so.*)");
+    const Strings* files =
+        Find(env_.native_files, JoinPath(ParentOf(env_.packages.at(name).info), name));
+    return files != nullptr && std::ranges::any_of(*files, [](const std::string& file) {
+             return std::ranges::any_of(
+                 ReadElf(file).value_or(ElfFile()).needed,
+                 [](const std::string& library) { return RE2::FullMatch(library, kCuda); });
+           });
   }
 
   void MissingWheels(const RuntimeGpu& gpu, const std::string& gfx, const Strings& offered) {
@@ -256,9 +305,11 @@ class PackageExam {
 }  // namespace
 
 void ExaminePackages(Exam& exam) {
-  PackageExam packages(exam);
+  const PythonEnv env = ExamineOverStack(exam);
+  PackageExam packages(exam, env);
   packages.FillIndex();
   packages.Torch();
+  packages.CudaPackages();
   packages.Placeholders();
   packages.Stamps();
   packages.Companions();

@@ -106,6 +106,10 @@ void ExaminePlatform(Exam& exam) {
     if (!gpu.kfd_nodes().empty()) (gpu.integrated() ? apus : cards).push_back(&gpu);
   }
   if (!cards.empty()) exam.book.AddTrait("card", StrCat("the ", cards[0]->name(), " is a card"));
+  const v1::Machine& machine = exam.rules.machine();
+  if (std::ranges::all_of(machine.gpus(), &v1::Gpu::integrated) &&
+      std::ranges::count(machine.other_gpus(), "0x10de", &v1::OtherGpu::vendor_id) > 0)
+    exam.book.AddTrait("nvidia-card", "the only card is NVIDIA's");
   ExamineBus(exam, cards);
   if (cards.empty() && !apus.empty()) ExamineApuMemory(exam, *apus[0]);
   for (const v1::Gpu* gpu : cards.empty() ? apus : cards) ExamineKnownBad(exam, *gpu);

@@ -16,18 +16,21 @@ constexpr size_t kMostTargets = 32;
 }  // namespace
 
 Matcher::Matcher(const v1::Rules& rules) {
-  for (const auto& [id, diagnosis] : rules.diagnosis()) {
-    for (const auto* signs :
-         {&diagnosis.certain(), &diagnosis.likely(), &diagnosis.possible(), &diagnosis.hints()}) {
-      for (const std::string& sign : *signs) {
-        for (const SignTerm& term : ParseSign(sign)) {
-          int number = 0;
-          if (index_.contains({term.pattern, term.twice}) ||
-              patterns_.Add(term.pattern, SignOptions(), &number) != RE2::NoError)
-            continue;
-          index_[{term.pattern, term.twice}] = number;
-          terms_.push_back({.twice = term.twice});
-        }
+  const v1::LogFacts& logs = rules.logs();
+  std::vector lists = {&logs.nvidia(), &logs.amd(), &logs.cuda()};
+  for (const auto& [id, each] : rules.diagnosis()) {
+    lists.insert(lists.end(), {&each.certain(), &each.likely(), &each.possible(), &each.hints(),
+                               &each.doubts()});
+  }
+  for (const auto* signs : lists) {
+    for (const std::string& sign : *signs) {
+      for (const SignTerm& term : ParseSign(sign)) {
+        int number = 0;
+        if (index_.contains({term.pattern, term.twice}) ||
+            patterns_.Add(term.pattern, SignOptions(), &number) != RE2::NoError)
+          continue;
+        index_[{term.pattern, term.twice}] = number;
+        terms_.push_back({.twice = term.twice});
       }
     }
   }

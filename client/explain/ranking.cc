@@ -18,6 +18,8 @@ constexpr size_t kMostQuotes = 4;
 struct Cause {
   int weight = 0;
   int score = 0;
+  // Its cure is withheld.
+  bool unsure = false;
   Strings quotes;
   v1::Finding finding;
 };
@@ -27,6 +29,25 @@ void AddQuotes(const Strings& quotes, Cause& cause) {
     if (cause.quotes.size() < kMostQuotes && !Contains(cause.quotes, quote))
       cause.quotes.push_back(quote);
   }
+}
+
+template <typename Signs>
+bool ShowsAny(const Matcher& log, const Signs& signs) {
+  return std::ranges::any_of(signs,
+                             [&](const std::string& sign) { return log.Quotes(sign).has_value(); });
+}
+
+// ROCm's messages often say CUDA, so that word alone means NVIDIA only where the card is NVIDIA's.
+bool IsOfNvidiaGpu(const v1::LogFacts& facts, const Matcher& log, const Notebook& here) {
+  return !ShowsAny(log, facts.amd()) &&
+         (ShowsAny(log, facts.nvidia()) ||
+          (here.traits().contains("nvidia-card") && ShowsAny(log, facts.cuda())));
+}
+
+bool IsDrastic(const v1::LogFacts& facts, const v1::Finding& finding) {
+  return std::ranges::any_of(facts.drastic(), [&](const std::string& pattern) {
+    return RE2::PartialMatch(absl::StrJoin(finding.commands(), "\n"), RE2(pattern, RE2::Quiet));
+  });
 }
 
 Cause Weigh(const v1::Diagnosis& diagnosis, const Matcher& log) {
@@ -46,6 +67,10 @@ Cause Weigh(const v1::Diagnosis& diagnosis, const Matcher& log) {
     }
   }
   if (cause.weight == 0) return cause;
+  if (cause.weight == kLikely && ShowsAny(log, diagnosis.doubts())) {
+    cause.score = cause.weight = kPossible;
+    return cause;
+  }
   const auto hints = std::ranges::count_if(
       diagnosis.hints(), [&](const std::string& sign) { return log.Quotes(sign).has_value(); });
   cause.score += kFurtherSign * std::min(further, 4) + kHint * std::min(static_cast<int>(hints), 2);
@@ -65,9 +90,11 @@ v1::Findings RankCauses(const v1::Rules& rules, const Matcher& log, const Notebo
   // An override makes a log of this machine name another GPU.
   const bool elsewhere = IsFromElsewhere(rules.machine(), log) &&
                          std::ranges::count(seen, "wrong-hsa-override", &v1::Finding::id) == 0;
+  const bool nvidia = IsOfNvidiaGpu(rules.logs(), log, here);
   std::vector<Cause> causes;
   for (const std::string& id : SortedKeys(rules.diagnosis())) {
     const v1::Diagnosis& diagnosis = rules.diagnosis().at(id);
+    if (diagnosis.vendor() == (nvidia ? "amd" : "nvidia")) continue;
     Cause cause = Weigh(diagnosis, log);
     if (cause.weight == 0) continue;
     cause.finding = here.Describe(id, {});
@@ -76,7 +103,8 @@ v1::Findings RankCauses(const v1::Rules& rules, const Matcher& log, const Notebo
       return here.traits().contains(name);
     });
     const int ceiling = cause.weight < kCertain ? kCertain : 2 * kCertain;
-    if (!elsewhere && same != seen.end()) {
+    const bool confirmed = !elsewhere && same != seen.end();
+    if (confirmed) {
       cause.finding = *same;
       cause.score = std::min(cause.score + kSeenHere, ceiling);
       cause.quotes.push_back(StrCat("On this machine: ", same->evidence()));
@@ -88,6 +116,11 @@ v1::Findings RankCauses(const v1::Rules& rules, const Matcher& log, const Notebo
           return here.traits().contains(name);
         })) {
       cause.score = cause.weight = kPossible;
+    }
+    // A trait or a hint raises a cause's rank, but is no evidence of the fault itself.
+    if (cause.weight == kPossible && !confirmed && IsDrastic(rules.logs(), cause.finding)) {
+      here.Prescribe(rules.logs().unsure(), {}, cause.finding);
+      cause.unsure = true;
     }
     if (!diagnosis.tell_apart().empty()) cause.finding.set_tell_apart(diagnosis.tell_apart());
     causes.push_back(std::move(cause));
@@ -101,14 +134,19 @@ v1::Findings RankCauses(const v1::Rules& rules, const Matcher& log, const Notebo
       break;
     if (std::ranges::count(result.findings(), cause.finding.id(), &v1::Finding::id) > 0) continue;
     cause.finding.set_evidence(absl::StrJoin(cause.quotes, "\n"));
-    cause.finding.set_confidence(cause.weight == kCertain ? "certain"
-                                 : cause.score >= kLikely ? "likely"
-                                                          : "possible");
+    cause.finding.set_confidence(cause.weight == kCertain                  ? "certain"
+                                 : cause.score >= kLikely && !cause.unsure ? "likely"
+                                                                           : "possible");
     cause.finding.clear_mends();
     *result.add_findings() = cause.finding;
   }
-  if (result.findings_size() == 1) result.mutable_findings(0)->clear_tell_apart();
-  if (elsewhere && !causes.empty()) {
+  if (result.findings_size() == 1 && !causes[0].unsure)
+    result.mutable_findings(0)->clear_tell_apart();
+  if (nvidia) {
+    v1::NamedFact& fact = *result.add_facts();
+    fact.set_name("log");
+    fact.set_value("it is of an NVIDIA GPU, so the faults of AMD's were left out");
+  } else if (elsewhere && !causes.empty()) {
     v1::NamedFact& fact = *result.add_facts();
     fact.set_name("log");
     fact.set_value(

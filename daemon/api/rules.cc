@@ -5,6 +5,7 @@
 
 #include "daemon/api/health_queries.h"
 #include "daemon/hardware/surroundings.h"
+#include "daemon/net/url.h"
 
 namespace mlstack {
 namespace {
@@ -46,6 +47,16 @@ StatusOr<v1::Rules> Answer(Context& context, const v1::GetRulesRequest& request)
   *rules.mutable_cuda_packages() = catalog->packages().cuda();
   *rules.mutable_core_packages() = catalog->packages().core();
   *rules.mutable_triton_packages() = catalog->packages().triton();
+  *rules.mutable_harmless_packages() = catalog->packages().harmless();
+  *rules.mutable_cuda_on_pypi_packages() = catalog->packages().cuda_on_pypi();
+  *rules.mutable_logs() = catalog->logs();
+  for (const auto& [id, channel] : catalog->channel()) {
+    v1::ChannelFacts& facts = (*rules.mutable_channel())[id];
+    if (!channel.index().empty()) facts.set_index(WithoutCredentials(channel.index()));
+    facts.set_rocm(channel.rocm());
+    *facts.mutable_owns() = channel.owns();
+    for (const std::string& pattern : SortedKeys(channel.indexes())) facts.add_owns(pattern);
+  }
   for (const auto& [package, pairing] : catalog->packages().pairs()) {
     for (const auto& [series, versions] : pairing.with_anchor()) {
       v1::Companion& companion = *rules.add_companions();

@@ -16,6 +16,12 @@ std::string Section(const v1::Diagnosis& diagnosis) {
     absl::StrAppend(&text, "\nIt is this if: ", diagnosis.tell_apart(), "\n");
   absl::StrAppend(&text, "\n", diagnosis.fix(), "\n\n```sh\n",
                   absl::StrJoin(diagnosis.commands(), "\n"), "\n```\n");
+  for (const auto& [where, cure] : {std::pair{"In a stack", &diagnosis.in_stack()},
+                                    {"In a venv over a stack", &diagnosis.in_venv()}}) {
+    if (!cure->fix().empty())
+      absl::StrAppend(&text, "\n*", where, ":* ", cure->fix(), "\n\n```sh\n",
+                      absl::StrJoin(cure->commands(), "\n"), "\n```\n");
+  }
   const auto linked = [](std::string* out, const std::string& url) {
     *out += url.starts_with("http") ? StrCat("<", url, ">") : url;
   };

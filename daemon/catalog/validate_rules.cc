@@ -23,6 +23,15 @@ Status CheckSign(const std::string& key, const std::string& sign, const Origins&
                                       kPatternHint);
 }
 
+Status CheckSigns(const std::string& key,
+                  const google::protobuf::RepeatedPtrField<std::string>& signs,
+                  const Origins& origins) {
+  // The tests hold that those are valid, and compiling them would slow every start.
+  if (origins.Of(key).starts_with("catalog/builtin/")) return absl::OkStatus();
+  for (const std::string& sign : signs) RETURN_IF_ERROR(CheckSign(key, sign, origins));
+  return absl::OkStatus();
+}
+
 Status CheckDiagnosis(const std::string& id, const v1::Diagnosis& diagnosis,
                       const Origins& origins) {
   const std::string key = StrCat("diagnosis.", id);
@@ -30,14 +39,30 @@ Status CheckDiagnosis(const std::string& id, const v1::Diagnosis& diagnosis,
     return origins.Error(key, "is not a valid name", kIdentifierRule);
   if (diagnosis.title().empty() || diagnosis.fix().empty())
     return origins.Error(key, "is incomplete", "give it a `title` and a `fix`");
+  if (!Contains(Strings{"", "amd", "nvidia"}, diagnosis.vendor()))
+    return origins.Error(StrCat(key, ".vendor"), "is no maker of GPUs that mlstack knows",
+                         R"(write "amd" or "nvidia", or leave it out)");
+  if ((diagnosis.has_in_stack() && diagnosis.in_stack().fix().empty()) ||
+      (diagnosis.has_in_venv() && diagnosis.in_venv().fix().empty()))
+    return origins.Error(key, "is incomplete", "give its `in_stack` and `in_venv` a `fix`");
   for (const auto& [name, signs] : {std::pair{"certain", &diagnosis.certain()},
                                     {"likely", &diagnosis.likely()},
                                     {"possible", &diagnosis.possible()},
-                                    {"hints", &diagnosis.hints()}}) {
-    const std::string list = StrCat(key, ".", name);
-    // The tests hold that those are valid, and compiling them would slow every start.
-    if (origins.Of(list).starts_with("catalog/builtin/")) continue;
-    for (const std::string& sign : *signs) RETURN_IF_ERROR(CheckSign(list, sign, origins));
+                                    {"hints", &diagnosis.hints()},
+                                    {"doubts", &diagnosis.doubts()}}) {
+    RETURN_IF_ERROR(CheckSigns(StrCat(key, ".", name), *signs, origins));
+  }
+  return absl::OkStatus();
+}
+
+Status CheckLogFacts(const v1::LogFacts& logs, const Origins& origins) {
+  RETURN_IF_ERROR(CheckSigns("logs.nvidia", logs.nvidia(), origins));
+  RETURN_IF_ERROR(CheckSigns("logs.amd", logs.amd(), origins));
+  RETURN_IF_ERROR(CheckSigns("logs.cuda", logs.cuda(), origins));
+  for (const std::string& pattern : logs.drastic()) {
+    if (const RE2 compiled(pattern, RE2::Quiet); !compiled.ok())
+      return origins.Error("logs.drastic", StrCat("has a bad pattern: ", compiled.error()),
+                           kPatternHint);
   }
   return absl::OkStatus();
 }
@@ -56,6 +81,7 @@ Status CheckRule(const std::string& key, const std::string& diagnosis, const std
 Status ValidateRules(const Catalog& catalog, const Origins& origins) {
   for (const std::string& id : SortedKeys(catalog.diagnosis()))
     RETURN_IF_ERROR(CheckDiagnosis(id, catalog.diagnosis().at(id), origins));
+  RETURN_IF_ERROR(CheckLogFacts(catalog.logs(), origins));
   for (const auto& [id, rule] : catalog.bad_variable()) {
     const std::string key = StrCat("bad_variable.", id);
     if (rule.name().empty()) return origins.Error(key, "has no `name`", "give the variable's");

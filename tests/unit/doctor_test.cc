@@ -120,7 +120,21 @@ v1::Rules BuiltInRules() {
   v1::Rules rules;
   *rules.mutable_diagnosis() = catalog.diagnosis();
   *rules.mutable_phrase() = catalog.phrase();
+  *rules.mutable_logs() = catalog.logs();
+  for (const auto& [id, channel] : catalog.channel())
+    (*rules.mutable_channel())[id].set_index(channel.index());
   return rules;
+}
+
+TEST_CASE("the signs of each maker's GPUs compile") {
+  const v1::LogFacts logs = BuiltInRules().logs();
+  for (const auto* list : {&logs.nvidia(), &logs.amd(), &logs.cuda()}) {
+    CHECK_FALSE(list->empty());
+    for (const std::string& sign : *list) {
+      CAPTURE(sign);
+      for (const SignTerm& term : ParseSign(sign)) CHECK(RE2(term.pattern, SignOptions()).ok());
+    }
+  }
 }
 
 TEST_CASE("each built-in diagnosis has a source, signs that compile, and commands without blanks") {
@@ -130,8 +144,8 @@ TEST_CASE("each built-in diagnosis has a source, signs that compile, and command
     CAPTURE(id);
     CHECK_FALSE((diagnosis.sources().empty() || diagnosis.commands().empty()));
     int signs = 0;
-    for (const auto* list :
-         {&diagnosis.certain(), &diagnosis.likely(), &diagnosis.possible(), &diagnosis.hints()}) {
+    for (const auto* list : {&diagnosis.certain(), &diagnosis.likely(), &diagnosis.possible(),
+                             &diagnosis.hints(), &diagnosis.doubts()}) {
       for (const std::string& sign : *list) {
         CAPTURE(sign);
         ++signs;

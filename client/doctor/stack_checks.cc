@@ -1,0 +1,70 @@
+#include "client/doctor/stack_checks.h"
+
+#include <absl/strings/match.h>
+#include <re2/re2.h>
+
+#include "common/packaging/requirement.h"
+
+namespace mlstack {
+namespace {
+
+const v1::ChannelFacts& ChannelOfGeneration(const v1::Rules& rules, const std::string& generation) {
+  std::string id;
+  RE2::PartialMatch(SmallText(JoinPath(generation, "generation.json")),
+                    R"re("channel":\s*"([^"]+)")re", &id);
+  const v1::ChannelFacts* channel = Find(rules.channel(), id);
+  return channel != nullptr ? *channel : v1::ChannelFacts::default_instance();
+}
+
+void ExamineIntruders(Exam& exam, const std::string& site, const v1::ChannelFacts& channel,
+                      PythonEnv& env) {
+  const auto stack = PackagesIn(site);
+  Strings names;
+  Strings evidence;
+  for (auto& [name, own] : env.packages) {
+    const bool core = MatchesAny(name, exam.rules.core_packages());
+    if (!core && !MatchesAny(name, channel.owns())) continue;
+    if (const InstalledPackage* stacks = Find(stack, name)) {
+      if (own.version != stacks->version) {
+        names.push_back(name);
+        evidence.push_back(StrCat(name, " ", own.version, " in ", env.prefix,
+                                  " is installed over the stack's ", stacks->version));
+      }
+      own = *stacks;
+    } else if (!core && IsFromPypi(own)) {
+      // The core packages have checks of their own.
+      names.push_back(name);
+      evidence.push_back(StrCat(name, " ", own.version, " in ", env.prefix,
+                                " is not the build of the stack's channel"));
+    }
+  }
+  for (const std::string& line : evidence)
+    exam.book.Add("stack-package-replaced", line, {{"packages", ShellWords(names)}});
+}
+
+}  // namespace
+
+bool IsFromPypi(const InstalledPackage& package) {
+  return !absl::StrContains(package.version, '+') &&
+         !Exists(JoinPath(package.info, "direct_url.json"));
+}
+
+PythonEnv ExamineOverStack(Exam& exam) {
+  static const RE2 kSite(R"((.*/stacks/([^/]+)/generations/\d+)/lib/[^/]+/site-packages)");
+  PythonEnv env = *exam.env;
+  const bool is_venv = Exists(JoinPath(env.prefix, "mlstack-venv.json"));
+  for (const std::string& site : exam.env->folders) {
+    std::string generation;
+    std::string stack;
+    if (!RE2::FullMatch(site, kSite, &generation, &stack) ||
+        (!is_venv && RealPath(env.prefix).value_or("") != generation))
+      continue;
+    exam.book.SetSetting(is_venv ? Notebook::Setting::kVenv : Notebook::Setting::kStack);
+    exam.book.Fill("stack", ShellWord(stack));
+    exam.book.Fill("venv", ShellWord(env.prefix));
+    if (is_venv) ExamineIntruders(exam, site, ChannelOfGeneration(exam.rules, generation), env);
+  }
+  return env;
+}
+
+}  // namespace mlstack
