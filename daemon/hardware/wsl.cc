@@ -26,6 +26,7 @@ StatusOr<std::vector<Adapter>> ListAdapters(const std::string& sysroot, Workers&
                         .scratch = scratch.path(),
                         .readable = {ParentOf(library)},
                         .gpus = true,
+                        .runs_only_system_code = true,
                         .deadline = std::chrono::seconds(20)};
   ASSIGN_OR_RETURN(
       const WorkerExit exit,

@@ -7,13 +7,29 @@ import os
 import shutil
 import subprocess
 import sys
+import urllib.parse
 from pathlib import Path
 
-URL = os.environ.pop("MLSTACK_GIT_URL")
+GIVEN = urllib.parse.urlsplit(os.environ.pop("MLSTACK_GIT_URL"))
+# Any user can read a command line, so git gets the login from a helper, for this host only.
+PLACE = GIVEN._replace(netloc=GIVEN.netloc.rpartition("@")[2])
+URL = PLACE.geturl()
+HELPER = '!f() { [ "$1" != get ] || printf "%s\\n" "$MLSTACK_GIT_LOGIN"; }; f'
+SETTINGS = ["-c", "advice.detachedHead=false"]
+
+
+def offer_login() -> None:
+    user, password = (urllib.parse.unquote(part or "") for part in (GIVEN.username, GIVEN.password))
+    if "\n" in user + password or "\0" in user + password:
+        sys.exit("the login holds a control character")
+    os.environ["MLSTACK_GIT_LOGIN"] = f"username={user}\npassword={password}"
+    # The system's own helpers might store it.
+    SETTINGS.extend(["-c", "credential.helper="])
+    SETTINGS.extend(["-c", f"credential.{PLACE.scheme}://{PLACE.netloc}.helper={HELPER}"])
 
 
 def git(*words: str, check: bool = True) -> bool:
-    status = subprocess.call(["git", "-c", "advice.detachedHead=false", *words])
+    status = subprocess.call(["git", *SETTINGS, *words])
     if status != 0 and check:
         sys.exit(1)
     return status == 0
@@ -30,7 +46,7 @@ def fetch(commit: str) -> None:
     submodules = ["submodule", "update", "--quiet", "--init", "--recursive"]
     if not git(*submodules, "--depth=1", check=False):
         git(*submodules, "--force")
-    # They hold the login, and would make some builds run git.
+    # They would make some builds run git.
     for records in list(Path().rglob(".git")):
         if records.is_dir():
             shutil.rmtree(records)
@@ -50,6 +66,8 @@ def main() -> None:
         both = Path("certificates.pem").absolute()
         both.write_bytes(b"\n".join(file.read_bytes() for file in files if file.exists()))
         os.environ["GIT_SSL_CAINFO"] = str(both)
+    if GIVEN.username is not None:
+        offer_login()
     if sys.argv[1] == "list":
         git("ls-remote", URL, "HEAD", "refs/heads/*", "refs/tags/*")
     else:

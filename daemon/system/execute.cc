@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "daemon/remote/fetch_text.h"
+#include "daemon/system/environment_file.h"
 #include "daemon/util/log.h"
 #include "daemon/worker/output.h"
 
@@ -14,7 +15,7 @@ namespace {
 
 // The unit keeps the daemon from writing to /usr and /etc, so systemd runs the command in one of
 // its own. That also lets it finish if the daemon stops.
-StatusOr<Strings> Unconfined(Strings command, const Variables& network) {
+StatusOr<Strings> Unconfined(Strings command, const UniqueFd& variables) {
   const std::string& name = command[command[0] == "env" ? 2 : 0];
   if (!FindProgram(name, kSystemPath))
     return Failure(StrCat(name, " is not installed"), "install it");
@@ -29,7 +30,8 @@ StatusOr<Strings> Unconfined(Strings command, const Variables& network) {
                    "--service-type=exec",
                    "--setenv=LC_ALL=C.UTF-8",
                    "--description=mlstack changes the system's packages"};
-  for (const auto& [variable, value] : network) words.push_back("--setenv=" + variable);
+  // Any user can read a unit's own variables, and a proxy's may hold a login.
+  words.push_back(StrCat("--property=EnvironmentFile=/proc/", ::getpid(), "/fd/", variables.get()));
   words.emplace_back("--");
   // systemd would expand a variable in them.
   for (const std::string& word : command) words.push_back(absl::StrReplaceAll(word, {{"$", "$$"}}));
@@ -39,14 +41,15 @@ StatusOr<Strings> Unconfined(Strings command, const Variables& network) {
 StatusOr<WorkerExit> RunAsRoot(const Strings& command, string_view input, const Variables& network,
                                Job& job) {
   Command process{.environment = network, .new_session = true};
-  ASSIGN_OR_RETURN(process.argv, Unconfined(command, network));
+  ASSIGN_OR_RETURN(const UniqueFd variables, MemoryFile(EnvironmentFileText(network)));
+  ASSIGN_OR_RETURN(process.argv, Unconfined(command, variables));
   process.environment.insert({{"PATH", kSystemPath}, {"LC_ALL", "C.UTF-8"}, {"HOME", "/root"}});
   ASSIGN_OR_RETURN(const UniqueFd given, MemoryFile(input));
   ASSIGN_OR_RETURN(Pipe output, MakePipe());
   process.descriptors = {given.get(), output.write.get(), output.write.get()};
   ASSIGN_OR_RETURN(const pid_t pid, Spawn(process));
   output.write.reset();
-  LineReader lines([&](const std::string& line) { job.Log(line); });
+  LineReader lines([&](const std::string& line) { job.Log(line); }, Logins::kHide);
   std::array<char, 4096> buffer{};
   for (ssize_t count = 0; (count = ::read(output.read.get(), buffer.data(), buffer.size())) > 0;)
     lines.Feed(string_view(buffer.data(), count));
@@ -94,7 +97,10 @@ StatusOr<std::string> FetchSigningKey(Context& context, const catalog::Repositor
   ASSIGN_OR_RETURN(
       const WorkerExit exit,
       context.workers->RunCommand(
-          {.what = "gpg", .scratch = home.path(), .readable = {file}},
+          {.what = "gpg",
+           .scratch = home.path(),
+           .readable = {file},
+           .runs_only_system_code = true},
           {"gpg", "--batch", "--quiet", "--show-keys", "--with-colons", file}, observer));
   if (exit.status != 0)
     return WorkerFailure("gpg", exit, "install gpg if it is missing, and check `key_url`");

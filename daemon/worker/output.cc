@@ -1,6 +1,7 @@
 #include "daemon/worker/output.h"
 
 #include <google/protobuf/io/coded_stream.h>
+#include <re2/re2.h>
 
 #include "common/text.h"
 
@@ -25,6 +26,8 @@ void LineReader::Feed(string_view data) {
 
 void LineReader::Finish() {
   if (partial_.empty()) return;
+  static const RE2 kLogin(R"(://[^/\s]+@)", RE2::Latin1);
+  if (logins_ == Logins::kHide) RE2::GlobalReplace(&partial_, kLogin, "://");
   if (tail_.size() == kTailLines) tail_.pop_front();
   on_line_(tail_.emplace_back(Printable(partial_)));
   partial_.clear();

@@ -8,11 +8,14 @@
 
 namespace mlstack {
 
+// Whether the user and password of a URL stay in a line.
+enum class Logins : uint8_t { kKeep, kHide };
+
 // Cuts what a worker prints into printable lines of bounded length, and keeps the last ones.
 class LineReader {
  public:
-  explicit LineReader(std::function<void(const std::string&)> on_line)
-      : on_line_(std::move(on_line)) {}
+  LineReader(std::function<void(const std::string&)> on_line, Logins logins)
+      : on_line_(std::move(on_line)), logins_(logins) {}
 
   void Feed(string_view data);
   void Finish();
@@ -20,6 +23,7 @@ class LineReader {
 
  private:
   std::function<void(const std::string&)> on_line_;
+  Logins logins_;
   std::string partial_;
   std::deque<std::string> tail_;
 };

@@ -2,17 +2,10 @@
 
 #include <sys/stat.h>
 
-#include <array>
-
 #include "common/files.h"
 
 namespace mlstack {
 namespace {
-
-// Homes, /run, /var and the daemon's socket are not among them.
-constexpr std::array kSystemFolders = {"/usr",    "/etc",       "/opt",      "/bin",
-                                       "/sbin",   "/lib",       "/lib32",    "/lib64",
-                                       "/libx32", "/nix/store", "/gnu/store"};
 
 class Arguments {
  public:
@@ -52,17 +45,23 @@ class Arguments {
 
 }  // namespace
 
+// Homes, /run, /var and the daemon's socket are not among them.
+Strings SystemFolders() {
+  return {"/usr",   "/etc",   "/opt",    "/bin",       "/sbin",     "/lib",
+          "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store"};
+}
+
 Strings SandboxArguments(const Confinement& confinement, bool as_root) {
   Arguments arguments;
-  arguments.Add({"--die-with-parent", "--as-pid-1", "--unshare-pid", "--unshare-ipc",
-                 "--unshare-uts", "--unshare-cgroup-try"});
+  arguments.Add({"--die-with-parent", "--unshare-pid", "--unshare-ipc", "--unshare-uts",
+                 "--unshare-cgroup-try"});
   if (!confinement.network) arguments.Add({"--unshare-net"});
   if (as_root) {
-    arguments.Add({"--cap-drop", "ALL", "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"});
+    arguments.Add({"--cap-drop", "ALL"});
   } else {
-    arguments.Add({"--unshare-user"});
+    arguments.Add({"--unshare-user", "--as-pid-1"});
   }
-  for (const char* folder : kSystemFolders) {
+  for (const std::string& folder : SystemFolders()) {
     if (const auto target = ReadLink(folder)) {
       arguments.Add({"--symlink", *target, folder});
     } else if (Exists(folder)) {
@@ -71,10 +70,6 @@ Strings SandboxArguments(const Confinement& confinement, bool as_root) {
   }
   arguments.Add({"--proc", "/proc", "--dev", "/dev"});
   arguments.Add({"--perms", "1777", "--tmpfs", "/dev/shm", "--perms", "1777", "--tmpfs", "/tmp"});
-  // It is often a link into /run.
-  if (const auto resolver = RealPath("/etc/resolv.conf"); confinement.network && resolver.ok()) {
-    arguments.BindReadOnly({.source = *resolver, .target = *resolver});
-  }
   for (const Mount& mount : confinement.readable) arguments.BindReadOnly(mount);
   for (const Mount& mount : confinement.devices) arguments.Bind("--dev-bind", mount);
   for (const std::string& folder : confinement.writable) {

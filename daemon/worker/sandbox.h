@@ -25,8 +25,11 @@ struct Confinement {
   bool network = false;
 };
 
+// The folders that every worker may read, of which some may be links or missing.
+Strings SystemFolders();
+
 // The arguments of bwrap up to "--". As root it makes no user namespace, so the card's groups keep
-// their meaning, and it leaves the supervisor just what it needs to change user.
+// their meaning. What it starts gets no capability.
 Strings SandboxArguments(const Confinement& confinement, bool as_root);
 
 struct GpuAccess {

@@ -5,12 +5,11 @@
 namespace mlstack {
 
 inline constexpr char kWorkerFlag[] = "--worker";
-inline constexpr char kKeepUser[] = "same";
 
-// The entry of `mlstackd --worker IDENTITY FOLDER [COMMAND...]`, where IDENTITY is "same" or
-// "uid,gid[,group...]". A child drops privilege and runs the command, or else the built-in task on
-// standard input. This process returns only when every descendant is dead, so the daemon can then
-// trust the worker's folder to hold still.
+// The entry of `mlstackd --worker`, which takes no arguments. Descriptor 4 holds a
+// supervisor::Order. A child is confined as that says, writes a byte to descriptor 5, and runs the
+// command or the task. This process returns only when every descendant is dead, so the daemon can
+// then trust the worker's folder to hold still.
 int SupervisorMain(const Strings& arguments);
 
 }  // namespace mlstack

@@ -17,6 +17,7 @@
 #include "daemon/util/tree.h"
 #include "daemon/worker/output.h"
 #include "daemon/worker/supervisor.h"
+#include "mlstack/internal/supervisor.pb.h"
 
 namespace mlstack {
 namespace {
@@ -26,6 +27,7 @@ using Clock = std::chrono::steady_clock;
 constexpr int kPollMilliseconds = 50;
 // A process that is stuck in the GPU driver cannot be killed, and must not hold up the daemon.
 constexpr auto kPatienceAfterKill = std::chrono::seconds(5);
+constexpr auto kTrialInterval = std::chrono::seconds(10);
 
 struct Stream {
   UniqueFd fd;
@@ -60,7 +62,10 @@ Status Drain(pid_t pid, std::array<Stream, 2>& streams, const std::function<Stat
       ::kill(pid, SIGTERM);
       give_up = Clock::now() + kPatienceAfterKill;
     }
+    // A process that has been stopped acts on no signal but SIGKILL.
+    if (give_up) ::kill(pid, SIGCONT);
   }
+  if (streams[0].fd || streams[1].fd) ::kill(-pid, SIGKILL);
   return stopped;
 }
 
@@ -68,6 +73,17 @@ std::string Ending(int status) {
   const char* signal = status > 128 ? ::sigabbrev_np(status - 128) : nullptr;
   return signal != nullptr ? StrCat("was killed by SIG", signal)
                            : StrCat("failed with status ", status);
+}
+
+supervisor::Restrictions RestrictionsFor(const Confinement& confinement) {
+  supervisor::Restrictions limits;
+  for (const std::string& folder : SystemFolders()) limits.add_readable(folder);
+  for (const Mount& mount : confinement.readable) limits.add_readable(mount.target);
+  for (const Mount& mount : confinement.devices) limits.add_devices(mount.target);
+  for (const std::string& folder : confinement.writable) limits.add_writable(folder);
+  limits.add_writable(confinement.scratch);
+  limits.set_network(confinement.network);
+  return limits;
 }
 
 }  // namespace
@@ -84,10 +100,10 @@ StatusOr<std::unique_ptr<Workers>> Workers::Create(const Config& config,
   workers->network_ = NetworkVariables(config, CurrentVariables());
   ASSIGN_OR_RETURN(workers->self_, Open("/proc/self/exe", O_RDONLY));
   RETURN_IF_ERROR(workers->ChooseUser(config.worker_user()));
-  if (const Status status = workers->TrySandbox(); !status.ok()) {
-    workers->bwrap_.clear();
-    workers->warnings_.push_back(StrCat("workers run unsandboxed: ", status.message()));
-  }
+  // systemd gives this variable to what it starts.
+  workers->must_confine_ =
+      ::geteuid() == 0 && GetVariable("INVOCATION_ID") && !config.allow_unsandboxed();
+  workers->means_ = workers->TryMethods();
   return workers;
 }
 
@@ -114,18 +130,85 @@ Status Workers::ChooseUser(const std::string& name) {
   return absl::OkStatus();
 }
 
-Status Workers::TrySandbox() {
-  bwrap_ =
+Workers::Means Workers::TryMethods() const {
+  Means means;
+  means.bwrap =
       FindProgram("bwrap", StrCat(kSystemPath, ":", GetVariable("PATH").value_or(""))).value_or("");
-  if (bwrap_.empty()) return Failure("bubblewrap is not installed");
-  // The trial writes nothing, so that a full disk cannot pass for a machine without namespaces.
-  ASSIGN_OR_RETURN(const WorkerExit exit,
-                   RunCommand({.what = "bubblewrap", .scratch = scratch_root_}, {}, {}));
-  return exit.status == 0 ? absl::OkStatus() : Failure(absl::StrJoin(exit.tail, "; "));
+  const auto works = [&](Method method) {
+    means.method = method;
+    Strings said;
+    // It writes nothing, so that a full disk cannot pass for a machine without namespaces.
+    const auto exit =
+        RunBy(means,
+              {.what = "the trial", .scratch = scratch_root_, .deadline = std::chrono::seconds(20)},
+              {}, -1, {.log = [&](const std::string& line) { said.push_back(line); }}, nullptr);
+    // A folder out of the workers' reach is no fault of the method, and jobs report it better.
+    if (exit.ok()) return true;
+    absl::StrAppend(&means.obstacle, means.obstacle.empty() ? "" : "; ",
+                    said.empty() ? exit.status().message() : said.front());
+    return false;
+  };
+  if (means.bwrap.empty()) means.obstacle = "bubblewrap is not installed";
+  if ((means.bwrap.empty() || !works(Method::kNamespaces)) && !works(Method::kLandlock))
+    means.method = Method::kNone;
+  means.tried = Clock::now();
+  return means;
+}
+
+Workers::Means Workers::Known() const {
+  const std::lock_guard lock(means_mutex_);
+  return means_;
+}
+
+Workers::Means Workers::Current(std::chrono::seconds age) const {
+  const std::lock_guard trial(trial_mutex_);
+  Means means = Known();
+  if (means.tried && (means.method == Method::kNamespaces || Clock::now() - *means.tried < age))
+    return means;
+  Means found = TryMethods();
+  // A job whose plan said nothing of it must not find itself without any confinement.
+  if (found.method == Method::kNone && means.method != Method::kNone && age.count() > 0)
+    return means;
+  const std::lock_guard lock(means_mutex_);
+  return means_ = std::move(found);
+}
+
+Status Workers::CheckAllowed(const Means& means) const {
+  if (means.method != Method::kNone || !must_confine_) return absl::OkStatus();
+  return Failure(
+      Reason::kDenied,
+      StrCat("the service runs no downloaded code, since nothing can sandbox it: ", means.obstacle),
+      "install bubblewrap and allow namespaces; or set `allow_unsandboxed = true` in "
+      "mlstackd.toml, and restart the service");
+}
+
+std::string Workers::Mode() const {
+  const Method method = Known().method;
+  if (method == Method::kNone) return "unsandboxed";
+  return method == Method::kLandlock ? "confined" : "sandboxed";
+}
+
+Strings Workers::warnings() const {
+  Strings all = warnings_;
+  const Means means = Known();
+  if (const Status refusal = CheckAllowed(means); !refusal.ok()) {
+    all.push_back(StrCat(refusal.message(), "; ", HintOf(refusal).value_or("")));
+  } else if (means.method == Method::kNone) {
+    all.push_back("workers run unsandboxed: " + means.obstacle);
+  } else if (means.method == Method::kLandlock) {
+    all.push_back("workers are confined by Landlock and seccomp, without namespaces: " +
+                  means.obstacle);
+  }
+  return all;
 }
 
 StatusOr<std::string> Workers::CaveatForPlan() const {
-  return sandboxed() ? "" : "builds and checks will run unsandboxed: `mlstack status` says why";
+  const Means means = Current(std::chrono::seconds(0));
+  RETURN_IF_ERROR(CheckAllowed(means));
+  if (means.method != Method::kNone) return "";
+  return StrCat(
+      "builds and checks will run unsandboxed, and may reach the network and any file that ", user_,
+      " can: `mlstack status` says why");
 }
 
 std::string Workers::GpuObstacle() const {
@@ -157,56 +240,98 @@ StatusOr<Scratch> Workers::NewScratch() {
   return scratch;
 }
 
-Command Workers::CommandFor(const WorkerSpec& spec, const Strings& command) const {
+std::pair<Strings, std::string> Workers::Prepare(const Means& means, const WorkerSpec& spec,
+                                                 const Strings& command) const {
   const GpuAccess gpus = spec.gpus ? FindGpuAccess(sysroot_) : GpuAccess();
   Confinement confinement{.scratch = spec.scratch,
                           .writable = spec.writable,
                           .readable = gpus.readable,
                           .devices = gpus.devices,
                           .network = spec.network};
-  Command result{.environment = spec.environment, .new_session = true};
+  Variables environment = spec.environment;
   Strings readable = spec.readable;
   if (spec.network) {
-    result.environment.insert(network_.begin(), network_.end());
+    environment.insert(network_.begin(), network_.end());
     for (const std::string& path : CertificatePaths(network_)) readable.push_back(path);
+    // It is often a link into /run.
+    if (const auto resolver = RealPath("/etc/resolv.conf"); resolver.ok())
+      readable.push_back(*resolver);
   }
   for (const std::string& path : readable) {
     confinement.readable.push_back({.source = path, .target = path});
   }
+  const bool namespaces = means.method == Method::kNamespaces;
   // The sandbox's own /tmp keeps the paths of Unix sockets short.
-  result.environment.insert({{"PATH", kSystemPath},
-                             {"HOME", spec.scratch},
-                             {"TMPDIR", sandboxed() && spec.gpus ? "/tmp" : spec.scratch},
-                             {"USER", user_},
-                             {"LANG", "C.UTF-8"}});
+  environment.insert({{"PATH", kSystemPath},
+                      {"HOME", spec.scratch},
+                      {"TMPDIR", namespaces && spec.gpus ? "/tmp" : spec.scratch},
+                      {"USER", user_},
+                      {"LANG", "C.UTF-8"}});
 
+  supervisor::Order order;
+  order.set_folder(spec.scratch);
+  order.mutable_command()->Assign(command.begin(), command.end());
+  for (const auto& [name, value] : environment) order.add_environment(StrCat(name, "=", value));
   const bool as_root = ::geteuid() == 0;
-  if (sandboxed()) {
-    result.argv = SandboxArguments(confinement, as_root);
-    result.argv.insert(result.argv.begin(), bwrap_);
+  if (as_root) {
+    supervisor::Identity& identity = *order.mutable_identity();
+    identity.set_uid(uid_);
+    identity.set_gid(gid_);
+    identity.mutable_groups()->Assign(gpus.groups.begin(), gpus.groups.end());
   }
-  std::string identity = as_root ? StrCat(uid_, ",", gid_) : kKeepUser;
-  for (const gid_t group : as_root ? gpus.groups : std::vector<gid_t>()) {
-    absl::StrAppend(&identity, ",", group);
+  Strings argv;
+  if (namespaces) {
+    argv = SandboxArguments(confinement, as_root);
+    argv.insert(argv.begin(), means.bwrap);
+    // Root's supervisor stays outside, where AppArmor leaves it the right to change user.
+    if (as_root) order.mutable_bubblewrap()->Assign(argv.begin(), argv.end());
+    if (as_root) argv.clear();
+  } else {
+    supervisor::Restrictions& limits = *order.mutable_restrictions() = RestrictionsFor(confinement);
+    // RCCL and vLLM need them. To a user's own account they would open the session's bus.
+    limits.set_needs_unix_sockets(spec.gpus && as_root);
+    limits.set_best_effort(means.method == Method::kNone);
   }
-  result.argv.insert(result.argv.end(), {"/proc/self/fd/3", kWorkerFlag, identity, spec.scratch});
-  result.argv.insert(result.argv.end(), command.begin(), command.end());
-  return result;
+  argv.insert(argv.end(), {"/proc/self/fd/3", kWorkerFlag});
+  return {argv, order.SerializeAsString()};
 }
 
 StatusOr<WorkerExit> Workers::Run(const WorkerSpec& spec, const Strings& command, int input,
                                   const Observer& observer, const Emit* on_event) const {
   if (observer.cancelled()) return Failure(Reason::kCancelled, "cancelled");
+  const bool downloaded = !command.empty() && !spec.network && !spec.runs_only_system_code;
+  Means means = Current(kTrialInterval);
+  if (downloaded && !CheckAllowed(means).ok()) {
+    means = Current(std::chrono::seconds(0));
+    RETURN_IF_ERROR(CheckAllowed(means));
+  }
+  auto exit = RunBy(means, spec, command, input, observer, on_event);
+  if (Is(Reason::kFailed, exit.status())) {
+    const std::lock_guard lock(means_mutex_);
+    means_.tried.reset();
+  }
+  return exit;
+}
+
+StatusOr<WorkerExit> Workers::RunBy(const Means& means, const WorkerSpec& spec,
+                                    const Strings& command, int input, const Observer& observer,
+                                    const Emit* on_event) const {
   ASSIGN_OR_RETURN(Pipe text, MakePipe());
   ASSIGN_OR_RETURN(Pipe answers, MakePipe());
-  Command process = CommandFor(spec, command);
-  process.descriptors = {input, (on_event != nullptr ? answers : text).write.get(),
-                         text.write.get(), self_.get()};
+  const auto [argv, order] = Prepare(means, spec, command);
+  ASSIGN_OR_RETURN(const UniqueFd order_file, MemoryFile(order));
+  ASSIGN_OR_RETURN(const UniqueFd started, MemoryFile(""));
+  const Command process{
+      .argv = argv,
+      .environment = {{"PATH", kSystemPath}},
+      .descriptors = {input, (on_event != nullptr ? answers : text).write.get(), text.write.get(),
+                      self_.get(), order_file.get(), started.get()},
+      .new_session = true};
   ASSIGN_OR_RETURN(const pid_t pid, Spawn(process));
   text.write.reset();
   answers.write.reset();
 
-  LineReader lines(observer.log);
+  LineReader lines(observer.log, spec.network ? Logins::kHide : Logins::kKeep);
   EventReader events(on_event != nullptr ? *on_event : Emit());
   const auto take_text = [&](string_view data) {
     lines.Feed(data);
@@ -230,7 +355,11 @@ StatusOr<WorkerExit> Workers::Run(const WorkerSpec& spec, const Strings& command
     std::thread([pid] { Wait(pid); }).detach();
     return Status(stopped);
   }
-  return WorkerExit{.status = Wait(pid), .tail = ToStrings(lines.tail())};
+  WorkerExit exit{.status = Wait(pid), .tail = ToStrings(lines.tail())};
+  if (::lseek(started.get(), 0, SEEK_END) > 0) return exit;
+  // What was never run is not to blame.
+  return WorkerFailure("starting the sandbox", exit,
+                       "try again; `mlstack status` shows how workers run");
 }
 
 StatusOr<WorkerExit> Workers::RunCommand(const WorkerSpec& spec, const Strings& command,

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <string>
 
 #include "common/process.h"
@@ -36,6 +37,8 @@ struct WorkerSpec {
   Strings writable;
   bool network = false;
   bool gpus = false;
+  // A command without a network counts as downloaded code, unless it says so here.
+  bool runs_only_system_code = false;
   // Added to a clean one.
   Variables environment;
   std::chrono::seconds deadline = std::chrono::minutes(10);
@@ -55,21 +58,24 @@ struct WorkerExit {
   Strings tail;
 };
 
-// Starts workers: processes without privilege, in a sandbox where the machine allows one.
+// Starts workers: processes without privilege, confined in the best way that the machine allows.
+// Any thread may use it.
 class Workers {
  public:
   // `scratch_root` holds their folders.
   static StatusOr<std::unique_ptr<Workers>> Create(const Config& config,
                                                    const std::string& scratch_root);
 
-  bool sandboxed() const { return !bwrap_.empty(); }
+  // Whether they get mounts of their own, and so can be given paths that their user cannot reach.
+  bool sandboxed() const { return Known().method == Method::kNamespaces; }
   // As `status` shows it.
-  std::string Mode() const { return sandboxed() ? "sandboxed" : "unsandboxed"; }
-  // Returns what a plan must say about how its builds and checks will be confined, or "".
+  std::string Mode() const;
+  // Returns what a plan must say about how its builds and checks will be confined, or "". Fails if
+  // they may not run.
   StatusOr<std::string> CaveatForPlan() const;
   const std::string& user() const { return user_; }
   // What the admin should know about how workers run.
-  const Strings& warnings() const { return warnings_; }
+  Strings warnings() const;
   const Variables& network() const { return network_; }
 
   // Why a check could not open the GPUs' device nodes, or "".
@@ -87,10 +93,28 @@ class Workers {
                  const Emit& on_event) const;
 
  private:
+  // The best first.
+  enum class Method : uint8_t { kNamespaces, kLandlock, kNone };
+  struct Means {
+    Method method = Method::kNone;
+    std::string bwrap;
+    // Why the better methods fail.
+    std::string obstacle;
+    std::optional<std::chrono::steady_clock::time_point> tried;
+  };
+
   Workers() = default;
   Status ChooseUser(const std::string& name);
-  Status TrySandbox();
-  Command CommandFor(const WorkerSpec& spec, const Strings& command) const;
+  Means Known() const;
+  // Short of the best method, it tries them all again if the last trial is older than `age`.
+  Means Current(std::chrono::seconds age) const;
+  Means TryMethods() const;
+  Status CheckAllowed(const Means& means) const;
+  // Gives the supervisor's command line, and its order.
+  std::pair<Strings, std::string> Prepare(const Means& means, const WorkerSpec& spec,
+                                          const Strings& command) const;
+  StatusOr<WorkerExit> RunBy(const Means& means, const WorkerSpec& spec, const Strings& command,
+                             int input, const Observer& observer, const Emit* on_event) const;
   StatusOr<WorkerExit> Run(const WorkerSpec& spec, const Strings& command, int input,
                            const Observer& observer, const Emit* on_event) const;
 
@@ -99,11 +123,15 @@ class Workers {
   Variables network_;
   // The daemon's own executable, which stays runnable after an upgrade has replaced its file.
   UniqueFd self_;
-  std::string bwrap_;
   std::string user_;
   uid_t uid_ = 0;
   gid_t gid_ = 0;
   Strings warnings_;
+  bool must_confine_ = false;
+  // One is held during a trial, and the other never is, so that `status` does not wait.
+  mutable std::mutex trial_mutex_;
+  mutable std::mutex means_mutex_;
+  mutable Means means_;
   std::atomic<uint64_t> next_scratch_ = 0;
 };
 

@@ -106,13 +106,13 @@ def test_installed_files_are_roots_and_read_only(daemon, pypi):
         assert (info.st_uid, info.st_mode & forbidden) == (0, 0)
 
 
-@pytest.mark.parametrize("wrapper", [[], NO_NAMESPACES], ids=["sandboxed", "unsandboxed"])
+@pytest.mark.parametrize("wrapper", [[], NO_NAMESPACES], ids=["sandboxed", "confined"])
 def test_no_process_outlives_its_worker(start, folder, wrapper):
     uv = folder / "uv"
     uv.write_bytes(UV.read_bytes())
     uv.chmod(0o755)
     daemon = start(wrapper=wrapper, uv=uv)
-    assert daemon.json("status")["workers"] == ("unsandboxed" if wrapper else "sandboxed")
+    assert daemon.json("status")["workers"] == ("confined" if wrapper else "sandboxed")
     check = f"""
         import os, subprocess
         assert os.getuid() != 0

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <absl/strings/str_replace.h>
+
+#include "common/process.h"
+
+namespace mlstack {
+
+// What systemd's EnvironmentFile= reads as these variables.
+inline std::string EnvironmentFileText(const Variables& variables) {
+  std::string text;
+  for (const auto& [name, value] : variables) {
+    absl::StrAppend(&text, name, "=\"",
+                    absl::StrReplaceAll(value, {{"\\", "\\\\"}, {"\"", "\\\""}}), "\"\n");
+  }
+  return text;
+}
+
+}  // namespace mlstack
