@@ -1,5 +1,6 @@
 #include <iostream>
 
+#include "client/cli/as_owner.h"
 #include "client/cli/parser.h"
 #include "client/completion/complete.h"
 #include "client/fleet/fleet.h"
@@ -19,16 +20,20 @@ void OpenScreens() {
   SayNotice("the screens need mlstack-tui, which is not beside this program");
 }
 
+StatusOr<int> RunCommand(const Command& command, const Invocation& invocation, Daemon& daemon) {
+  if (!invocation.hosts.empty() || invocation.hosts_file) return fleet::Run(command, invocation);
+  RETURN_IF_ERROR(BecomeOwner(command, invocation));
+  return command.run(daemon, invocation);
+}
+
 int Main(Strings words, Daemon& daemon) {
   if (words.empty()) OpenScreens();
   if (!words.empty() && words[0] == "--complete") return Complete({words.begin() + 1, words.end()});
   Invocation invocation;
   const StatusOr<const Command*> command = Parse(std::move(words), invocation);
   if (command.ok() && *command == nullptr) return 0;
-  const bool remote = !invocation.hosts.empty() || invocation.hosts_file;
-  const StatusOr<int> status = !command.ok() ? command.status()
-                               : remote      ? fleet::Run(**command, invocation)
-                                             : (*command)->run(daemon, invocation);
+  const StatusOr<int> status =
+      command.ok() ? RunCommand(**command, invocation, daemon) : command.status();
   if (status.ok()) {
     if (!OutputFailed()) return *status;
     SayError(Failure("cannot write to standard output"));

@@ -1,5 +1,6 @@
 #include "client/scripts.h"
 
+#include "client/owner.h"
 #include "common/files.h"
 #include "common/process.h"
 
@@ -9,12 +10,15 @@ StatusOr<int> RunScript(const std::string& python, string_view script, string_vi
   if (!Exists(python))
     return Failure(StrCat("the stack's Python, ", python, ", is gone"), "run `mlstack repair`");
   ASSIGN_OR_RETURN(const UniqueFd text, MemoryFile(input));
-  ASSIGN_OR_RETURN(
-      const pid_t pid,
-      Spawn({.argv = {python, "-I", "-S", "-B", "-c", std::string(ClientScripts().at(script))},
-             .environment = CurrentVariables(),
-             .descriptors = {text.get(), STDERR_FILENO, STDERR_FILENO}}));
-  return Wait(pid);
+  // A user's own daemon may name a Python of theirs.
+  return AsOwnerOf(python, [&]() -> StatusOr<int> {
+    ASSIGN_OR_RETURN(
+        const pid_t pid,
+        Spawn({.argv = {python, "-I", "-S", "-B", "-c", std::string(ClientScripts().at(script))},
+               .environment = ActsForAnother() ? Shareable(CurrentVariables()) : CurrentVariables(),
+               .descriptors = {text.get(), STDERR_FILENO, STDERR_FILENO}}));
+    return Wait(pid);
+  });
 }
 
 }  // namespace mlstack

@@ -7,6 +7,7 @@
 #include "client/doctor/mends.h"
 #include "client/doctor/origins.h"
 #include "client/env_file.h"
+#include "client/owner.h"
 #include "common/files.h"
 
 namespace mlstack {
@@ -66,7 +67,8 @@ Status Retire(v1::Adoption& adoption) {
   std::set<std::string> copied;
   for (const v1::RetiredLine& line : adoption.retirements()) {
     if (copied.insert(line.path()).second) {
-      ASSIGN_OR_RETURN(*adoption.add_backups(), BackUp(line.path()));
+      ASSIGN_OR_RETURN(*adoption.add_backups(),
+                       AsOwnerOf(line.path(), [&] { return BackUp(line.path()); }));
     }
     v1::Mend& mend = *batch.add_mends();
     mend.set_kind(v1::MEND_KIND_DISABLE_LINE);

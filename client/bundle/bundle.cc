@@ -9,6 +9,7 @@
 
 #include <set>
 
+#include "client/owner.h"
 #include "common/files.h"
 
 namespace mlstack {
@@ -98,7 +99,7 @@ class BundleReader {
 Status ReadImport(const std::string& path, Parts parts, const TakePiece& take) {
   constexpr char kWanted[] = "give a lock or a bundle that `mlstack export` made";
   constexpr off_t kMagicAt = 257;
-  const auto file = Open(path, O_RDONLY | O_NONBLOCK);
+  const auto file = AsOwnerOf(path, [&] { return Open(path, O_RDONLY | O_NONBLOCK); });
   if (!file.ok()) return BadInput(file.status().message(), kWanted);
   if (struct stat info{}; ::fstat(file->get(), &info) != 0 || !S_ISREG(info.st_mode)) {
     return BadInput(StrCat(path, " is not a file"), kWanted);

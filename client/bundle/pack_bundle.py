@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import base64
 import collections
+import contextlib
 import csv
 import hashlib
 import io
@@ -117,10 +118,11 @@ def pack(exported: dict[str, Any], output: IO[bytes], folder: str) -> None:
 
 def main() -> None:
     request = json.load(sys.stdin.buffer)
-    target = Path(request["file"]).absolute()
+    target = Path(request["file"]).resolve()
     partial = target.with_name(f".{target.name}.partial")
     try:
-        with partial.open("wb") as output:
+        partial.unlink(missing_ok=True)
+        with partial.open("xb") as output:
             pack(request["exported"], output, str(target.parent))
             output.flush()
             os.fsync(output.fileno())
@@ -132,7 +134,8 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(1)
     finally:
-        partial.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            partial.unlink()
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 #include "client/adopt/equivalent.h"
 #include "client/adopt/retire.h"
 #include "client/cli/install.h"
+#include "client/owner.h"
 #include "common/files.h"
 #include "common/process.h"
 
@@ -70,12 +71,15 @@ Status OfferRetirement(const Invocation& invocation, v1::Adoption& adoption) {
 StatusOr<int> RunAdopt(Daemon& daemon, const Invocation& invocation) {
   const std::string home =
       GetVariable("MLSTACK_USER_HOME").value_or(GetVariable("HOME").value_or("."));
-  ASSIGN_OR_RETURN(const Survey survey,
-                   TakeSurvey(invocation.arguments.empty() ? home : invocation.arguments[0]));
+  const std::string path = invocation.arguments.empty() ? home : invocation.arguments[0];
+  ASSIGN_OR_RETURN(const Survey survey, AsOwnerOf(path, [&] { return TakeSurvey(path); }));
   ASSIGN_OR_RETURN(const v1::ComponentList catalog, daemon.Ask(v1::ListComponentsRequest()));
   ASSIGN_OR_RETURN(const v1::Rules rules, daemon.Ask(v1::GetRulesRequest()));
   v1::Adoption adoption = Equivalent(survey, catalog, rules);
-  FindRetirements(survey.environment_files, rules, adoption);
+  RETURN_IF_ERROR(RunAs(FirstOwner(survey.environment_files), [&] {
+    FindRetirements(survey.environment_files, rules, adoption);
+    return absl::OkStatus();
+  }));
   ShowFound(invocation, adoption);
   ASSIGN_OR_RETURN(const int status, InstallEquivalent(daemon, invocation, adoption));
   // The old stack may need them, and stays in use if the new one has failed.
@@ -95,7 +99,7 @@ constexpr std::array kAdoptFlags = {Flag{
 const Command kAdopt = {
     .name = "adopt",
     .summary = "Install the equivalent of a Rusty Stack or of any venv",
-    .details = R"(It reads the old files as you, runs nothing of them and deletes nothing. What
+    .details = R"(It only reads the old files: it runs nothing of them and deletes nothing. What
 this machine cannot run, and what would change the system, is left out with a
 notice.
 

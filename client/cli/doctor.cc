@@ -1,10 +1,7 @@
-#include <absl/strings/match.h>
-#include <fcntl.h>
-
 #include "client/cli/examine.h"
 #include "client/doctor/mends.h"
 #include "client/doctor/report.h"
-#include "gpu/file_span.h"
+#include "client/own_output.h"
 
 namespace mlstack::cli {
 namespace {
@@ -53,18 +50,18 @@ StatusOr<int> Fix(const Invocation& invocation, const v1::Findings& found) {
   return left == 0 ? 0 : 1;
 }
 
-Status WriteReport(const Exam& exam, const std::string& file) {
-  const std::string text = Redacted(BugReport(exam), CallersIdentity());
+Status WriteReport(const Exam& exam, const std::string& file, bool force) {
+  // Root may have examined as another user.
+  const Identity examined{.home = exam.Variable("HOME"), .user = exam.Variable("USER")};
+  const Identity caller = CallersIdentity();
+  std::string text = BugReport(exam);
+  if (examined.home != caller.home) text = Redacted(text, examined);
+  text = Redacted(text, caller);
   if (file.empty() || file == "-") {
     Print(text);
     return absl::OkStatus();
   }
-  if (UniqueFd owner;
-      !absl::StartsWith("mlstack doctor", OpenSpan(file, owner).value_or(FileSpan()).Read(0, 14))) {
-    return BadInput(StrCat(file, " exists, and is no report"), "name another file");
-  }
-  ASSIGN_OR_RETURN(const UniqueFd output, Open(file, O_WRONLY | O_CREAT | O_TRUNC, 0666));
-  RETURN_IF_ERROR(WriteAll(output.get(), text + "\n", file));
+  RETURN_IF_ERROR(WriteOutput(file, Output::kDoctorReport, force, text + "\n", 0666));
   Say(StrCat("Wrote ", file, ". Read it before you send it."));
   return absl::OkStatus();
 }
@@ -84,10 +81,11 @@ StatusOr<int> RunDoctor(Daemon& daemon, const Invocation& invocation) {
   if (invocation.undo) return Undo(invocation);
   ASSIGN_OR_RETURN(const auto examination,
                    Examination::Run(daemon, invocation, Examination::Scope::kEnvironment));
-  const v1::Findings& found = examination->exam().book.result();
+  const v1::Findings found = examination->Findings();
   if (invocation.report) {
     RETURN_IF_ERROR(WriteReport(examination->exam(),
-                                invocation.arguments.empty() ? "" : invocation.arguments[0]));
+                                invocation.arguments.empty() ? "" : invocation.arguments[0],
+                                invocation.force));
   } else if (invocation.json) {
     PrintJson(found);
   } else {
@@ -108,7 +106,8 @@ constexpr std::array kDoctorFlags = {
     Flag{"--rocm", &Invocation::rocm, "Look for ROCm here first; may be repeated", "DIR"},
     Flag{"--fix", &Invocation::fix, "Offer the fixes that can be undone"},
     Flag{"--undo", &Invocation::undo, "Take the last --fix back"},
-    Flag{"--report", &Invocation::report, "Write a redacted text for a bug report"}};
+    Flag{"--report", &Invocation::report, "Write a redacted text for a bug report"},
+    Flag{"--force", &Invocation::force, "With --report: replace a FILE that is no report"}};
 
 }  // namespace
 
@@ -118,7 +117,8 @@ const Command kDoctor = {
     .details =
         R"(It examines the active venv or conda environment, else the stack, else python3.
 Run it as the user who has the problem: it needs no root, and does not import
-torch. The exit status is 1 if it finds a problem.
+torch. Root examines and mends a user's environment as that user. The exit
+status is 1 if it finds a problem.
 
 Examples:
   mlstack doctor --python ~/ComfyUI/venv

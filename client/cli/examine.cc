@@ -4,27 +4,48 @@
 
 namespace mlstack::cli {
 
-Status Examination::ChooseEnvironment(Daemon& daemon, const Invocation& invocation) {
-  std::string path = invocation.python;
-  if (path.empty() && !invocation.stack.empty()) {
-    if (!rules_.has_active())
-      return BadInput(StrCat("nothing is installed in stack ", invocation.stack),
-                      "see `mlstack status`");
-    path = rules_.active().path();
+namespace {
+
+// The examination reads that user's start-up files and caches, and not root's.
+void MoveHome(const Account& user, Variables& variables) {
+  const auto home = OwnerOf(variables["HOME"]).user;
+  if (home && home->uid == user.uid) return;
+  std::erase_if(variables, [](const auto& each) {
+    return each.first.starts_with("XDG_") || each.first == "ZDOTDIR";
+  });
+  variables["HOME"] = Exists(user.home) ? user.home : "";
+  variables["USER"] = user.name;
+  variables["SHELL"] = user.shell;
+}
+
+}  // namespace
+
+StatusOr<std::string> Examination::ChoosePython(const Invocation& invocation) const {
+  if (!invocation.python.empty()) return invocation.python;
+  if (!invocation.stack.empty()) {
+    if (rules_.has_active()) return rules_.active().path();
+    return BadInput(StrCat("nothing is installed in stack ", invocation.stack),
+                    "see `mlstack status`");
   }
-  const bool named = !path.empty();
-  for (const std::string& usual : {exam_.Variable("VIRTUAL_ENV"), exam_.Variable("CONDA_PREFIX"),
-                                   rules_.active().path(), std::string("python3")}) {
-    if (path.empty()) path = usual;
+  for (const std::string& usual :
+       {exam_.Variable("VIRTUAL_ENV"), exam_.Variable("CONDA_PREFIX"), rules_.active().path()}) {
+    if (!usual.empty()) return usual;
   }
-  auto env = ReadPythonEnv(path, exam_.variables);
+  return "python3";
+}
+
+Status Examination::ReadEnvironment(const std::string& python, const Invocation& invocation) {
+  auto env = ReadPythonEnv(python, exam_.variables);
   if (!env.ok()) {
     book_.Note("python", env.status().message());
-    return named ? env.status() : absl::OkStatus();
+    return invocation.python.empty() && invocation.stack.empty() ? absl::OkStatus() : env.status();
   }
   env_ = *std::move(env);
   exam_.env = &env_;
+  return absl::OkStatus();
+}
 
+void Examination::AddStackSettings(Daemon& daemon, const Invocation& invocation) {
   // A stack's programs are started with its GPU settings.
   static const RE2 kGeneration(R"(.*/stacks/([^/]+)/generations/(\d+)/lib/[^/]+/site-packages)");
   bool over_active = false;
@@ -41,7 +62,18 @@ Status Examination::ChooseEnvironment(Daemon& daemon, const Invocation& invocati
                                                                  exam_.nodes, exam_.variables));
   }
   if (!invocation.python.empty() && !over_active) rules_.clear_active();
-  return absl::OkStatus();
+}
+
+v1::Findings Examination::Findings() const {
+  v1::Findings found = book_.result();
+  for (v1::Finding& finding : *found.mutable_findings()) {
+    const bool foreign = owner_ && std::ranges::any_of(finding.mends(), [&](const v1::Mend& mend) {
+                           const auto user = OwnerOf(mend.path()).user;
+                           return !user || user->uid != owner_->uid;
+                         });
+    if (foreign) finding.clear_mends();
+  }
+  return found;
 }
 
 StatusOr<std::unique_ptr<Examination>> Examination::Run(Daemon& daemon,
@@ -56,8 +88,29 @@ StatusOr<std::unique_ptr<Examination>> Examination::Run(Daemon& daemon,
   exam.rocm_folders = invocation.rocm;
   exam.nodes = ReadKfdNodes(result->rules_.sysroot());
   exam.gpus = ListRuntimeGpus(result->rules_, exam.nodes);
-  if (scope == Scope::kEnvironment) RETURN_IF_ERROR(result->ChooseEnvironment(daemon, invocation));
-  Examine(exam);
+  ASSIGN_OR_RETURN(const std::string python,
+                   scope == Scope::kEnvironment ? result->ChoosePython(invocation) : "");
+  if (::geteuid() == 0) {
+    Strings places = python.empty() ? Strings() : SourcesOfCode(python, exam.variables);
+    // Python's user site is in the home too.
+    const std::string home = exam.Variable("HOME");
+    places.insert(places.end(), {home, home.empty() ? "" : JoinPath(home, ".local/lib"),
+                                 exam.Variable("VIRTUAL_ENV"), exam.Variable("CONDA_PREFIX")});
+    result->owner_ = FirstOwner(places);
+  }
+  const std::optional<Account>& owner = result->owner_;
+  if (owner) {
+    MoveHome(*owner, exam.variables);
+    result->book_.Note("examined as",
+                       owner->name.empty() ? StrCat("user ", owner->uid) : owner->name);
+  }
+  if (!python.empty())
+    RETURN_IF_ERROR(RunAs(owner, [&] { return result->ReadEnvironment(python, invocation); }));
+  if (exam.env != nullptr) result->AddStackSettings(daemon, invocation);
+  RETURN_IF_ERROR(RunAs(owner, [&] {
+    Examine(exam);
+    return absl::OkStatus();
+  }));
   return result;
 }
 

@@ -3,12 +3,13 @@
 #include "client/cli/examine.h"
 #include "client/doctor/report.h"
 #include "client/explain/ranking.h"
+#include "client/owner.h"
 
 namespace mlstack::cli {
 namespace {
 
 Status FeedFile(const std::string& path, Matcher& log) {
-  const bool piped = path.empty() || path == "-";
+  const bool piped = path.empty();
   const UniqueFd file(piped ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (piped && ::isatty(file.get()) != 0) Say("Paste the log, and then press Ctrl-D.");
   std::string bytes(size_t{64} << 10U, '\0');
@@ -48,9 +49,10 @@ StatusOr<int> RunExplain(Daemon& daemon, const Invocation& invocation) {
                                                             : names_environment  ? kEnvironment
                                                                                  : kMachine));
   Matcher log(examination->rules());
-  RETURN_IF_ERROR(invocation.job
-                      ? FeedJob(daemon, *invocation.job, log)
-                      : FeedFile(invocation.arguments.empty() ? "" : invocation.arguments[0], log));
+  const std::string file =
+      invocation.arguments.empty() || invocation.arguments[0] == "-" ? "" : invocation.arguments[0];
+  RETURN_IF_ERROR(invocation.job ? FeedJob(daemon, *invocation.job, log)
+                                 : AsOwnerOf(file, [&] { return FeedFile(file, log); }));
   log.Finish();
   const v1::Findings found = RankCauses(examination->rules(), log, examination->exam().book);
   if (invocation.json) {

@@ -1,6 +1,8 @@
 #include <sys/stat.h>
 
 #include "client/cli/export_windows.h"
+#include "client/own_output.h"
+#include "client/owner.h"
 #include "client/scripts.h"
 #include "common/files.h"
 #include "common/json.h"
@@ -38,6 +40,7 @@ StatusOr<int> RunExport(Daemon& daemon, const Invocation& invocation) {
     return BadInput("give one file to write", "as in: mlstack export --bundle stack.tar");
   }
   RETURN_IF_ERROR(CheckOutput(file, invocation.bundle));
+  RETURN_IF_ERROR(CheckReplaceable(file, Output::kExport, invocation.force));
   v1::ExportRequest request;
   request.set_stack(invocation.stack);
   if (invocation.generation) request.set_generation(*invocation.generation);
@@ -46,14 +49,17 @@ StatusOr<int> RunExport(Daemon& daemon, const Invocation& invocation) {
   const v1::Generation& generation = exported.generation();
   if (invocation.bundle) {
     Say(StrCat("Packing ", Counted(generation.packages_size(), "package")));
-    ASSIGN_OR_RETURN(const int status,
-                     RunScript(generation.recipe().python().path(), "bundle/pack_bundle.py",
-                               StrCat(R"({"file": )", JsonString(file), R"(, "exported": )",
-                                      ToJson(exported), "}")));
+    const std::string order =
+        StrCat(R"({"file": )", JsonString(file), R"(, "exported": )", ToJson(exported), "}");
+    const auto pack = [&] {
+      return RunScript(generation.recipe().python().path(), "bundle/pack_bundle.py", order);
+    };
+    ASSIGN_OR_RETURN(const int status, AsOwnerOf(file, pack));
     if (status != 0) return 1;
   } else if (!file.empty()) {
-    RETURN_IF_ERROR(WithHint(ReplaceFile(file, exported.lock(), 0666),
-                             "name a file in a folder that you can write"));
+    RETURN_IF_ERROR(
+        WithHint(WriteOutput(file, Output::kExport, invocation.force, exported.lock(), 0666),
+                 "name a file in a folder that you can write"));
   }
   if (invocation.json) {
     PrintJson(exported);
@@ -70,6 +76,7 @@ constexpr std::array kExportFlags = {
     Flag{"--bundle", &Invocation::bundle,
          "Write an archive with the packages, for a machine with no network"},
     Flag{"-o,--output", &Invocation::output, "The same as FILE; for Windows, a folder", "FILE"},
+    Flag{"--force", &Invocation::force, "Replace a file that mlstack did not write"},
     kGenerationFlag,
     Flag{"--target", &Invocation::targets, "Refuse unless it has kernels for this GPU", "gfxN"},
     Flag{"--platform", &Invocation::platform,

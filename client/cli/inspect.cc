@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "client/cli/command.h"
+#include "client/owner.h"
 #include "common/files.h"
 #include "gpu/kernels.h"
 
@@ -28,9 +29,9 @@ void ShowInspection(const v1::Inspection& inspection) {
   Print(rows.empty() ? "No kernels for an AMD GPU were found." : FormatTable(rows));
 }
 
-StatusOr<int> RunInspect(Daemon& /*daemon*/, const Invocation& invocation) {
+StatusOr<v1::Inspection> InspectPaths(const Strings& given) {
   Strings paths;
-  for (const std::string& path : invocation.arguments) {
+  for (const std::string& path : given) {
     if (::access(path.c_str(), R_OK) != 0)
       return BadInput(ErrnoError("cannot read ", path).message(),
                       "give a library, a program, a code object or a folder");
@@ -51,7 +52,15 @@ StatusOr<int> RunInspect(Daemon& /*daemon*/, const Invocation& invocation) {
         paths.push_back(file);
     });
   }
-  const v1::Inspection inspection = InspectFiles(paths);
+  return InspectFiles(paths);
+}
+
+StatusOr<int> RunInspect(Daemon& /*daemon*/, const Invocation& invocation) {
+  v1::Inspection inspection;
+  RETURN_IF_ERROR(RunAs(FirstOwner(invocation.arguments), [&]() -> Status {
+    ASSIGN_OR_RETURN(inspection, InspectPaths(invocation.arguments));
+    return absl::OkStatus();
+  }));
   invocation.json ? PrintJson(inspection) : ShowInspection(inspection);
   const bool only_damage = inspection.targets().empty() &&
                            std::ranges::any_of(inspection.files(), &v1::KernelFile::has_problem);

@@ -55,10 +55,10 @@ class FullTest {
 };
 
 StatusOr<int> RunReport(Daemon& daemon, const Invocation& invocation) {
-  if (!invocation.run_tests && (invocation.seconds || invocation.force))
-    return BadInput("--seconds and --force are for --run", "see `mlstack report --help`");
+  if (!invocation.run_tests && invocation.seconds)
+    return BadInput("--seconds is for --run", "see `mlstack report --help`");
   // Before minutes of tests, whose report could then not be saved.
-  ASSIGN_OR_RETURN(const ReportFile file, ReportFile::Choose(invocation.output));
+  ASSIGN_OR_RETURN(const ReportFile file, ReportFile::Choose(invocation.output, invocation.force));
   ReportData data;
   ASSIGN_OR_RETURN(const int status,
                    invocation.run_tests ? FullTest(daemon, invocation).Run(data) : 0);
@@ -75,7 +75,7 @@ constexpr std::array kReportFlags = {
     Flag{"-o,--output", &Invocation::output, "Write it here", "FILE"},
     Flag{"--run", &Invocation::run_tests, "First run `diag --level 3`, `verify` and `bench --all`"},
     Flag{"--seconds", &Invocation::seconds, "With --run: how long the load lasts (180)", "N"},
-    kForceFlag};
+    Flag{"--force", &Invocation::force, "Replace a FILE that is no report, and test a busy GPU"}};
 
 }  // namespace
 

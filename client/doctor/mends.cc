@@ -9,6 +9,7 @@
 #include <filesystem>
 
 #include "client/doctor/origins.h"
+#include "client/owner.h"
 #include "client/terminal.h"
 #include "gpu/elf_file.h"
 
@@ -62,10 +63,7 @@ Status EditLines(const v1::Mend& mend, bool undo) {
     if (undo) SayNotice(StrCat(mend.path(), " no longer has that change, and is left as it is"));
     return absl::OkStatus();
   }
-  RETURN_IF_ERROR(FlushedReplace(path, after, info.st_mode & 0777U));
-  return !exists || ::geteuid() != 0 || ::chown(path.c_str(), info.st_uid, info.st_gid) == 0
-             ? absl::OkStatus()
-             : ErrnoError("cannot keep the owner of ", path);
+  return FlushedReplace(path, after, info.st_mode & 0777U);
 }
 
 // The file may be a hard link into uv's or conda's cache, so a copy is changed.
@@ -75,7 +73,9 @@ Status SetStackFlag(const std::string& path, bool executable) {
   const std::string copy = path + ".mlstack-new";
   const char flags = executable ? PF_R | PF_W | PF_X : PF_R | PF_W;
   std::error_code error;
-  std::filesystem::copy_file(path, copy, std::filesystem::copy_options::overwrite_existing, error);
+  // What lies there may be a link.
+  ::unlink(copy.c_str());
+  std::filesystem::copy_file(path, copy, error);
   const UniqueFd file(error ? -1 : ::open(copy.c_str(), O_WRONLY | O_CLOEXEC));
   if (!error && file &&
       ::pwrite(file.get(), &flags, 1, static_cast<off_t>(*elf.stack_flags_at)) == 1 &&
@@ -96,7 +96,7 @@ Status Move(const std::string& from, const std::string& to, bool undo) {
              : ErrnoError("cannot move ", from, " to ", to);
 }
 
-Status Change(const v1::Mend& mend, bool undo) {
+Status MakeChange(const v1::Mend& mend, bool undo) {
   switch (mend.kind()) {
     case v1::MEND_KIND_CLEAR_EXECUTABLE_STACK:
       return undo && !Exists(mend.path()) ? absl::OkStatus() : SetStackFlag(mend.path(), undo);
@@ -108,6 +108,18 @@ Status Change(const v1::Mend& mend, bool undo) {
   }
 }
 
+// Root makes a change as the owner of its file.
+Status Change(const v1::Mend& mend, bool undo) {
+  const bool aside = undo && mend.kind() == v1::MEND_KIND_MOVE_ASIDE;
+  const PathOwner owner = OwnerOf(aside ? mend.path() + kAside : mend.path());
+  // A user might put a link where nothing is now.
+  if (owner.missing && !owner.user && (undo || mend.kind() != v1::MEND_KIND_ADD_LINE)) {
+    if (undo) SayNotice(StrCat(mend.path(), " no longer has that change, and is left as it is"));
+    return absl::OkStatus();
+  }
+  return RunAs(owner.user, [&] { return MakeChange(mend, undo); });
+}
+
 uint64_t LastBatch(const std::string& journal) {
   uint64_t last = 0;
   for (const std::string& name : ListDir(journal))
@@ -117,6 +129,44 @@ uint64_t LastBatch(const std::string& journal) {
 
 std::string BatchFile(const std::string& journal, uint64_t number) {
   return JoinPath(journal, StrCat(number, ".json"));
+}
+
+Status NoteAndApply(const v1::MendBatch& batch, const std::string& journal) {
+  v1::MendBatch stored = batch;
+  stored.set_format(kJournalFormat);
+  std::string text;
+  (void)google::protobuf::util::MessageToJsonString(stored, &text);
+  RETURN_IF_ERROR(FlushedReplace(BatchFile(journal, LastBatch(journal) + 1), text, 0600));
+  for (const v1::Mend& mend : batch.mends()) {
+    RETURN_IF_ERROR(WithHint(Change(mend, false),
+                             "`mlstack doctor --undo` takes back what was done before this"));
+  }
+  return absl::OkStatus();
+}
+
+StatusOr<v1::MendBatch> ReadLastBatch(const std::string& journal) {
+  const std::string path = BatchFile(journal, LastBatch(journal));
+  if (!Exists(path))
+    return Failure(Reason::kNotFound, "there is no fix to undo",
+                   "`mlstack doctor --fix` makes them");
+  ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+  v1::MendBatch batch;
+  if (!google::protobuf::util::JsonStringToMessage(text, &batch).ok() ||
+      batch.format() != kJournalFormat) {
+    return Failure(StrCat(path, " is damaged, or from a newer mlstack"),
+                   "upgrade mlstack, or undo by hand what it lists and remove it");
+  }
+  return batch;
+}
+
+Status UndoLastBatch(const std::string& journal) {
+  ASSIGN_OR_RETURN(const v1::MendBatch batch, ReadLastBatch(journal));
+  for (int left = batch.mends_size(); left > 0; --left) {
+    RETURN_IF_ERROR(WithHint(Change(batch.mends(left - 1), true),
+                             "mend that, and run `mlstack doctor --undo` again"));
+  }
+  ::unlink(BatchFile(journal, LastBatch(journal)).c_str());
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -142,42 +192,17 @@ std::string MendText(const v1::Mend& mend) {
   }
 }
 
+// Whoever can write the journal decides what is undone, so all three act as its owner.
 Status ApplyMends(const v1::MendBatch& batch, const std::string& journal) {
-  v1::MendBatch stored = batch;
-  stored.set_format(kJournalFormat);
-  std::string text;
-  (void)google::protobuf::util::MessageToJsonString(stored, &text);
-  RETURN_IF_ERROR(FlushedReplace(BatchFile(journal, LastBatch(journal) + 1), text, 0600));
-  for (const v1::Mend& mend : batch.mends()) {
-    RETURN_IF_ERROR(WithHint(Change(mend, false),
-                             "`mlstack doctor --undo` takes back what was done before this"));
-  }
-  return absl::OkStatus();
+  return AsOwnerOf(journal, [&] { return NoteAndApply(batch, journal); });
 }
 
 StatusOr<v1::MendBatch> LastMends(const std::string& journal) {
-  const std::string path = BatchFile(journal, LastBatch(journal));
-  if (!Exists(path))
-    return Failure(Reason::kNotFound, "there is no fix to undo",
-                   "`mlstack doctor --fix` makes them");
-  ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
-  v1::MendBatch batch;
-  if (!google::protobuf::util::JsonStringToMessage(text, &batch).ok() ||
-      batch.format() != kJournalFormat) {
-    return Failure(StrCat(path, " is damaged, or from a newer mlstack"),
-                   "upgrade mlstack, or undo by hand what it lists and remove it");
-  }
-  return batch;
+  return AsOwnerOf(journal, [&] { return ReadLastBatch(journal); });
 }
 
 Status UndoLastMends(const std::string& journal) {
-  ASSIGN_OR_RETURN(const v1::MendBatch batch, LastMends(journal));
-  for (int left = batch.mends_size(); left > 0; --left) {
-    RETURN_IF_ERROR(WithHint(Change(batch.mends(left - 1), true),
-                             "mend that, and run `mlstack doctor --undo` again"));
-  }
-  ::unlink(BatchFile(journal, LastBatch(journal)).c_str());
-  return absl::OkStatus();
+  return AsOwnerOf(journal, [&] { return UndoLastBatch(journal); });
 }
 
 }  // namespace mlstack

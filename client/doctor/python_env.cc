@@ -7,6 +7,7 @@
 
 #include <filesystem>
 
+#include "client/owner.h"
 #include "client/scripts.h"
 #include "common/files.h"
 #include "common/packaging/requirement.h"
@@ -50,6 +51,18 @@ void ReadTorch(PythonEnv& env) {
         RE2::PartialMatch(text, StrCat("(?m)^", name, R"(\b[^=\n]*=\s*['"]([^'"]+))"), &value))
       *field = value;
   }
+}
+
+std::string InterpreterAt(const std::string& path, const Variables& variables) {
+  std::error_code error;
+  const std::string* search = Find(variables, "PATH");
+  std::string program =
+      absl::StrContains(path, '/') || Exists(path)
+          ? std::filesystem::absolute(path, error).lexically_normal().string()
+          : FindProgram(path, search != nullptr ? *search : kSystemPath).value_or("");
+  if (!std::filesystem::is_directory(program, error)) return program;
+  const std::string usual = JoinPath(program, "bin/python3");
+  return ReadLink(usual) || Exists(usual) ? usual : JoinPath(program, "bin/python");
 }
 
 }  // namespace
@@ -103,22 +116,51 @@ StatusOr<Finished> RunIn(const std::string& python, string_view script, const St
   // A .pth file can hang before the script has begun.
   if (const auto timeout = FindProgram("timeout", kSystemPath))
     argv.insert(argv.begin(), {*timeout, "-sKILL", "30"});
-  return RunAndCapture({.argv = argv, .environment = variables});
+  const PathOwner owner = OwnerOf(python);
+  // A user might put a program where none is now.
+  if (owner.missing) return Failure(Reason::kNotFound, StrCat(python, " is gone"));
+  // The arguments name libraries to load. A user's code gets neither root's terminal nor its
+  // tokens.
+  std::optional<Finished> finished;
+  RETURN_IF_ERROR(RunAs(owner.user ? owner.user : FirstOwner(arguments), [&]() -> Status {
+    const bool other = ActsForAnother();
+    ASSIGN_OR_RETURN(finished,
+                     RunAndCapture({.argv = argv,
+                                    .environment = other ? Shareable(variables) : variables,
+                                    .new_session = other}));
+    return absl::OkStatus();
+  }));
+  return *std::move(finished);
+}
+
+Strings SourcesOfCode(const std::string& path, const Variables& variables) {
+  const std::string program = InterpreterAt(path, variables);
+  const std::string prefix = ParentOf(ParentOf(program));
+  Strings places = {program, JoinPath(prefix, "pyvenv.cfg")};
+  for (const std::string& folder : SiteFoldersBelow(prefix)) {
+    places.push_back(folder);
+    for (const std::string& name : ListDir(folder)) {
+      places.push_back(JoinPath(folder, name));
+      if (!name.ends_with(".pth")) continue;
+      for (const string_view line : Strings(absl::StrSplit(SmallText(places.back()), '\n'))) {
+        if (absl::StartsWith(line, "/")) places.emplace_back(line);
+      }
+    }
+  }
+  for (const char* name : {"PYTHONHOME", "PYTHONPATH", "PYTHONUSERBASE", "PYTHONPYCACHEPREFIX",
+                           "LD_LIBRARY_PATH", "LD_PRELOAD"}) {
+    const std::string* value = Find(variables, name);
+    if (value == nullptr || value->empty()) continue;
+    // An empty entry is the current folder.
+    for (const string_view entry : absl::StrSplit(*value, ':'))
+      places.emplace_back(entry.empty() ? "." : entry);
+  }
+  return places;
 }
 
 StatusOr<PythonEnv> ReadPythonEnv(const std::string& path, const Variables& variables) {
   PythonEnv env;
-  std::error_code error;
-  const std::string* search = Find(variables, "PATH");
-  env.program = absl::StrContains(path, '/') || Exists(path)
-                    ? std::filesystem::absolute(path, error).lexically_normal().string()
-                    : FindProgram(path, search != nullptr ? *search : kSystemPath).value_or("");
-  if (std::filesystem::is_directory(env.program, error)) {
-    env.program = JoinPath(env.program, ReadLink(JoinPath(env.program, "bin/python3")) ||
-                                                Exists(JoinPath(env.program, "bin/python3"))
-                                            ? "bin/python3"
-                                            : "bin/python");
-  }
+  env.program = InterpreterAt(path, variables);
   if (!Exists(env.program) && !ReadLink(env.program)) {
     return BadInput(StrCat("there is no Python at ", path),
                     "give an interpreter, or the folder of a venv or a conda environment");

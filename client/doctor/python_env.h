@@ -47,6 +47,9 @@ std::map<std::string, InstalledPackage> PackagesIn(const std::string& folder);
 // `path` is an interpreter, the name of one on PATH, or an environment's folder.
 StatusOr<PythonEnv> ReadPythonEnv(const std::string& path, const Variables& variables);
 
+// The places whose code runs when that Python starts. Nothing is run to find them.
+Strings SourcesOfCode(const std::string& path, const Variables& variables);
+
 // Runs one of the client's scripts in it, for at most half a minute.
 StatusOr<Finished> RunIn(const std::string& python, string_view script, const Strings& arguments,
                          const Variables& variables);

@@ -2,17 +2,18 @@
 
 #include <absl/time/clock.h>
 #include <absl/time/time.h>
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <filesystem>
 
+#include "client/own_output.h"
+#include "client/owner.h"
 #include "common/files.h"
 #include "common/process.h"
 
 namespace mlstack {
 
-StatusOr<ReportFile> ReportFile::Choose(std::string wanted) {
+StatusOr<ReportFile> ReportFile::Choose(std::string wanted, bool force) {
   constexpr char kHint[] = "give another place with -o FILE";
   if (wanted.empty())
     wanted = GetVariable("MLSTACK_BENCHMARK_REPORT_PATH").value_or("~/.mlstack/reports/");
@@ -27,38 +28,33 @@ StatusOr<ReportFile> ReportFile::Choose(std::string wanted) {
   ReportFile file;
   file.folder_ = is_folder ? path : path.parent_path();
   file.name_ = is_folder ? "" : path.filename();
-  Status usable = MakeDirs(file.folder_);
-  // Permissions do not tell whether root can write there.
-  std::string trial = JoinPath(file.folder_, ".mlstack-XXXXXX");
-  if (usable.ok() &&
-      (is_folder || !Exists(path) || std::filesystem::is_regular_file(path, ignored))) {
-    const UniqueFd made(::mkstemp(trial.data()));
-    if (!made) usable = ErrnoError("cannot write to ", file.folder_);
-    if (made) ::unlink(trial.c_str());
-  }
+  file.force_ = force;
+  const Status usable = AsOwnerOf(path, [&]() -> Status {
+    RETURN_IF_ERROR(MakeDirs(file.folder_));
+    if (!is_folder && Exists(path) && !std::filesystem::is_regular_file(path, ignored))
+      return absl::OkStatus();
+    // Permissions do not tell whether root can write there.
+    std::string trial = JoinPath(file.folder_, ".mlstack-XXXXXX");
+    if (!UniqueFd(::mkstemp(trial.data()))) return ErrnoError("cannot write to ", file.folder_);
+    ::unlink(trial.c_str());
+    return absl::OkStatus();
+  });
   if (!usable.ok()) return BadInput(usable.message(), kHint);
+  if (!is_folder) RETURN_IF_ERROR(CheckReplaceable(path, Output::kHtmlReport, force));
   return file;
 }
 
 StatusOr<std::string> ReportFile::Save(const std::string& html) const {
   if (!name_.empty()) {
     std::string path = JoinPath(folder_, name_);
-    // A link, a pipe or a device is written through, and not replaced.
-    if (std::error_code ignored;
-        !Exists(path) ||
-        std::filesystem::is_regular_file(std::filesystem::symlink_status(path, ignored))) {
-      RETURN_IF_ERROR(ReplaceFile(path, html, 0644));
-      return path;
-    }
-    ASSIGN_OR_RETURN(const UniqueFd file, Open(path, O_WRONLY | O_TRUNC));
-    RETURN_IF_ERROR(WriteAll(file.get(), html, path));
+    RETURN_IF_ERROR(WriteOutput(path, Output::kHtmlReport, force_, html, 0644));
     return path;
   }
   const std::string stem = JoinPath(folder_, absl::FormatTime("benchmark_report_%Y%m%d_%H%M%S",
                                                               absl::Now(), absl::LocalTimeZone()));
   std::string path = stem + ".html";
   for (int copy = 2; Exists(path); ++copy) path = StrCat(stem, "_", copy, ".html");
-  RETURN_IF_ERROR(CreateFile(path, html, 0644));
+  RETURN_IF_ERROR(AsOwnerOf(folder_, [&] { return CreateFile(path, html, 0644); }));
   return path;
 }
 

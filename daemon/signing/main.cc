@@ -20,6 +20,7 @@ struct SigningOptions {
   SignedCatalog header{.min_version = "0"};
   uint32_t days = 90;
   bool releases = false;
+  bool force = false;
 };
 
 StatusOr<std::string> MakeKey(const SigningOptions& options) {
@@ -68,6 +69,12 @@ StatusOr<std::string> SignCatalog(const SigningOptions& options) {
   if (text.size() > kLargestToml)
     return BadInput("the signed catalog would be larger than 1 MiB", "shorten it");
   if (options.output.empty()) return text;
+  // It might be the key, or the catalog itself.
+  const std::string there = Exists(options.output) ? ReadFile(options.output).value_or("?") : "";
+  if (!options.force && !there.empty() && !ParseSigned(there).ok()) {
+    return BadInput(StrCat(options.output, " exists, and is nothing that `sign` wrote"),
+                    "name another file, or give --force to replace it");
+  }
   RETURN_IF_ERROR(ReplaceFile(options.output, text, 0644));
   return "";
 }
@@ -94,6 +101,7 @@ int SigningMain(int argc, char** argv) {
       ->allow_extra_args(false);
   sign.add_flag("--releases", options.releases, "FILE is a list of mlstack's own releases");
   sign.add_option("-o,--output", options.output, "Where to write it (default: standard output)");
+  sign.add_flag("--force", options.force, "Replace a file that `sign` did not write");
   sign.add_option("--sequence", options.header.sequence,
                   "Higher than the last one (default: the time)");
   sign.add_option("--days", options.days, "Until it expires, at most 3660 (default: 90)")
