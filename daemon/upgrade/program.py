@@ -1,7 +1,11 @@
-"""Puts one release of mlstack in the place of another, in a way that can be taken back."""
+"""Puts one release of mlstack in the place of another, in a way that can be taken back.
+
+All that `revert` needs is on disk after `prepare`, so that a later process can go back.
+"""
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import shutil
@@ -34,6 +38,22 @@ def put(source: Path, target: Path) -> None:
     partial.replace(target)
 
 
+def write(target: Path, text: str, mode: int = 0o600) -> None:
+    """After a power cut the file is the old one, or all of this."""
+    partial = target.with_name(f".{target.name}.new")
+    with partial.open("w") as file:
+        os.fchmod(file.fileno(), mode & 0o777)
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(target)
+    folder = os.open(target.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
 def files_below(top: Path) -> list[Path]:
     return [each.relative_to(top) for each in top.rglob("*") if each.is_symlink() or each.is_file()]
 
@@ -41,17 +61,21 @@ def files_below(top: Path) -> list[Path]:
 class Deb:
     """The installed package is packed again, since its own file may be nowhere."""
 
-    def __init__(self, new: Path, _daemon: Path) -> None:
-        if run("dpkg-deb", "--field", new, "Package").strip() != "mlstack":
+    def __init__(self, folder: Path) -> None:
+        self.new, self.old = folder / "new.deb", folder / "old.deb"
+        self.status = folder / "old.status"
+
+    def prepare(self, _daemon: Path) -> None:
+        if run("dpkg-deb", "--field", self.new, "Package").strip() != "mlstack":
             raise Failure("the release is not a package of mlstack")
-        self.new, self.old = new, new.with_name("old.deb")
-        tree = new.with_name("old")
+        tree = self.old.with_name("old")
         for line in run("dpkg-query", "--listfiles", "mlstack").splitlines():
             if line.startswith("/") and os.path.lexists(line) and not os.path.isdir(line):
                 put(Path(line), tree / line[1:])
         (tree / "DEBIAN").mkdir()
-        self.status = run("dpkg-query", "--status", "mlstack")
-        fields = re.sub(r"(?m)^(Status|Conffiles|Config-Version):.*\n( .*\n)*", "", self.status)
+        status = run("dpkg-query", "--status", "mlstack")
+        self.status.write_text(status)
+        fields = re.sub(r"(?m)^(Status|Conffiles|Config-Version):.*\n( .*\n)*", "", status)
         (tree / "DEBIAN/control").write_text(fields)
         for name in run("dpkg-query", "--control-list", "mlstack").split():
             (tree / "DEBIAN" / name).write_text(
@@ -68,7 +92,7 @@ class Deb:
     def revert(self) -> None:
         # Not apt, which refuses to act beside a half-configured package. dpkg does not wait.
         deadline = time.monotonic() + 600
-        while run("dpkg-query", "--status", "mlstack") != self.status:
+        while run("dpkg-query", "--status", "mlstack") != self.status.read_text():
             try:
                 run("dpkg", "--force-confold", "--install", self.old)
                 return
@@ -81,25 +105,32 @@ class Deb:
 class Archive:
     """A tar of what `cmake --install` puts below DESTDIR."""
 
-    def __init__(self, new: Path, daemon: Path) -> None:
-        self.new, self.old = new.with_name("new"), new.with_name("old")
-        with tarfile.open(new) as archive:
+    def __init__(self, folder: Path) -> None:
+        self.new, self.old = folder / "new", folder / "old"
+        self.download, self.listing = folder / "new.archive", folder / "files.json"
+
+    def prepare(self, daemon: Path) -> None:
+        with tarfile.open(self.download) as archive:
             archive.extraction_filter = getattr(tarfile, "data_filter", None)
             archive.extractall(self.new)
-        self.files = files_below(self.new)
-        if daemon.relative_to("/") not in self.files:
+        self.listing.write_text(json.dumps([str(file) for file in files_below(self.new)]))
+        if daemon.relative_to("/") not in self.files():
             raise Failure(f"the release has no {daemon}: it was built for another prefix")
-        for file in self.files:
+        for file in self.files():
             if os.path.lexists("/" / file):
                 put("/" / file, self.old / file)
 
+    def files(self) -> list[Path]:
+        return [Path(name) for name in json.loads(self.listing.read_bytes())]
+
     def install(self) -> None:
-        for file in self.files:
+        for file in self.files():
             put(self.new / file, "/" / file)
 
     def revert(self) -> None:
-        for file in self.files:
+        for file in self.files():
             if os.path.lexists(self.old / file):
                 put(self.old / file, "/" / file)
             else:
                 ("/" / file).unlink(missing_ok=True)
+                ("/" / file).with_name(f".{file.name}.new").unlink(missing_ok=True)

@@ -1,7 +1,8 @@
 """Replaces the running mlstack, and goes back if the new one does not work.
 
 It runs as root from STATE/upgrade, and keeps result.json there up to date. The arguments are the
-kind of release, its download, and the daemon's path.
+kind of release, its download, and the daemon's path. If it is killed or the power fails, systemd
+starts it again with the same arguments, and it then goes back.
 """
 
 from __future__ import annotations
@@ -19,22 +20,30 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from program import Archive, Deb, Failure, files_below, put, run
+import saved_state
+from program import Archive, Deb, Failure, run, write
 
 HERE = Path(__file__).parent
 STATE, BACKUP = HERE.parent, HERE / "state"
 RESULT = json.loads((HERE / "result.json").read_bytes())
 KIND, DOWNLOAD, DAEMON = sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])
 UNITS = ("mlstackd.service", "mlstackd.socket")
-# All that a migration could rewrite. The packages themselves never change.
-OWN_FILES = ("*.db", "*.db-*", "*.json", "leases/*")
-STACK_FILES = (
-    "stacks/*/*.json",
-    "stacks/*/current",
-    "stacks/*/generations/*/*.json",
-    "stacks/*/generations/*/*.toml",
-    "store/*/*.json",
-)
+PROGRAM = (Deb if KIND == "deb" else Archive)(HERE)
+# While this exists, the copies are whole, and the installed program and its state may not be.
+SWITCHING = HERE / "switching"
+AT_BOOT = Path("/etc/systemd/system/mlstack-upgrade-recovery.service")
+AT_BOOT_TEXT = """[Unit]
+Description=Take back an upgrade of mlstack that was cut short
+Before=mlstackd.service
+RequiresMountsFor={folder}
+
+[Service]
+Type=oneshot
+ExecStart=:{command}
+
+[Install]
+WantedBy=multi-user.target
+"""
 TROUBLE = (Failure, OSError, ValueError, KeyError, subprocess.TimeoutExpired, tarfile.TarError)
 
 
@@ -43,8 +52,7 @@ def report(state: str, detail: str) -> None:
     print(detail, flush=True)
     result = {**RESULT, "state": f"UPGRADE_STATE_{state}", "detail": detail}
     with contextlib.suppress(OSError):
-        (HERE / "result.new").write_text(json.dumps(result))
-        (HERE / "result.new").replace(HERE / "result.json")
+        write(HERE / "result.json", json.dumps(result))
 
 
 def ask(command: str) -> Any:
@@ -55,15 +63,15 @@ def active(status: Any) -> list[tuple[str, int]]:
     return [(stack["stack"], stack["id"]) for stack in status["stacks"]]
 
 
-def take_download() -> Path:
-    """A worker wrote it, so it is hashed again here."""
+def take_download() -> int:
+    """A worker wrote it, so it is hashed again here. Gives its size."""
     with open(os.open(DOWNLOAD, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
         data = file.read()
     if hashlib.sha256(data).hexdigest() != RESULT["sha256"]:
         raise Failure("the download has changed since it was checked")
-    (new := HERE / f"new.{KIND}").write_bytes(data)
+    (HERE / f"new.{KIND}").write_bytes(data)
     DOWNLOAD.unlink()
-    return new
+    return len(data)
 
 
 def wait_for_jobs() -> Any:
@@ -85,21 +93,32 @@ def stopped() -> Iterator[None]:
         run("systemctl", "unmask", "--runtime", *UNITS)
 
 
-def start() -> None:
+def start(*options: str) -> None:
     subprocess.call(["systemctl", "reset-failed", *UNITS], stderr=subprocess.DEVNULL)
-    run("systemctl", "start", *UNITS)
+    run("systemctl", "start", *options, *UNITS)
 
 
-def found(patterns: tuple[str, ...]) -> list[Path]:
-    return [path.relative_to(STATE) for pattern in patterns for path in STATE.glob(pattern)]
+def quoted(*words: str | Path) -> str:
+    """For a unit file."""
+    return " ".join(json.dumps(str(word), ensure_ascii=False) for word in words).replace("%", "%%")
 
 
-def restore_state() -> None:
-    for file in found(OWN_FILES):
-        (STATE / file).unlink()
-    for file in files_below(BACKUP):
-        if (STATE / file).parent.exists():
-            put(BACKUP / file, STATE / file)
+def begin() -> None:
+    """From here on, whatever cuts the switch short is followed by `go_back`."""
+    command = quoted(sys.executable, "-Es", *sys.argv)
+    write(AT_BOOT, AT_BOOT_TEXT.format(folder=quoted(HERE), command=command), 0o644)
+    run("systemctl", "enable", "--no-reload", AT_BOOT.name)
+    os.sync()
+    write(SWITCHING, "")
+
+
+def end() -> None:
+    """Once the daemon takes jobs again, the copies are too old to go back to."""
+    SWITCHING.unlink(missing_ok=True)
+    if AT_BOOT.exists():
+        subprocess.call(["systemctl", "disable", "--quiet", "--no-reload", AT_BOOT.name])
+        AT_BOOT.unlink()
+        os.sync()
 
 
 def check(before: Any) -> None:
@@ -115,55 +134,69 @@ def check(before: Any) -> None:
         raise Failure("the new daemon does not stay up")
 
 
-def go_back(program: Deb | Archive) -> None:
+def go_back() -> None:
     # It makes room.
     for path in HERE.glob("new*"):
         shutil.rmtree(path) if path.is_dir() else path.unlink()
     report("RUNNING", f"Going back to mlstack {RESULT['from']}")
     with stopped():
         try:
-            program.revert()
+            PROGRAM.revert()
         finally:
-            restore_state()
+            saved_state.restore(STATE, BACKUP)
 
 
 def switch() -> None:
-    new = take_download()
     # The release unpacked, and the old one twice.
-    needed = 8 * max(new.stat().st_size, DAEMON.stat().st_size)
-    needed += 2 * sum((STATE / file).lstat().st_size for file in found(OWN_FILES + STACK_FILES))
+    needed = 8 * max(take_download(), DAEMON.stat().st_size) + 2 * saved_state.size_of(STATE)
     if min(shutil.disk_usage(place).free for place in (STATE, DAEMON)) < needed:
         raise Failure(f"it needs {needed >> 20} MiB free for {STATE} and for {DAEMON}")
-    program = (Deb if KIND == "deb" else Archive)(new, DAEMON)
+    PROGRAM.prepare(DAEMON)
     ask("list")
     before = wait_for_jobs()
     report("RUNNING", f"Installing mlstack {RESULT['to']}")
-    saved = False
     try:
         with stopped():
-            for file in found(OWN_FILES + STACK_FILES):
-                put(STATE / file, BACKUP / file)
-            os.sync()
-            saved = True
-            program.install()
+            saved_state.save(STATE, BACKUP)
+            begin()
+            PROGRAM.install()
         report("RUNNING", "Checking the new daemon")
         start()
         check(before)
     except TROUBLE as error:
-        if saved:
-            go_back(program)
+        if SWITCHING.exists():
+            go_back()
         report("REVERTED", str(error))
     else:
         report("SUCCEEDED", f"mlstack {RESULT['to']} is running")
         subprocess.call(["systemctl", "try-restart", "mlstack-exporter.service"])
 
 
-if __name__ == "__main__":
+def resume() -> None:
+    """A result that is no longer `running` is final, though the clearing up may not be done."""
+    run("systemctl", "unmask", "--runtime", *UNITS)
+    if RESULT["state"] != "UPGRADE_STATE_RUNNING":
+        return
+    if SWITCHING.exists():
+        go_back()
+    report("REVERTED", "it was cut short")
+
+
+def main() -> int:
+    again = (HERE / "begun").exists()
     try:
-        switch()
+        write(HERE / "begun", "")
+        resume() if again else switch()
     except TROUBLE as failure:
         first = f"{failure.__context__}; then " if failure.__context__ else ""
         report("FAILED", f"{first}{failure}")
-        sys.exit(1)
+        return 1
     finally:
-        start()
+        end()
+        # At boot, the daemon waits for this program to end.
+        start("--no-block") if again else start()
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -7,6 +7,7 @@
 #include "daemon/net/url.h"
 #include "daemon/remote/fetch_text.h"
 #include "daemon/resources.h"
+#include "daemon/system/environment_file.h"
 #include "daemon/upgrade/installation.h"
 #include "daemon/upgrade/release_list.h"
 #include "daemon/util/stored_json.h"
@@ -23,9 +24,9 @@ std::string UpgradeFolder(const Context& context) {
   return JoinPath(context.config.state_dir(), "upgrade");
 }
 
-StatusOr<Finished> RunSystemd(Strings command, const Variables& variables = {}) {
+StatusOr<Finished> RunSystemd(Strings command) {
   command[0] = FindProgram(command[0], kSystemPath).value_or(command[0]);
-  return RunAndCapture({.argv = command, .environment = variables});
+  return RunAndCapture({.argv = command});
 }
 
 // Only an answer counts as the end. When the switch stops this service, it may kill the question.
@@ -98,19 +99,22 @@ Status BeginSwitch(Context& context, const Installation& installation, const std
     return ErrnoError("cannot move ", folder, " aside");
   RETURN_IF_ERROR(RemoveTree(folder));
   RETURN_IF_ERROR(MakeDirs(folder, 0700));
-  for (const char* script : {"switch.py", "program.py"})
+  for (const char* script : {"switch.py", "program.py", "saved_state.py"})
     RETURN_IF_ERROR(
         CreateFile(JoinPath(folder, script), Resource(JoinPath("upgrade", script)), 0600));
   upgrade.set_state(v1::UPGRADE_STATE_RUNNING);
   upgrade.clear_detail();
   RETURN_IF_ERROR(WriteStoredJson(JoinPath(folder, "result.json"), upgrade));
-  Strings command = {"systemd-run", "--quiet", "--collect", "--service-type=exec", "--unit", kUnit};
-  for (const auto& [name, value] : context.workers->network())
-    command.push_back("--setenv=" + name);
-  command.insert(command.end(),
-                 {"--", "python3", "-Es", JoinPath(folder, "switch.py"),
-                  installation.from_deb ? "deb" : "archive", file, installation.program});
-  ASSIGN_OR_RETURN(const Finished started, RunSystemd(command, context.workers->network()));
+  // Any user can read a unit's own variables, and a proxy's may hold a login.
+  const std::string variables = JoinPath(folder, "environment");
+  RETURN_IF_ERROR(CreateFile(variables, EnvironmentFileText(context.workers->network()), 0600));
+  // If the switch is killed, it starts again and goes back.
+  ASSIGN_OR_RETURN(
+      const Finished started,
+      RunSystemd({"systemd-run", "--quiet", "--collect", "--service-type=exec", "--unit", kUnit,
+                  "--property=Restart=on-abnormal", "--property=EnvironmentFile=" + variables, "--",
+                  "python3", "-Es", JoinPath(folder, "switch.py"),
+                  installation.from_deb ? "deb" : "archive", file, installation.program}));
   if (started.status == 0) return absl::OkStatus();
   return Failure("cannot begin the upgrade: " + started.output,
                  "nothing was changed; mend that, and try again");
@@ -159,7 +163,9 @@ StatusOr<v1::Upgrade> Answer(Context& context, const v1::GetUpgradeRequest& /*re
   if (upgrade.state() == v1::UPGRADE_STATE_RUNNING) {
     upgrade.set_state(v1::UPGRADE_STATE_FAILED);
     upgrade.set_detail(
-        StrCat("it was cut short; the old program and state are in ", UpgradeFolder(context)));
+        Exists(JoinPath(UpgradeFolder(context), "switching"))
+            ? StrCat("it was cut short; the old program and state are in ", UpgradeFolder(context))
+            : "it was cut short before anything was changed");
   }
   return upgrade;
 }

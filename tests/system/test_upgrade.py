@@ -3,7 +3,9 @@
 import contextlib
 import hashlib
 import json
+import os
 import shutil
+import signal
 import subprocess
 import tarfile
 import time
@@ -23,6 +25,13 @@ echo newer >/var/lib/mlstack/new.db
 echo newer >/var/lib/mlstack/stacks/default/generations/1/generation.json
 exit 2
 """
+# While the new daemon is being checked, a user pins and makes a venv. Then the check fails.
+BUSY_CLIENT = """#!/bin/sh
+[ "$1" = list ] || exec mlstack.real "$@"
+mlstack.real pin demo && mlstack.real venv /srv/venv
+exit 1
+"""
+PROXY = "http://me:s3kr3t@127.0.0.1:9"
 
 
 def with_version(program, version):
@@ -50,6 +59,7 @@ class Site:
         key = self.tool("keygen", self.folder / "release.key").strip()
         upgrade = {"url": f"{self.server.origin}/files/releases.toml", "keys": [key]}
         config = {"upgrade": upgrade, "pypi_index": self.server.url, "ca_bundle": "/srv/ca.pem"}
+        config |= {"proxy": PROXY, "no_proxy": "127.0.0.1,localhost"}
         box.write("/etc/mlstack/mlstackd.toml", toml(config))
         recipes = 'component.demo = {requirements = ["demo"], check = "pass"}\n'
         recipes += (
@@ -133,6 +143,20 @@ def test_a_package_whose_script_fails_is_taken_back(site):
     assert site.box.run("dpkg", "--audit").stdout == ""
 
 
+def test_pins_and_leases_outlast_an_upgrade_that_is_taken_back(site):
+    def edit(tree):
+        daemon, client = tree / "usr/sbin/mlstackd", tree / "usr/bin/mlstack"
+        daemon.write_bytes(with_version(daemon, "9.0.0"))
+        client.rename(client.with_suffix(".real"))
+        client.write_text(BUSY_CLIENT)
+        client.chmod(0o755)
+
+    site.publish("9.0.0", deb.repacked("9.0.0", edit))
+    assert "is back, with its state" in site.fails()
+    assert site.json("info", "demo")["pinned"]
+    assert [lease["holder"] for lease in site.json("venv", "--list")["leases"]] == ["/srv/venv"]
+
+
 def test_a_switch_is_called_cut_short_only_when_systemd_says_that_it_has_ended(site):
     result = site.box.root / "var/lib/mlstack/upgrade/result.json"
     ended = result.read_text()
@@ -166,6 +190,34 @@ def test_it_waits_for_a_job_and_an_older_client_then_works_with_the_new_daemon(s
     assert job.returncode == 0 and site.json("status")["version"] == "9.0.1" and site.works()
     assert "upgrade the client" in site.box.run("mlstack", "status").stderr
     assert site.json("upgrade")["state"] == "current"
+
+
+@pytest.mark.parametrize("cut", ["kill", "power"])
+def test_a_switch_that_is_cut_short_is_taken_back(site, cut):
+    def edit(tree):
+        (tree / "usr/sbin/mlstackd").write_text(BROKEN_DAEMON)
+        script = "#!/bin/sh\nmlstackd; echo $https_proxy >/srv/proxy; sleep 600\n"
+        (tree / "DEBIAN/postinst").write_text(script)
+
+    box, before = site.box, site.json("history")
+    version = site.json("status")["version"]
+    (seen := box.root / "srv/proxy").unlink(missing_ok=True)
+    site.publish("9.0.2", deb.repacked("9.0.2", edit))
+    with subprocess.Popen(box.command("mlstack", "upgrade", "--yes")):
+        assert wait_until(lambda: seen.exists() and seen.read_text(), 120).strip() == PROXY
+        assert "s3kr3t" not in box.run("systemctl", "show", "mlstack-upgrade", user="daemon").stdout
+        if cut == "kill":
+            box.run("systemctl", "kill", "--signal=KILL", "mlstack-upgrade")
+        else:
+            os.kill(int(box.leader), signal.SIGKILL)
+    if cut == "power":
+        box.nspawn.wait(60)
+        box.boot()
+    wait_until(lambda: box.run("mlstack", "status", status=None).returncode == 0)
+    assert site.json("status")["version"] == version
+    assert site.json("history") == before and site.works()
+    assert box.run("dpkg", "--audit").stdout == ""
+    assert not list((box.root / "etc/systemd/system").rglob("mlstack-upgrade*"))
 
 
 def test_where_a_repository_owns_the_package_its_command_is_printed(site):
