@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <string>
 
 #include "daemon/api/turns.h"
@@ -22,7 +23,8 @@ namespace mlstack {
 
 // The daemon's long-lived parts, which requests and jobs share.
 struct Context {
-  // Locks the state folder, and clears away what a crash left in it.
+  // Locks the state folder, and clears away what a crash left in it. A folder that is read-only or
+  // full is no error: what only reads must work even so.
   static StatusOr<std::unique_ptr<Context>> Open(Config config);
 
   Context() = default;
@@ -32,6 +34,11 @@ struct Context {
 
   // Starts to follow the GPUs, and to tell of them on the bus and in the CDI spec.
   void StartWatching();
+
+  // They cannot while the state folder is read-only.
+  Status CheckJobsCanRun() const;
+  // The same before a job. It also makes up for what such a folder kept the start from doing.
+  Status PrepareForJob();
 
   // Those of the last scans that still apply to the active generations.
   std::vector<v1::UpdateItem> PendingUpdates() const;
@@ -46,6 +53,9 @@ struct Context {
   // What went wrong at the start, for `status` to show.
   Strings warnings;
   UniqueFd state_lock;
+  std::once_flag swept;
+  // Why no job can run until the daemon is restarted.
+  Status unprepared;
   std::unique_ptr<RemoteCatalog> remote_catalog;
   std::unique_ptr<CatalogSource> catalog;
   std::unique_ptr<Database> database;

@@ -4,6 +4,7 @@
 
 #include "common/files.h"
 #include "common/json.h"
+#include "daemon/util/log.h"
 #include "daemon/util/tree.h"
 
 namespace mlstack {
@@ -39,10 +40,10 @@ constexpr std::array kMigrations = {
 };
 
 constexpr int64_t kJobsKept = 1000;
+constexpr char kRebuild[] = "restart the daemon, which rebuilds it";
 
 StatusOr<std::unique_ptr<Sqlite>> OpenSound(const std::string& path) {
-  ASSIGN_OR_RETURN(auto sqlite,
-                   Sqlite::Open(path, kMigrations, "restart the daemon, which rebuilds it"));
+  ASSIGN_OR_RETURN(auto sqlite, Sqlite::Open(path, kMigrations, kRebuild));
   std::string verdict;
   RETURN_IF_ERROR(sqlite->Run("PRAGMA integrity_check(1)", {},
                               [&](const Sqlite::Row& row) { verdict = row.Bytes(0); }));
@@ -50,18 +51,27 @@ StatusOr<std::unique_ptr<Sqlite>> OpenSound(const std::string& path) {
   return sqlite;
 }
 
+Status MoveAside(const std::string& path, const std::string& aside) {
+  // The database goes last, so that no new one can meet its log.
+  for (const char* suffix : {"-wal", "-shm", "-journal", ""}) {
+    if (Exists(path + suffix)) RETURN_IF_ERROR(Rename(path + suffix, aside + suffix));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path) {
   auto sqlite = OpenSound(path);
   std::string aside;
-  if (Is(Reason::kDamaged, sqlite.status())) {
-    aside = StrCat(path, ".corrupt-", Now());
-    // The database goes last, so that no new one can meet its log.
-    for (const char* suffix : {"-wal", "-shm", "-journal", ""}) {
-      if (Exists(path + suffix)) RETURN_IF_ERROR(Rename(path + suffix, aside + suffix));
-    }
+  if (const std::string name = StrCat(path, ".corrupt-", Now());
+      Is(Reason::kDamaged, sqlite.status()) && MoveAside(path, name).ok()) {
+    aside = name;
     sqlite = OpenSound(path);
+  }
+  if (!sqlite.ok() && !Is(Reason::kNewerFormat, sqlite.status())) {
+    LogIfFailed(sqlite.status());
+    sqlite = Sqlite::OpenEmpty(path, kMigrations, kRebuild);
   }
   RETURN_IF_ERROR(sqlite.status());
   std::unique_ptr<Database> database(new Database(*std::move(sqlite)));

@@ -21,7 +21,7 @@ inline constexpr char kDryRunSuffix[] = " --dry-run";
 class Database {
  public:
   // Brings an older schema up to date, and refuses a newer one untouched. A damaged file is moved
-  // aside, and an empty one made.
+  // aside, and an empty one made. One that can be neither read nor replaced counts as empty.
   static StatusOr<std::unique_ptr<Database>> Open(const std::string& path);
 
   // Where that one went, or "".

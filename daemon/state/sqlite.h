@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "common/status.h"
 
@@ -43,9 +44,16 @@ class Sqlite {
 
   // Schema version N is what the first N `migrations` make. An older schema is brought up to date,
   // and a newer one is refused untouched. `if_damaged` is the hint for a damaged file.
+  //
+  // A file that cannot be written, as on a read-only or full disk, is read from a copy in memory.
+  // Each write then tries the file again, and fails for as long as that does.
   static StatusOr<std::unique_ptr<Sqlite>> Open(const std::string& path,
                                                 std::span<const char* const> migrations,
                                                 const char* if_damaged);
+  // The same with an empty copy, for a file that cannot even be read.
+  static StatusOr<std::unique_ptr<Sqlite>> OpenEmpty(const std::string& path,
+                                                     std::span<const char* const> migrations,
+                                                     const char* if_damaged);
   ~Sqlite();
   Sqlite(const Sqlite&) = delete;
   Sqlite& operator=(const Sqlite&) = delete;
@@ -57,17 +65,27 @@ class Sqlite {
   StatusOr<int64_t> Integer(const char* sql);
   // Keeps all that `work` runs, or none of it.
   Status Transaction(const std::function<Status()>& work);
+  // Runs a PRAGMA, and does so again after a Reattach.
+  Status Tune(const char* pragma);
+  // Gives up the copy, if there is one, for the file.
+  Status Reattach();
 
  private:
-  Sqlite(std::string path, const char* if_damaged)
-      : path_(std::move(path)), if_damaged_(if_damaged) {}
+  Sqlite(std::string path, std::span<const char* const> migrations, const char* if_damaged)
+      : path_(std::move(path)), migrations_(migrations), if_damaged_(if_damaged) {}
   Status Error() const;
-  Status Migrate(std::span<const char* const> migrations);
+  Status Connect(const std::string& name, int flags);
+  Status OpenFile();
+  Status OpenCopy(bool of_file);
+  Status Migrate();
 
   const std::string path_;
+  const std::span<const char* const> migrations_;
   const char* const if_damaged_;
   std::recursive_mutex mutex_;
   sqlite3* connection_ = nullptr;
+  bool is_copy_ = false;
+  std::vector<const char*> pragmas_;
 };
 
 }  // namespace mlstack
