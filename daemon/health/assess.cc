@@ -28,6 +28,9 @@ class Assessor {
 
   v1::Health Run() {
     for (const std::string& pci : config_.ignore_gpus()) records_.erase(pci);
+    const Passage passage =
+        Advance(*records_[""].mutable_clock(), now_.boot_id, now_.time, evidence_.uptime);
+    for (const std::string& pci : SortedKeys(records_)) BookOf(pci).Age(passage);
     for (const auto& [pci, gpu] : present_) FollowMove(*gpu);
     for (const auto& [pci, gpu] : present_) Enrol(*gpu);
     for (const KernelReport& report : evidence_.reports) Apply(report);
@@ -37,7 +40,7 @@ class Assessor {
     health.set_time(Timestamp(now_.time));
     for (const std::string& pci : SortedKeys(records_)) {
       Logbook book = BookOf(pci);
-      book.EndExpired();
+      book.EndExpired(passage);
       if (pci.empty()) {
         for (v1::HealthCheck& problem : RememberedProblems(book)) {
           *health.add_checks() = std::move(problem);

@@ -8,7 +8,8 @@
 
 namespace mlstack {
 
-// By PCI address. The one under "" holds the faults that the kernel put down to no GPU.
+// By PCI address. The one under "" holds the faults that the kernel put down to no GPU, and
+// the clock.
 using GpuRecords = std::map<std::string, stored::GpuRecord>;
 
 struct Evidence {
@@ -16,6 +17,7 @@ struct Evidence {
   std::vector<KernelReport> reports;
   LogState log = LogState::kUnavailable;
   int64_t time = 0;
+  int64_t uptime = 0;
 };
 
 // Brings the records up to date with the evidence, and judges the machine.

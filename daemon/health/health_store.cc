@@ -24,6 +24,10 @@ constexpr std::array kHealthMigrations = {
         PRIMARY KEY (time, pci)) WITHOUT ROWID;
       CREATE TABLE journal (id INTEGER PRIMARY KEY CHECK (id = 1), cursor TEXT NOT NULL)
     )sql",
+    R"sql(
+      ALTER TABLE events ADD COLUMN written INTEGER NOT NULL DEFAULT 0;  -- Clock.elapsed
+      ALTER TABLE samples ADD COLUMN written INTEGER NOT NULL DEFAULT 0
+    )sql",
 };
 
 constexpr int64_t kMostEventsShown = 1000;
@@ -57,9 +61,9 @@ StatusOr<std::unique_ptr<HealthStore>> HealthStore::Open(const std::string& path
   for (auto* connection : {&store->writer_, &store->reader_}) {
     ASSIGN_OR_RETURN(*connection, Sqlite::Open(path, kHealthMigrations, kIfDamaged));
     // The kernel caches the file anyway.
-    RETURN_IF_ERROR((*connection)->Run("PRAGMA cache_size = 32"));
+    RETURN_IF_ERROR((*connection)->Tune("PRAGMA cache_size = 32"));
   }
-  RETURN_IF_ERROR(store->writer_->Run("PRAGMA wal_autocheckpoint = 100"));
+  RETURN_IF_ERROR(store->writer_->Tune("PRAGMA wal_autocheckpoint = 100"));
   return store;
 }
 
@@ -87,27 +91,38 @@ Status HealthStore::Save(const HealthUpdate& update) {
                              {pci, Sqlite::Blob{record.SerializeAsString()}}));
     }
     for (const auto& [time, event] : update.events) {
-      RETURN_IF_ERROR(db.Run("INSERT INTO events (time, event) VALUES (?, ?)",
-                             {time, Sqlite::Blob{event.SerializeAsString()}}));
+      RETURN_IF_ERROR(db.Run("INSERT INTO events (time, event, written) VALUES (?, ?, ?)",
+                             {time, Sqlite::Blob{event.SerializeAsString()}, update.elapsed}));
     }
     for (const auto& [pci, tally] : update.samples) {
       std::optional<double> busy;
       if (tally.busy_readings > 0) {
         busy = static_cast<double>(tally.busy_sum) / static_cast<double>(tally.busy_readings);
       }
-      RETURN_IF_ERROR(db.Run("INSERT OR REPLACE INTO samples VALUES (?, ?, ?, ?, ?)",
-                             {tally.begun, pci, Sqlite::Real{tally.peak_celsius},
-                              Sqlite::Real{tally.peak_watts}, Sqlite::Real{busy}}));
+      // A clock that was set back can give a time twice. The later sample takes the next second.
+      RETURN_IF_ERROR(
+          db.Run("WITH RECURSIVE next(time) AS (SELECT ?1 UNION ALL SELECT next.time + 1 "
+                 "FROM next, samples WHERE samples.time = next.time AND pci = ?2) "
+                 "INSERT INTO samples SELECT max(time), ?2, ?3, ?4, ?5, ?6 FROM next",
+                 {tally.begun, pci, Sqlite::Real{tally.peak_celsius},
+                  Sqlite::Real{tally.peak_watts}, Sqlite::Real{busy}, update.elapsed}));
     }
     RETURN_IF_ERROR(
         db.Run("INSERT OR REPLACE INTO journal VALUES (1, ?)", {update.journal_cursor}));
-    RETURN_IF_ERROR(db.Run("DELETE FROM samples WHERE time < ?", {update.keep_from}));
-    RETURN_IF_ERROR(db.Run("DELETE FROM events WHERE time < ?", {update.keep_from}));
+    // This reads both tables whole.
+    if (update.elapsed >= next_pruning_) {
+      const int64_t keep_from = update.elapsed - update.keep_seconds;
+      RETURN_IF_ERROR(db.Run("DELETE FROM samples WHERE written < ?", {keep_from}));
+      RETURN_IF_ERROR(db.Run("DELETE FROM events WHERE written < ?", {keep_from}));
+      next_pruning_ = update.elapsed + kHour;
+    }
     return db.Run("DELETE FROM events WHERE id <= (SELECT max(id) FROM events) - ?", {kMostEvents});
   });
 }
 
 StatusOr<v1::HealthHistory> HealthStore::History(int64_t since, int64_t now) {
+  // The writer may have gone back to the file.
+  reader_->Reattach().IgnoreError();
   since = std::clamp<int64_t>(since, 0, now);
   v1::HealthHistory history;
   history.set_since(Timestamp(since));

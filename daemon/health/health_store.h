@@ -28,8 +28,10 @@ struct HealthUpdate {
   const std::vector<TimedEvent>& events;
   std::map<std::string, Tally> samples;
   std::string journal_cursor;
-  // Events and samples from before this time are dropped.
-  int64_t keep_from = 0;
+  // The clock's count of seconds that are known to have passed.
+  int64_t elapsed = 0;
+  // Events and samples are dropped once that count has grown by more than this.
+  int64_t keep_seconds = 0;
 };
 
 // health.db: the GPUs' records, the events and the samples.
@@ -49,6 +51,7 @@ class HealthStore {
  private:
   std::unique_ptr<Sqlite> writer_;
   std::unique_ptr<Sqlite> reader_;
+  int64_t next_pruning_ = 0;
 };
 
 }  // namespace mlstack

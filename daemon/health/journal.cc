@@ -71,9 +71,16 @@ class JournalReader {
     }
     // From here on it notices new files.
     sd_journal_get_fd(opened);
-    if (cursor_.empty() || sd_journal_seek_cursor(opened, cursor_.c_str()) < 0) {
-      sd_journal_seek_realtime_usec(opened, std::max<int64_t>(earliest_, 0) * 1'000'000);
+    if (!cursor_.empty() && sd_journal_seek_cursor(opened, cursor_.c_str()) >= 0) return;
+    // With a clock that is fast, `earliest_` lies ahead, and to wait for it would skip new lines.
+    const uint64_t from = std::max<int64_t>(earliest_, 0) * 1'000'000;
+    uint64_t last = 0;
+    sd_journal_seek_tail(opened);
+    if (sd_journal_previous(opened) > 0 && sd_journal_get_realtime_usec(opened, &last) >= 0 &&
+        last < from) {
+      return;
     }
+    sd_journal_seek_realtime_usec(opened, std::min(from, last));
   }
 
   void AddLine(std::vector<KernelLine>& lines) const {

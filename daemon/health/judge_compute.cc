@@ -65,10 +65,12 @@ void RecordDiagnostic(const v1::Run& run, bool complete, const std::string& pci,
   record.set_passed_time(time);
 
   // A card that has computed wrongly once may well pass the next time, so that fault stays.
-  for (const std::string& id : SortedKeys(record.faults())) {
-    if (id.starts_with("diag/") && id < FaultPrefix(run.level() + 1) &&
-        record.faults().at(id).lifetime() != stored::LIFETIME_DAMAGE) {
-      book.End(id, v1::HEALTH_EVENT_KIND_RECOVERED, StrCat("passed level ", run.level()));
+  for (const auto* faults : {&record.faults(), &record.lapsed()}) {
+    for (const std::string& id : SortedKeys(*faults)) {
+      if (id.starts_with("diag/") && id < FaultPrefix(run.level() + 1) &&
+          faults->at(id).lifetime() != stored::LIFETIME_DAMAGE) {
+        book.End(id, v1::HEALTH_EVENT_KIND_RECOVERED, StrCat("passed level ", run.level()));
+      }
     }
   }
 }

@@ -14,6 +14,14 @@ v1::HealthCheck AsCheck(const stored::Fault& fault) {
   return MakeCheck(fault.check(), fault.verdict(), fault.evidence());
 }
 
+// `timed` if that moment is the present.
+void MarkSeen(stored::Fault& fault, int64_t time, bool timed) {
+  fault.set_last_seen(time);
+  fault.set_seen_by(time);
+  fault.set_age(0);
+  fault.set_timed(timed);
+}
+
 }  // namespace
 
 v1::HealthCheck MakeCheck(string_view id, v1::Verdict verdict, string_view evidence,
@@ -52,7 +60,9 @@ void Logbook::Raise(const std::string& id, const v1::HealthCheck& problem,
   fault.set_next_step(problem.next_step());
   fault.set_lifetime(lifetime);
   fault.set_count(std::max(fault.count() + count, count));
-  fault.set_last_seen(moment.time);
+  MarkSeen(fault, moment.time,
+           moment.boot_id == now_.boot_id && std::abs(now_.time - moment.time) <= kMinute);
+  record_.mutable_lapsed()->erase(id);
   fault.set_boot_id(moment.boot_id);
   changes_.important |= problem.verdict() == v1::VERDICT_FAIL;
   if (!is_new && std::abs(moment.time - fault.last_logged()) < kQuietTime) return;
@@ -70,7 +80,7 @@ v1::HealthCheck Logbook::Hold(const std::string& id, v1::HealthCheck result,
   }
   const auto held = record_.mutable_faults()->find(id);
   if (held != record_.mutable_faults()->end() && held->second.evidence() == result.evidence()) {
-    held->second.set_last_seen(now_.time);
+    MarkSeen(held->second, now_.time, true);
   } else {
     record_.mutable_faults()->erase(id);
     Raise(id, result, lifetime);
@@ -86,10 +96,12 @@ int64_t Logbook::Lasted(const std::string& condition, bool met, int64_t read) {
   }
   // After a gap, as while the card slept, nobody knows.
   stored::Counter& spell = counters[condition];
-  if (std::abs(read - spell.read()) > std::max<int64_t>(2 * config_.interval_s(), kMinute))
-    spell.set_value(read);
+  read = Plausible(read);
+  const int64_t gap = read - spell.read();
+  const bool unbroken = std::abs(gap) <= std::max<int64_t>(2 * config_.interval_s(), kMinute);
+  spell.set_lasted(unbroken ? spell.lasted() + gap : 0);
   spell.set_read(read);
-  return read - static_cast<int64_t>(spell.value());
+  return spell.lasted();
 }
 
 bool Logbook::WasOffered(const std::string& reading, bool now) {
@@ -108,6 +120,7 @@ bool Logbook::HasFailure(const std::string& id) const {
 }
 
 void Logbook::End(const std::string& id, v1::HealthEventKind kind, string_view why) {
+  record_.mutable_lapsed()->erase(id);
   const stored::Fault* fault = Find(record_.faults(), id);
   if (fault == nullptr) return;
   v1::HealthCheck about = AsCheck(*fault);
@@ -117,27 +130,78 @@ void Logbook::End(const std::string& id, v1::HealthEventKind kind, string_view w
   record_.mutable_faults()->erase(id);
 }
 
-std::optional<int64_t> Logbook::Expiry(const stored::Fault& fault) const {
+int64_t Logbook::Plausible(int64_t read) const {
+  return std::abs(now_.time - read) <= kQuietTime ? read : now_.time;
+}
+
+std::optional<int64_t> Logbook::Lifespan(const stored::Fault& fault) const {
   switch (fault.lifetime()) {
     case stored::LIFETIME_BOOT:
       return std::nullopt;
     case stored::LIFETIME_DAMAGE:
       if (config_.damage_days() == 0) return std::nullopt;
-      return fault.last_seen() + config_.damage_days() * kDay;
+      return config_.damage_days() * kDay;
     case stored::LIFETIME_BRIEF:
-      return fault.last_seen() + config_.brief_fault_minutes() * kMinute;
+      return config_.brief_fault_minutes() * kMinute;
     default:
-      return fault.last_seen() + config_.fault_hours() * kHour;
+      return config_.fault_hours() * kHour;
   }
 }
 
-void Logbook::EndExpired() {
+std::optional<int64_t> Logbook::Expiry(const stored::Fault& fault) const {
+  const auto span = Lifespan(fault);
+  if (!span) return std::nullopt;
+  const int64_t by_clock = fault.last_seen() + *span;
+  const int64_t by_age = now_.time + *span - fault.age();
+  return by_clock >= now_.time && by_clock <= by_age + kMinute ? by_clock : by_age;
+}
+
+void Logbook::Age(const Passage& passage) {
+  for (auto* faults : {record_.mutable_faults(), record_.mutable_lapsed()}) {
+    for (auto& [id, fault] : *faults) {
+      fault.set_age(fault.age() + passage.elapsed);
+      if (passage.rebooted) fault.set_timed(false);
+      if (fault.timed()) fault.set_seen_by(std::max(fault.seen_by(), now_.time - fault.age()));
+    }
+  }
+  // Rates and quiet times go on across a jump.
+  for (auto& [name, counter] : *record_.mutable_counters()) {
+    counter.set_read(counter.read() + passage.jump);
+    for (stored::Growth& step : *counter.mutable_recent())
+      step.set_time(step.time() + passage.jump);
+  }
+  for (auto& [check, episode] : *record_.mutable_episodes()) {
+    episode.set_last_bad(episode.last_bad() + passage.jump);
+  }
+}
+
+void Logbook::EndExpired(const Passage& passage) {
+  const auto is_over = [&](const stored::Fault& fault) {
+    const auto span = Lifespan(fault);
+    return span && fault.age() > *span;
+  };
+  const auto seems_over = [&](const stored::Fault& fault) {
+    const auto span = Lifespan(fault);
+    return span && !fault.timed() &&
+           std::max(fault.last_seen(), fault.seen_by()) + *span < passage.earliest_now;
+  };
+  auto& lapsed = *record_.mutable_lapsed();
+  for (const std::string& id : SortedKeys(lapsed)) {
+    const stored::Fault& fault = lapsed.at(id);
+    if (!is_over(fault)) {
+      if (seems_over(fault)) continue;
+      (*record_.mutable_faults())[id] = fault;
+      Note(v1::HEALTH_EVENT_KIND_RAISED, AsCheck(fault));
+    }
+    lapsed.erase(id);
+  }
   for (const std::string& id : SortedKeys(record_.faults())) {
-    const stored::Fault& fault = record_.faults().at(id);
+    const stored::Fault fault = record_.faults().at(id);
     if (fault.lifetime() == stored::LIFETIME_BOOT && fault.boot_id() != now_.boot_id) {
       End(id, v1::HEALTH_EVENT_KIND_EXPIRED, "ended by a reboot");
-    } else if (const auto expiry = Expiry(fault); expiry && *expiry < now_.time) {
+    } else if (is_over(fault) || seems_over(fault)) {
       End(id, v1::HEALTH_EVENT_KIND_EXPIRED, "not seen again");
+      if (!is_over(fault)) lapsed[id] = fault;
     }
   }
 }
@@ -150,6 +214,7 @@ void Logbook::Clear(string_view why) {
   for (const std::string& name : SortedKeys(record_.counters())) {
     if (name.starts_with(kOffered)) record_.mutable_counters()->erase(name);
   }
+  record_.clear_lapsed();
   record_.clear_xgmi_links_up();
   changes_.important = true;
 }
@@ -170,6 +235,7 @@ Logbook::Rate Logbook::RateOf(const std::string& counter, uint64_t value, int64_
   auto amount = static_cast<double>(Increase(counter, value));
   stored::Counter& known = record_.mutable_counters()->at(counter);
   // After a longer gap, only a share of the growth falls within the window.
+  read = Plausible(read);
   const int64_t gap = read - known.read();
   if (gap > window) amount *= static_cast<double>(window) / static_cast<double>(gap);
   known.set_read(read);

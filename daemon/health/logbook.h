@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/text.h"
+#include "daemon/health/clock.h"
 #include "mlstack/internal/config.pb.h"
 #include "mlstack/internal/stored.pb.h"
 #include "mlstack/v1/health.pb.h"
@@ -59,7 +60,9 @@ class Logbook {
   uint64_t CountOf(const std::string& id) const;
   bool HasFailure(const std::string& id) const;
   void End(const std::string& id, v1::HealthEventKind kind, string_view why);
-  void EndExpired();
+  // Comes first in each round.
+  void Age(const Passage& passage);
+  void EndExpired(const Passage& passage);
   // Ends every fault, and forgets how fast the counters grew.
   void Clear(string_view why);
   // Absent if time alone does not end it.
@@ -85,6 +88,11 @@ class Logbook {
             std::optional<int64_t> time = std::nullopt);
 
  private:
+  // Absent if time alone does not end it.
+  std::optional<int64_t> Lifespan(const stored::Fault& fault) const;
+  // A reading's time, unless the clock has been set since it was taken.
+  int64_t Plausible(int64_t read) const;
+
   const HealthConfig& config_;
   const Moment& now_;
   const std::string pci_;

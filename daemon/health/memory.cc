@@ -41,7 +41,8 @@ void HealthMemory::Record(const Changes& changes, bool with_samples) {
   HealthUpdate update{.records = records_,
                       .events = unsaved_,
                       .journal_cursor = cursor_,
-                      .keep_from = time_ - config_.history_days() * kDay};
+                      .elapsed = records_[""].clock().elapsed(),
+                      .keep_seconds = config_.history_days() * kDay};
   if (with_samples) {
     update.samples = std::exchange(tallies_, {});
     last_sampled_ = time_;

@@ -63,7 +63,8 @@ std::shared_ptr<const Snapshot> Monitor::LookNow() {
   sampler_.AddTo(snapshot->inventory);
 
   Journal::News log = journal_.Take(patience_);
-  Evidence evidence{.inventory = snapshot->inventory, .log = log.state, .time = Now()};
+  Evidence evidence{
+      .inventory = snapshot->inventory, .log = log.state, .time = Now(), .uptime = Uptime()};
   if (!log.lines.empty()) {
     auto catalog = catalog_.GetOrBuiltin();
     if (!rules_ || &rules_->catalog() != catalog.get()) rules_.emplace(std::move(catalog));

@@ -34,7 +34,7 @@ void Simulate(const std::string& sysroot, const std::string& database) {
   std::vector<v1::HealthEvent> news;
   const int64_t start = Now();
   for (int64_t elapsed = 0; elapsed <= 60 * kDay; elapsed += config.interval_s()) {
-    Evidence evidence{inventory, {}, LogState::kFollowed, start + elapsed};
+    Evidence evidence{inventory, {}, LogState::kFollowed, start + elapsed, elapsed};
     for (const auto& sensors : cards) sensors->time = sensors->ras_time = evidence.time;
     cards[0]->temperatures[0].celsius = elapsed % kHour < kMinute ? 99 : 60;
     ++cards[1]->ras.blocks["umc"]->correctable;

@@ -31,8 +31,9 @@ struct Rig {
   // The verdicts of the GPUs.
   std::string After(int64_t seconds) {
     time += seconds;
+    uptime += seconds;
     const v1::Health health =
-        Assess(config, {Stock(), {}, LogState::kFollowed, time}, records, changes);
+        Assess(config, {Stock(), {}, LogState::kFollowed, time, uptime}, records, changes);
     Strings words;
     for (const v1::GpuHealth& gpu : health.gpus())
       words.push_back(gpu.pci() + " " + Word(gpu.verdict()));
@@ -45,6 +46,7 @@ struct Rig {
   std::string boot = "1";
   bool removable = false;
   int64_t time = 1'800'000'000;
+  int64_t uptime = 0;
   GpuRecords records;
   Changes changes;
 };
@@ -194,8 +196,9 @@ TEST_CASE("history is bounded, and sums up its samples") {
   std::vector<v1::HealthEvent> news;
   for (int hour = 0; hour < 72; ++hour) {
     rig.time += kHour;
+    rig.uptime += kHour;
     sensors.temperatures[0].celsius = hour == 10 ? 120 : hour == 60 ? 97 : 40;
-    memory.Judge({rig.Stock(), {}, LogState::kFollowed, rig.time}, "", news);
+    memory.Judge({rig.Stock(), {}, LogState::kFollowed, rig.time, rig.uptime}, "", news);
   }
   const v1::HealthHistory history = *memory.History(0, rig.time);
   REQUIRE((history.events_size() == 2 && history.gpus_size() == 1));
@@ -208,6 +211,108 @@ TEST_CASE("history is bounded, and sums up its samples") {
   REQUIRE(store->Save({.records = {}, .events = events}).ok());
   const v1::HealthHistory many = *store->History(0, 2);
   CHECK(many.events_size() + many.events_left_out() == HealthStore::kMostEvents);
+}
+
+// It has just raised a warning that lasts a day.
+Rig WarnedRig() {
+  Rig rig;
+  Sensors& sensors = rig.Add("a");
+  rig.After(0);
+  sensors.ras.blocks["umc"]->correctable = 500;
+  REQUIRE(rig.After(10) == "a warn");
+  return rig;
+}
+
+void Reboot(Rig& rig, int64_t seconds_by_the_clock) {
+  rig.boot += "+";
+  rig.time += seconds_by_the_clock;
+  rig.uptime = 0;
+  rig.cards.at("a").ras.blocks["umc"]->correctable = 0;
+}
+
+TEST_CASE("within a boot, a fault lasts its time whatever the clock says") {
+  Rig rig = WarnedRig();
+  const int64_t jump = GENERATE(40 * kDay, -400 * kDay);
+  const bool corrected = GENERATE(false, true);
+  rig.time += jump;
+  CHECK(rig.After(6) == "a warn");
+  if (corrected) rig.time -= jump;
+  CHECK(rig.After(kDay - 6) == "a warn");
+  CHECK(rig.After(1) == "a pass");
+}
+
+TEST_CASE("across a reboot, a fault ends with real time and comes back with a corrected clock") {
+  Rig rig = WarnedRig();
+  SECTION("the machine was off for two days") {
+    Reboot(rig, 2 * kDay);
+    CHECK(rig.After(1) == "a pass");
+    rig.After(kDay);
+    CHECK(rig.records.at("a").lapsed().empty());
+  }
+  SECTION("it was off for most of the day") {
+    Reboot(rig, 23 * kHour);
+    CHECK(rig.After(1) == "a warn");
+    rig.time += 40 * kDay;
+    CHECK(rig.After(1) == "a warn");
+    CHECK(rig.After(kHour) == "a pass");
+  }
+  SECTION("it starts with a clock that is fast") {
+    Reboot(rig, 40 * kDay);
+    rig.After(1);
+    const bool cleared = GENERATE(false, true);
+    if (cleared) {
+      REQUIRE(ClearFaults(rig.config, {rig.Stock()}, {}, "me", rig.records, rig.changes).ok());
+    }
+    if (GENERATE(false, true)) Reboot(rig, 0);
+    rig.time -= 40 * kDay;
+    CHECK(rig.After(1) == (cleared ? "a pass" : "a warn"));
+  }
+  SECTION("it starts with a clock that is slow") {
+    Reboot(rig, -400 * kDay);
+    CHECK(rig.After(1) == "a warn");
+    CHECK(rig.After(kDay + 1) == "a pass");
+  }
+  SECTION("the fault was seen by a clock that was slow") {
+    rig.time += 400 * kDay;
+    rig.After(1);
+    Reboot(rig, kMinute);
+    CHECK(rig.After(1) == "a warn");
+  }
+}
+
+TEST_CASE("errors on both sides of a jump of the clock count towards one rate") {
+  Rig rig;
+  uint64_t& count = rig.Add("a").ras.blocks["umc"]->correctable;
+  rig.After(0);
+  count += 60;
+  CHECK(rig.After(10) == "a pass");
+  rig.time += GENERATE(40 * kDay, -40 * kDay);
+  count += 60;
+  CHECK(rig.After(10) == "a warn");
+}
+
+TEST_CASE("a wrong clock erases no event and no sample, even across a restart") {
+  const TempDir folder;
+  Rig rig;
+  rig.Add("a").temperatures[0].celsius = 97;
+  const int64_t start = rig.time;
+  // Each daemon looks once, and then tells of the history up to the true time.
+  const auto look = [&](int64_t error) {
+    rig.time = start + error;
+    rig.uptime += kHour;
+    HealthMemory memory(rig.config, folder.path() + "/health.db");
+    std::vector<v1::HealthEvent> news;
+    memory.Judge({rig.Stock(), {}, LogState::kFollowed, rig.time, rig.uptime}, "", news);
+    return memory.History(start - kHour, start + kHour).value();
+  };
+  REQUIRE(look(0).events_size() == 2);
+  rig.cards.at("a").temperatures[0].celsius = 40;
+  if (GENERATE(false, true)) rig.boot = "2";
+  look(GENERATE(40 * kDay, -400 * kDay));
+  const v1::HealthHistory history = look(0);
+  REQUIRE((history.events_size() >= 2 && history.gpus_size() == 1));
+  CHECK(history.events(1).kind() == v1::HEALTH_EVENT_KIND_RAISED);
+  CHECK(history.gpus(0).overall().peak_temperature_c() == 97);
 }
 
 TEST_CASE("a wrong health setting or kernel rule is refused with its place") {
