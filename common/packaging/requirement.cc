@@ -7,6 +7,26 @@
 #include <re2/re2.h>
 
 namespace mlstack {
+namespace {
+
+// uv and pip recurse for each bracket of a marker. Those in quotes count as if they opened.
+bool IsNestedTooDeep(string_view text) {
+  constexpr int kDeepestMarker = 32;
+  int depth = 0;
+  char quote = 0;
+  for (const char c : text) {
+    if (c == quote) {
+      quote = 0;
+    } else if (quote == 0 && (c == '"' || c == '\'')) {
+      quote = c;
+    }
+    if (c == '(' && ++depth > kDeepestMarker) return true;
+    if (c == ')' && quote == 0 && depth > 0) --depth;
+  }
+  return false;
+}
+
+}  // namespace
 
 std::string NormalName(string_view name) {
   std::string normal;
@@ -32,7 +52,8 @@ std::optional<Requirement> Requirement::Parse(string_view text) {
   Requirement requirement;
   std::string enclosed;
   std::string bare;
-  if (!RE2::FullMatch(std::string(text), kForm, &requirement.name, &enclosed, &bare)) {
+  if (IsNestedTooDeep(text) ||
+      !RE2::FullMatch(std::string(text), kForm, &requirement.name, &enclosed, &bare)) {
     return std::nullopt;
   }
   auto specifier = Specifier::Parse(enclosed + bare);

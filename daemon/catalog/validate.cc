@@ -167,7 +167,14 @@ class Validator {
   }
 
   Status CheckAcyclic(const std::string& id, Strings& path) {
-    if (acyclic_.contains(id)) return absl::OkStatus();
+    const size_t* known = Find(chains_, id);
+    if (path.size() + (known != nullptr ? *known : 1) > kLongestChain) {
+      return origins_.Error(
+          StrCat("component.", path.front(), ".depends"),
+          StrCat("begins a chain that is longer than the limit of ", kLongestChain),
+          "let fewer components stand between it and what it needs");
+    }
+    if (known != nullptr) return absl::OkStatus();
     if (Contains(path, id)) {
       return origins_.Error(StrCat("component.", path.back(), ".depends"),
                             StrCat("makes a circle: ", absl::StrJoin(path, " -> "), " -> ", id),
@@ -175,18 +182,24 @@ class Validator {
     }
     path.push_back(id);
     const catalog::Component& component = catalog_.component().at(id);
-    for (const std::string& next : component.depends()) RETURN_IF_ERROR(CheckAcyclic(next, path));
+    Strings needed = ToStrings(component.depends());
     for (const auto& [where, variant] : component.on()) {
-      for (const std::string& next : variant.depends()) RETURN_IF_ERROR(CheckAcyclic(next, path));
+      needed.insert(needed.end(), variant.depends().begin(), variant.depends().end());
+    }
+    size_t chain = 1;
+    for (const std::string& next : needed) {
+      RETURN_IF_ERROR(CheckAcyclic(next, path));
+      chain = std::max(chain, chains_.at(next) + 1);
     }
     path.pop_back();
-    acyclic_.insert(id);
+    chains_[id] = chain;
     return absl::OkStatus();
   }
 
   const Catalog& catalog_;
   const Origins& origins_;
-  std::set<std::string> acyclic_;
+  // The length of the longest chain from each component that has been checked.
+  std::map<std::string, size_t> chains_;
 };
 
 }  // namespace

@@ -10,6 +10,9 @@ bool IsIdentifier(string_view name);
 inline constexpr char kIdentifierRule[] =
     "use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit";
 
+// Of components that depend on each other. The code that follows such a chain recurses.
+inline constexpr size_t kLongestChain = 64;
+
 bool InstallsNothing(const catalog::Component& component);
 
 // Puts references into lower case, and fills in defaults.

@@ -4,13 +4,13 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
 #include <google/protobuf/descriptor.h>
-#include <toml++/toml.h>
 
 #include <limits>
 #include <set>
 
 #include "common/json.h"
 #include "common/text.h"
+#include "daemon/config/toml_text.h"
 
 namespace mlstack {
 namespace {
@@ -23,21 +23,37 @@ std::string Trimmed(const std::string& text) {
   return absl::StrContains(text, '\n') ? text : std::string(absl::StripAsciiWhitespace(text));
 }
 
-Message& MapEntry(Message& message, const FieldDescriptor* field, const std::string& key) {
-  const auto& reflection = *message.GetReflection();
-  const FieldDescriptor* key_field = field->message_type()->map_key();
-  for (int i = 0; i < reflection.FieldSize(message, field); ++i) {
-    Message& entry = *reflection.MutableRepeatedMessage(&message, field, i);
-    if (entry.GetReflection()->GetString(entry, key_field) == key) return entry;
+// Reflection shows a map as a list.
+class MapEntries {
+ public:
+  MapEntries(Message& message, const FieldDescriptor* field) : message_(message), field_(field) {
+    const auto& reflection = *message.GetReflection();
+    for (int i = 0; i < reflection.FieldSize(message, field); ++i) {
+      Message* entry = reflection.MutableRepeatedMessage(&message, field, i);
+      by_key_[entry->GetReflection()->GetString(*entry, field->message_type()->map_key())] = entry;
+    }
   }
-  Message& entry = *reflection.AddMessage(&message, field);
-  entry.GetReflection()->SetString(&entry, key_field, key);
-  return entry;
-}
+
+  // Adds it if it is not there.
+  Message& At(const std::string& key) {
+    Message*& entry = by_key_[key];
+    if (entry == nullptr) {
+      entry = message_.GetReflection()->AddMessage(&message_, field_);
+      entry->GetReflection()->SetString(entry, field_->message_type()->map_key(), key);
+    }
+    return *entry;
+  }
+
+ private:
+  Message& message_;
+  const FieldDescriptor* field_;
+  std::map<std::string, Message*> by_key_;
+};
 
 class Merger {
  public:
-  Merger(const std::string& file, Origins& origins) : file_(file), origins_(origins) {}
+  Merger(const std::string& file, Origins& origins, bool lenient)
+      : file_(file), origins_(origins), lenient_(lenient) {}
 
   Status MergeTable(const toml::table& table, const std::string& prefix, Message& message) {
     const auto& descriptor = *message.GetDescriptor();
@@ -46,6 +62,7 @@ class Merger {
       const std::string key = Enter(prefix, name, written);
       const FieldDescriptor* field = descriptor.FindFieldByName(name);
       if (field == nullptr) {
+        if (lenient_) continue;
         Strings known;
         for (int i = 0; i < descriptor.field_count(); ++i) {
           known.emplace_back(descriptor.field(i)->name());
@@ -53,7 +70,8 @@ class Merger {
         return origins_.Error(key, "is not a known key",
                               SuggestOr(name, known, StrCat("the keys here are ", Commas(known))));
       }
-      RETURN_IF_ERROR(MergeField(node, key, field, message));
+      const Status merged = MergeField(node, key, field, message);
+      if (!lenient_) RETURN_IF_ERROR(merged);
     }
     return absl::OkStatus();
   }
@@ -84,11 +102,13 @@ class Merger {
     if (!field->is_map()) {
       return MergeTable(*table, key, *message.GetReflection()->MutableMessage(&message, field));
     }
+    MapEntries entries(message, field);
     for (const auto& [written, value] : *table) {
       const std::string name = Folded(written.data());
       const std::string entry_key = Enter(key, name, written);
-      RETURN_IF_ERROR(MergeField(value, entry_key, field->message_type()->map_value(),
-                                 MapEntry(message, field, name)));
+      const Status merged =
+          MergeField(value, entry_key, field->message_type()->map_value(), entries.At(name));
+      if (!lenient_) RETURN_IF_ERROR(merged);
     }
     return absl::OkStatus();
   }
@@ -146,8 +166,19 @@ class Merger {
 
   const std::string& file_;
   Origins& origins_;
+  const bool lenient_;
   std::set<std::string> values_;
 };
+
+StatusOr<toml::table> ParseFile(string_view text, const std::string& file) {
+  if (absl::StartsWith(text, "\xff\xfe") || absl::StartsWith(text, "\xfe\xff")) {
+    return BadInput(StrCat(file, ":1: the file is in UTF-16, and TOML is UTF-8"),
+                    "save it again as UTF-8");
+  }
+  auto table = ParseToml(text);
+  if (table.ok()) return table;
+  return BadInput(StrCat(file, ":", table.status().message()), "correct the TOML on that line");
+}
 
 }  // namespace
 
@@ -163,23 +194,19 @@ Status Origins::Error(const std::string& key, string_view problem, string_view h
 
 Status MergeToml(string_view text, const std::string& file, uint32_t newest_format,
                  Message& message, Origins& origins) {
-  if (absl::StartsWith(text, "\xff\xfe") || absl::StartsWith(text, "\xfe\xff")) {
-    return BadInput(StrCat(file, ":1: the file is in UTF-16, and TOML is UTF-8"),
-                    "save it again as UTF-8");
-  }
-  toml::table table;
-  try {
-    table = toml::parse(std::string_view(text.data(), text.size()));
-  } catch (const toml::parse_error& error) {
-    return BadInput(StrCat(file, ":", error.source().begin.line, ": ", error.what()),
-                    "correct the TOML on that line");
-  }
+  ASSIGN_OR_RETURN(const toml::table table, ParseFile(text, file));
   if (const auto format = table["format"].value<int64_t>(); format && *format > newest_format) {
     return BadInput(StrCat(file, ":", table["format"].node()->source().begin.line, ": format ",
                            *format, " is newer than this mlstack reads (", newest_format, ")"),
                     "upgrade mlstack");
   }
-  return Merger(file, origins).MergeTable(table, "", message);
+  return Merger(file, origins, false).MergeTable(table, "", message);
+}
+
+Status MergeKnownToml(string_view text, const std::string& file, Message& message,
+                      Origins& origins) {
+  ASSIGN_OR_RETURN(const toml::table table, ParseFile(text, file));
+  return Merger(file, origins, true).MergeTable(table, "", message);
 }
 
 }  // namespace mlstack

@@ -30,5 +30,8 @@ inline constexpr size_t kLargestToml = size_t{1} << 20U;
 // dropped. A top-level `format` above `newest_format` is refused before anything else is read.
 Status MergeToml(string_view text, const std::string& file, uint32_t newest_format,
                  google::protobuf::Message& message, Origins& origins);
+// The same for what a newer release may have written: it skips whatever does not fit the schema.
+Status MergeKnownToml(string_view text, const std::string& file, google::protobuf::Message& message,
+                      Origins& origins);
 
 }  // namespace mlstack

@@ -3,7 +3,6 @@
 #include <absl/strings/match.h>
 #include <google/protobuf/util/json_util.h>
 #include <re2/re2.h>
-#include <toml++/toml.h>
 
 #include <set>
 #include <sstream>
@@ -12,6 +11,7 @@
 #include "common/kfd.h"
 #include "common/packaging/requirement.h"
 #include "daemon/catalog/validate.h"
+#include "daemon/config/toml_text.h"
 #include "daemon/net/url.h"
 #include "daemon/plan/builds.h"
 #include "daemon/util/sha256.h"
@@ -142,14 +142,21 @@ Status CheckLockedRecipe(const v1::Recipe& recipe) {
                std::ranges::all_of(Strings{recipe.rocm(), recipe.stamp(), recipe.layout(),
                                            python.abi(), python.arch()},
                                    is_word);
-  Strings earlier;
+  // The length of the longest chain of dependencies from each.
+  std::map<std::string, size_t> earlier;
   for (const v1::InstalledComponent& component : recipe.components()) {
-    valid = valid && IsIdentifier(component.id()) && !Contains(earlier, component.id()) &&
+    valid = valid && IsIdentifier(component.id()) && !earlier.contains(component.id()) &&
             std::ranges::all_of(component.requirements(), is_requirement) &&
             std::ranges::all_of(component.recommends(), is_requirement) &&
             std::ranges::all_of(component.depends(),
-                                [&](const std::string& id) { return Contains(earlier, id); });
-    earlier.push_back(component.id());
+                                [&](const std::string& id) { return earlier.contains(id); });
+    if (!valid) break;
+    size_t chain = 1;
+    for (const std::string& id : component.depends()) chain = std::max(chain, earlier.at(id) + 1);
+    if (chain > kLongestChain) {
+      return BadLock(StrCat("its chain of components is longer than the limit of ", kLongestChain));
+    }
+    earlier[component.id()] = chain;
   }
   for (const v1::GpuIntent& gpu : recipe.gpus()) {
     valid = valid && is_target(gpu.gfx()) && (!gpu.has_runs_as() || is_target(gpu.runs_as()));
@@ -196,12 +203,9 @@ StatusOr<v1::Generation> ParseLockfile(string_view text) {
   if (absl::StartsWith(text, "\xff\xfe") || absl::StartsWith(text, "\xfe\xff")) {
     return Failure("the lock is in UTF-16, and TOML is UTF-8", "save it again as UTF-8");
   }
-  toml::table table;
-  try {
-    table = toml::parse(std::string_view(text.data(), text.size()));
-  } catch (const toml::parse_error& error) {
-    return BadLock(StrCat("line ", error.source().begin.line, ": ", error.what()));
-  }
+  const auto parsed = ParseToml(text);
+  if (!parsed.ok()) return BadLock(StrCat("line ", parsed.status().message()));
+  const toml::table& table = *parsed;
   const auto own = table["tool"]["mlstack"];
   if (const int64_t format = own["format"].value_or(int64_t{0}); format > kLockFormat) {
     return Failure(Reason::kNewerFormat,

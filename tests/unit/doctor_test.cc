@@ -86,6 +86,30 @@ TEST_CASE("a mangled library is read, or reported, and gives only well-formed ta
   CHECK(damaged > 1000);
 }
 
+TEST_CASE("a kpack reference or archive that is mangled or nested is read, or reported") {
+  const auto referring = [](const std::string& reference) {
+    std::string library = LibraryWith(reference);
+    // The longer name runs on into the section, which then begins five bytes later.
+    library.replace(384, 13, std::string("\0.rocm_kpack_ref\0\0", 18));
+    library.replace(64 + sizeof(Elf64_Shdr) + offsetof(Elf64_Shdr, sh_size), 8, Bytes(18));
+    return library.replace(64 + (2 * sizeof(Elf64_Shdr)) + offsetof(Elf64_Shdr, sh_offset), 8,
+                           Bytes(402));
+  };
+  const std::string reference = "\x81\xb2kpack_search_paths\x91\xa9x/@GFXARC";
+  REQUIRE_FALSE(InspectBytes(referring(reference)).value().has_problem());
+  for (const char level : {'\x91', '\xdd', '\xdf', '\xc6'}) {
+    CHECK(InspectBytes(referring(std::string(100'000, level))).value().has_problem());
+  }
+  const std::string archive = StrCat("KPAK", Bytes(1, 4), Bytes(16), "\x92\xa7gfx1100\xa7gfx1101");
+  REQUIRE(InspectBytes(archive).value().targets_size() == 2);
+  Random random;
+  for (int i = 0; i < 2000; ++i) {
+    REQUIRE(InspectBytes(referring(random.Mangle(reference))).value().kind() == "kpack_reference");
+    const v1::KernelFile file = InspectBytes(random.Mangle(archive)).value_or(v1::KernelFile());
+    for (const std::string& target : file.targets()) REQUIRE(target.starts_with("gfx"));
+  }
+}
+
 TEST_CASE("only the start of a compressed bundle is decompressed") {
   std::string bundle = CompressedBundle(PlainBundle(size_t{64} << 20U));
   std::fill(bundle.end() - 1000, bundle.end(), '\xff');

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <toml++/toml.h>
+
+#include "common/status.h"
+
+namespace mlstack {
+
+// Of arrays and inline tables within each other, and of the parts of one dotted key.
+inline constexpr size_t kDeepestToml = 32;
+// toml++ searches a list of the tables that dots make.
+inline constexpr size_t kMostTomlDots = 100'000;
+
+// The one way to parse TOML: toml++ recurses for each level, and does not limit a key's parts.
+// An error's message begins with the line, as in "12: ...".
+StatusOr<toml::table> ParseToml(string_view text);
+
+}  // namespace mlstack
