@@ -1,17 +1,20 @@
 #include "daemon/catalog/catalog.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/match.h>
-#include <sys/stat.h>
 
 #include <filesystem>
 
 #include "common/files.h"
+#include "daemon/catalog/bans.h"
 #include "daemon/catalog/validate.h"
 #include "daemon/catalog/validate_benchmarks.h"
 #include "daemon/catalog/validate_recipes.h"
 #include "daemon/catalog/validate_rules.h"
 #include "daemon/config/toml_reader.h"
 #include "daemon/resources.h"
+#include "daemon/util/log.h"
+#include "daemon/util/plain_file.h"
 
 namespace mlstack {
 namespace {
@@ -19,23 +22,25 @@ namespace {
 constexpr uint32_t kCatalogFormat = 1;
 constexpr char kBuiltinFolder[] = "catalog/builtin";
 
-StatusOr<std::string> ReadCheckFile(const std::string& name, const std::string& catalog_file) {
+StatusOr<std::string> ReadCheckFile(const std::string& name, const std::string& catalog_file,
+                                    const ScriptReader& read) {
   const std::string path = name.starts_with('/') ? name : JoinPath(ParentOf(catalog_file), name);
   if (const string_view* builtin =
           Find(Resources(), std::filesystem::path(path).lexically_normal().string()))
     return std::string(*builtin);
-  return ReadFile(path, kLargestToml);
+  return read(path);
 }
 
 // Runs after each file, so that a later file's `check` replaces an earlier one's `check_file`.
-Status ReadScripts(Catalog& catalog, const CatalogFile& source, const Origins& origins) {
+Status ReadScripts(Catalog& catalog, const CatalogFile& source, const Origins& origins,
+                   const ScriptReader& read_script) {
   const auto read = [&](const std::string& key, std::string& file, std::string& code) -> Status {
     if (file.empty()) return absl::OkStatus();
     if (source.remote) {
       return origins.Error(key + "_file", "cannot be used in a signed catalog",
                            StrCat("put the code in `", key.substr(key.rfind('.') + 1), "`"));
     }
-    auto text = ReadCheckFile(std::exchange(file, ""), source.path);
+    auto text = ReadCheckFile(std::exchange(file, ""), source.path, read_script);
     if (!text.ok()) {
       return origins.Error(key + "_file", StrCat("cannot be used: ", text.status().message()),
                            "give the path of a Python file, starting at the catalog's folder");
@@ -43,11 +48,14 @@ Status ReadScripts(Catalog& catalog, const CatalogFile& source, const Origins& o
     code = *std::move(text);
     return absl::OkStatus();
   };
-  for (auto& [id, each] : *catalog.mutable_component()) {
+  // In order, so that the same files always give the same error.
+  for (const std::string& id : SortedKeys(catalog.component())) {
+    catalog::Component& each = catalog.mutable_component()->at(id);
     RETURN_IF_ERROR(read(StrCat("component.", id, ".check"), *each.mutable_check_file(),
                          *each.mutable_check()));
   }
-  for (auto& [id, each] : *catalog.mutable_benchmark()) {
+  for (const std::string& id : SortedKeys(catalog.benchmark())) {
+    catalog::Benchmark& each = catalog.mutable_benchmark()->at(id);
     RETURN_IF_ERROR(read(StrCat("benchmark.", id, ".script"), *each.mutable_script_file(),
                          *each.mutable_script()));
   }
@@ -62,8 +70,10 @@ void DropIncomplete(Catalog& catalog) {
     }
   }
   const auto is_known = [&](const std::string& id) { return catalog.component().contains(id); };
-  for (size_t before = 0;
-       std::exchange(before, catalog.component().size()) != catalog.component().size();) {
+  for (size_t round = 0, before = 0;
+       round <= kLongestChain &&
+       std::exchange(before, catalog.component().size()) != catalog.component().size();
+       ++round) {
     for (const std::string& id : SortedKeys(catalog.component())) {
       const catalog::Component& component = catalog.component().at(id);
       if (InstallsNothing(component) || !std::ranges::all_of(component.depends(), is_known)) {
@@ -73,54 +83,53 @@ void DropIncomplete(Catalog& catalog) {
   }
 }
 
-Strings FilesIn(const Strings& folders) {
-  Strings paths;
-  for (const std::string& folder : folders) {
-    for (const std::string& name : ListDir(folder)) {
-      if (name[0] != '.') paths.push_back(JoinPath(folder, name));
-    }
-  }
-  return paths;
-}
-
-std::string Fingerprint(const Strings& paths) {
-  std::string fingerprint;
-  for (const std::string& path : paths) {
-    struct stat info{};
-    ::stat(path.c_str(), &info);
-    absl::StrAppend(&fingerprint, path, " ", info.st_ino, " ", info.st_size, " ",
-                    info.st_ctim.tv_sec, ".", info.st_ctim.tv_nsec, "\n");
-  }
-  return fingerprint;
-}
-
-StatusOr<std::shared_ptr<const Catalog>> Load(const Strings& paths,
-                                              const CatalogFile* overlay = nullptr) {
+// `asked` gets the scripts that the files name. One that `texts` lacks is taken as empty.
+StatusOr<std::shared_ptr<const Catalog>> Load(const CatalogFile* overlay, const SiteTexts& texts,
+                                              Strings& asked) {
   std::vector<CatalogFile> files;
   if (overlay != nullptr) files.push_back(*overlay);
-  for (const std::string& path : paths) {
-    if (!absl::EndsWithIgnoreCase(path, ".toml")) continue;
-    auto text = ReadFile(path, kLargestToml);
-    if (!text.ok()) return BadInput(text.status().message(), "mend or remove that catalog file");
-    files.push_back({.path = path, .text = *std::move(text)});
+  for (const std::string& path : texts.catalogs) {
+    const auto& text = texts.files.at(path).text;
+    if (!text.ok()) return BadInput(text.status().message(), "mend or remove it");
+    files.push_back({.path = path, .text = **text});
   }
-  ASSIGN_OR_RETURN(const Catalog catalog, BuildCatalog(files));
+  const auto read = [&](const std::string& path) -> StatusOr<std::string> {
+    asked.push_back(path);
+    const SiteTexts::File* file = Find(texts.files, path);
+    if (file == nullptr) return "";
+    RETURN_IF_ERROR(file->text.status());
+    return **file->text;
+  };
+  ASSIGN_OR_RETURN(const Catalog catalog, BuildCatalog(files, read));
   // Reflection leaves each map as a list, which its first reader converts. A copy holds only the
   // maps, so the threads that share it write nothing.
   return std::make_shared<const Catalog>(catalog);
 }
 
+// The tests hold that the built-in catalog is valid.
+std::shared_ptr<const Catalog> LoadBuiltin() {
+  Strings asked;
+  return Load(nullptr, {}, asked).value();
+}
+
 }  // namespace
 
 StatusOr<Catalog> BuildCatalog(const std::vector<CatalogFile>& files) {
+  return BuildCatalog(files,
+                      [](const std::string& path) { return ReadPlainFile(path, kLargestToml); });
+}
+
+StatusOr<Catalog> BuildCatalog(const std::vector<CatalogFile>& files, const ScriptReader& read) {
   Catalog catalog;
   Origins origins;
   const auto merge = [&](const CatalogFile& file) {
+    RETURN_IF_ERROR(file.problem);
     RETURN_IF_ERROR(MergeToml(file.text, file.path, kCatalogFormat, catalog, origins));
     for (auto& [id, component] : *catalog.mutable_component()) {
       if (const v1::Tier* tier = Find(file.tiers, id)) component.set_tier(*tier);
     }
-    return ReadScripts(catalog, file, origins);
+    RETURN_IF_ERROR(MergeBans(file, catalog, origins));
+    return ReadScripts(catalog, file, origins, read);
   };
   for (const auto& [path, text] : Resources()) {
     if (IsWithin(path, kBuiltinFolder) && absl::EndsWith(path, ".toml")) {
@@ -130,6 +139,7 @@ StatusOr<Catalog> BuildCatalog(const std::vector<CatalogFile>& files) {
   for (const CatalogFile& file : files) RETURN_IF_ERROR(merge(file));
   Normalize(catalog);
   if (!files.empty() && files[0].remote && files[0].text.empty()) DropIncomplete(catalog);
+  if (!files.empty() && !files[0].bans.empty()) DropStrayRefusals(catalog);
   RETURN_IF_ERROR(ValidateRecipes(catalog, origins));
   RETURN_IF_ERROR(Validate(catalog, origins));
   RETURN_IF_ERROR(ValidateRules(catalog, origins));
@@ -150,27 +160,59 @@ StatusOr<std::string> FindComponent(const Catalog& catalog, string_view name) {
                            "with three lines in a site catalog (docs/catalog.md)"));
 }
 
-// The tests hold that the built-in catalog is valid.
 CatalogSource::CatalogSource(Strings folders, Overlay overlay)
-    : folders_(std::move(folders)),
-      builtin_(Load({}).value()),
+    : builtin_(LoadBuiltin()),
       overlay_(std::move(overlay)),
+      fallback_(builtin_),
+      files_(std::move(folders)),
       loaded_(builtin_) {}
 
-StatusOr<std::shared_ptr<const Catalog>> CatalogSource::Get() {
-  const std::lock_guard lock(mutex_);
-  const Strings paths = FilesIn(folders_);
-  // What mends an error may lie outside these folders, as a check_file can.
-  auto overlay = overlay_();
-  if (std::string now = Fingerprint(paths);
-      now != fingerprint_ || overlay != loaded_overlay_ || !loaded_.ok()) {
-    fingerprint_ = std::move(now);
+// Only a catalog says which scripts it needs, so a change takes up to three rounds: to learn of
+// them, to read them, and to let go of those that an error has made needless.
+void CatalogSource::Reload(SiteFiles::Clock::duration patience) {
+  constexpr int kMostRounds = 8;
+  for (int round = 0; round < kMostRounds; ++round) {
+    SiteTexts texts = files_.Read(scripts_, texts_, patience);
+    auto overlay = overlay_();
+    const bool same = overlay == loaded_overlay_ && texts.HoldsTheSameAs(texts_);
+    texts_ = std::move(texts);
+    if (same && round == 0 && !Is(Reason::kChanged, loaded_.status())) return;
     loaded_overlay_ = std::move(overlay);
-    loaded_ = Load(paths, loaded_overlay_.get());
+    Strings asked;
+    loaded_ = Load(loaded_overlay_.get(), texts_, asked);
+    if (std::exchange(scripts_, asked) != asked) continue;
+    if (!texts_.blocked.ok()) loaded_ = texts_.blocked;
+    return LogIfFailed(loaded_.status());
   }
+  loaded_ = Failure(Reason::kChanged, "the catalog's files keep changing", "try again");
+}
+
+void CatalogSource::Update(std::unique_lock<std::mutex>& lock,
+                           SiteFiles::Clock::duration patience) {
+  busy_ = true;
+  lock.unlock();
+  const absl::Cleanup end = [&] {
+    lock.lock();
+    if (texts_.blocked.ok()) fallback_ = loaded_.value_or(builtin_);
+    busy_ = false;
+    idle_.notify_all();
+  };
+  Reload(patience);
+}
+
+StatusOr<std::shared_ptr<const Catalog>> CatalogSource::Get() {
+  constexpr auto kPatience = std::chrono::seconds(3);
+  std::unique_lock lock(mutex_);
+  idle_.wait(lock, [&] { return !busy_; });
+  Update(lock, kPatience);
   return loaded_;
 }
 
-std::shared_ptr<const Catalog> CatalogSource::GetOrBuiltin() { return Get().value_or(builtin_); }
+std::shared_ptr<const Catalog> CatalogSource::GetOrBuiltin() {
+  constexpr auto kPatience = std::chrono::seconds(1);
+  std::unique_lock lock(mutex_);
+  if (idle_.wait_for(lock, kPatience, [&] { return !busy_; })) Update(lock, kPatience);
+  return fallback_;
+}
 
 }  // namespace mlstack

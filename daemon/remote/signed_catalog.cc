@@ -120,6 +120,8 @@ stored::RemoteCatalog UnderKeys(stored::RemoteCatalog state, const Strings& conf
                           [&](const auto& key) { return !Contains(configured, key); })) {
     const auto kept = ParseSigned(state.signed_text());
     if (!kept.ok() || !IsSignedByOneOf(*kept, configured)) state.Clear();
+    const auto later = ParseSigned(state.later_text());
+    if (!later.ok() || !IsSignedByOneOf(*later, configured)) state.clear_later_text();
     state.clear_keys();
     state.clear_roots();
   }
@@ -154,9 +156,34 @@ StatusOr<stored::RemoteCatalog> Accept(const stored::RemoteCatalog& state, strin
   if (kind == kCatalog) RETURN_IF_ERROR(StepTiers(offered, next));
   next.set_signed_text(SignedText(offered));
   next.set_sequence(offered.sequence);
+  if (const auto later = ParseSigned(next.later_text());
+      !later.ok() || later->sequence <= offered.sequence) {
+    next.clear_later_text();
+  }
   if (!offered.trust.empty())
     next.mutable_keys()->Assign(offered.trust.begin(), offered.trust.end());
   return next;
+}
+
+bool IsLaterWord(const stored::RemoteCatalog& state, string_view text) {
+  const auto offered = ParseSigned(text);
+  const auto later = ParseSigned(state.later_text());
+  return offered.ok() && offered->kind == kCatalog &&
+         offered->sequence > std::max(state.sequence(), later.ok() ? later->sequence : 0) &&
+         IsSignedByOneOf(*offered, ToStrings(state.keys()));
+}
+
+bool IsIntact(const stored::RemoteCatalog& state) {
+  // After a rotation, the keys that signed it are no longer among the trusted ones.
+  const auto is_as_signed = [](const std::string& text) {
+    const auto copy = ParseSigned(text);
+    return copy.ok() && std::ranges::any_of(copy->signatures, [&](const Signature& each) {
+             return IsSignatureOf(each.key, copy->message, each.signature);
+           });
+  };
+  return (state.signed_text().empty() ? state.sequence() == 0
+                                      : is_as_signed(state.signed_text())) &&
+         (state.later_text().empty() || is_as_signed(state.later_text()));
 }
 
 CatalogFile OverlayOf(const SignedCatalog& signed_catalog, const stored::RemoteCatalog& state) {

@@ -50,6 +50,10 @@ stored::RemoteCatalog UnderKeys(stored::RemoteCatalog state, const Strings& conf
 // The state after accepting `text`, or why it is refused.
 StatusOr<stored::RemoteCatalog> Accept(const stored::RemoteCatalog& state, string_view text,
                                        int64_t now, string_view kind = kCatalog);
+// Whether `text`, though it was not accepted, is the latest word of a trusted key.
+bool IsLaterWord(const stored::RemoteCatalog& state, string_view text);
+// Whether the copy in a stored state is still as it was signed.
+bool IsIntact(const stored::RemoteCatalog& state);
 CatalogFile OverlayOf(const SignedCatalog& signed_catalog, const stored::RemoteCatalog& state);
 
 }  // namespace mlstack

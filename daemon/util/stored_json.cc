@@ -4,6 +4,7 @@
 #include <google/protobuf/util/json_util.h>
 
 #include "common/files.h"
+#include "daemon/util/plain_file.h"
 #include "daemon/util/tree.h"
 
 namespace mlstack {
@@ -36,7 +37,7 @@ Status WriteStoredJson(const std::string& path, const google::protobuf::Message&
 
 Status ReadStoredJson(const std::string& path, uint32_t newest_format,
                       google::protobuf::Message& message) {
-  ASSIGN_OR_RETURN(const std::string json, ReadFile(path));
+  ASSIGN_OR_RETURN(const std::string json, ReadPlainFile(path));
   google::protobuf::util::JsonParseOptions options;
   options.ignore_unknown_fields = true;
   const bool parsed = google::protobuf::util::JsonStringToMessage(json, &message, options).ok();

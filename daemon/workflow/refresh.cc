@@ -8,9 +8,11 @@ Status RefreshCatalog(Context& context, const v1::RefreshCatalogRequest& /*reque
   if (url.empty())
     return BadInput("no signed catalog is configured",
                     "set [remote_catalog] in mlstackd.toml (docs/catalog.md)");
-  const auto text = FetchText(*context.workers, url, job);
-  RETURN_IF_ERROR(job.CheckCancelled());
-  RETURN_IF_ERROR(context.remote_catalog->Offer(text, Now()));
+  RETURN_IF_ERROR(context.remote_catalog->Refresh([&]() -> StatusOr<std::string> {
+    auto text = FetchText(*context.workers, url, job);
+    RETURN_IF_ERROR(job.CheckCancelled());
+    return text;
+  }));
   job.Step(StrCat("Using the signed catalog, sequence ",
                   context.remote_catalog->State(Now()).sequence()));
   return absl::OkStatus();
@@ -21,11 +23,14 @@ Status RefreshCatalogIfDue(Context& context, Job& job, bool always) {
   // The state tells of a failure.
   if (always || context.remote_catalog->IsDue(Now()))
     RefreshCatalog(context, {}, job).IgnoreError();
+  RETURN_IF_ERROR(job.CheckCancelled());
+  // An update may run with nobody there to read a notice.
+  if (always) RETURN_IF_ERROR(context.remote_catalog->CheckBansKnown());
   if (const v1::CatalogState state = context.remote_catalog->State(Now()); state.has_problem()) {
     job.Notice(StrCat(state.problem(), "; using the ",
                       state.has_sequence() ? "last good copy" : "baseline"));
   }
-  return job.CheckCancelled();
+  return absl::OkStatus();
 }
 
 }  // namespace mlstack

@@ -154,3 +154,21 @@ def test_the_baseline_works_without_the_site_components_that_need_the_signed_one
     machine.run("info", "pytorch")
     publisher.publish(1)
     machine.install("local")
+
+
+def test_no_update_runs_as_if_the_site_had_no_bans(machine, publisher, pypi):
+    machine.component("lab", "lab")
+    machine.install("lab")
+    pypi.add(wheel("lab", "1.0.1"))
+    assert "bans are not known" in machine.refuses("update", "--all-safe")
+    ban = '[known_bad.x]\npackage = "lab"\nversions = "==1.0.1"\nreason = "it corrupts"'
+    publisher.publish(1, "--days=0", more=ban)
+    assert "expired" in machine.run("update", "--all-safe").stderr
+    publisher.server.remove("catalog")
+    machine.stop()
+    (machine.state / "remote-catalog.json").write_text("{")
+    machine.start().run("update", "--all-safe")
+    assert machine.versions()["lab"] == "1.0"
+    publisher.publish(2)
+    machine.run("update", "--all-safe")
+    assert machine.versions()["lab"] == "1.0.1"

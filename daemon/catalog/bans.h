@@ -1,0 +1,15 @@
+#pragma once
+
+#include "daemon/catalog/catalog.h"
+#include "daemon/config/toml_reader.h"
+
+namespace mlstack {
+
+// Adds what `file.bans` forbid to the catalog, with the blocks among `file.tiers`. It takes nothing
+// else from them, and lifts no block.
+Status MergeBans(const CatalogFile& file, Catalog& catalog, Origins& origins);
+
+// Drops each `on.NAME.refuse` for a channel that went with the rest of its catalog.
+void DropStrayRefusals(Catalog& catalog);
+
+}  // namespace mlstack
