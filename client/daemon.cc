@@ -2,14 +2,19 @@
 
 #include <fcntl.h>
 #include <grpcpp/create_channel_posix.h>
+#include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/grpcpp.h>
 
 #include <atomic>
+#include <condition_variable>
+#include <thread>
 
 #include "client/connect.h"
 #include "client/interrupt.h"
 #include "client/password_agent.h"
+#include "common/connection.h"
 #include "common/locations.h"
+#include "common/text.h"
 #include "common/version.h"
 #include "mlstack/v1/health.grpc.pb.h"
 #include "mlstack/v1/job.grpc.pb.h"
@@ -46,11 +51,74 @@ Status FromGrpc(const grpc::Status& status, const grpc::ClientContext& call) {
                    kUpgradeDaemon);
   }
   if (Is(Reason::kUnavailable, plain) || Is(Reason::kTimedOut, plain)) {
-    return Failure(Reason::kUnavailable, StrCat("no answer from mlstackd: ", plain.message()),
-                   "see its log (journalctl -u mlstackd), and try again");
+    return NoAnswer(plain.message());
   }
   return Status(plain);
 }
+
+Status CheckRequestSize(const google::protobuf::Message& request) {
+  if (request.ByteSizeLong() <= kMostRequestBytes) return absl::OkStatus();
+  return BadInput(StrCat("the request takes ", FormatBytes(request.ByteSizeLong()),
+                         ", and the daemon's limit is ", FormatBytes(kMostRequestBytes)),
+                  "give fewer or shorter arguments");
+}
+
+// A job may be quiet for an hour, so silence on its call says nothing. This asks the daemon beside
+// that call whether it is alive, and cancels the call if no answer comes for `patience`.
+class Pulse {
+ public:
+  Pulse(std::shared_ptr<grpc::Channel> channel, grpc::ClientContext& call,
+        std::chrono::seconds patience)
+      : channel_(std::move(channel)),
+        patience_(patience),
+        thread_([this, &call](const std::stop_token& stop) { Watch(stop, call); }) {}
+
+  // An error once it has cancelled the call.
+  Status Check() const {
+    return lost_ ? NoAnswer(StrCat("it is silent for ", patience_.count(), " s"))
+                 : absl::OkStatus();
+  }
+
+ private:
+  // One miss may only mean that this process was itself stopped for a while.
+  static constexpr int kMisses = 6;
+
+  void Watch(const std::stop_token& stop, grpc::ClientContext& call) {
+    const auto step = std::chrono::milliseconds(patience_) / (2 * kMisses);
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any never;
+    for (int misses = 0; misses < kMisses;) {
+      if (never.wait_for(lock, stop, step, [&] { return stop.stop_requested(); })) return;
+      misses = Answers(stop, step) ? 0 : misses + 1;
+    }
+    lost_ = true;
+    call.TryCancel();
+  }
+
+  bool Answers(const std::stop_token& stop, std::chrono::milliseconds patience) const {
+    grpc::ClientContext question;
+    question.set_deadline(std::chrono::system_clock::now() + patience);
+    const std::stop_callback cancel(stop, [&] { question.TryCancel(); });
+    grpc::CompletionQueue queue;
+    const grpc::Slice nothing;
+    grpc::ByteBuffer reply;
+    grpc::Status status;
+    const auto reader = grpc::GenericStub(channel_).PrepareUnaryCall(
+        &question, "/grpc.health.v1.Health/Check", grpc::ByteBuffer(&nothing, 1), &queue);
+    reader->StartCall();
+    reader->Finish(&reply, &status, &status);
+    void* tag = nullptr;
+    bool ok = false;
+    queue.Next(&tag, &ok);
+    return status.error_code() != grpc::DEADLINE_EXCEEDED;
+  }
+
+  const std::shared_ptr<grpc::Channel> channel_;
+  const std::chrono::seconds patience_;
+  std::atomic<bool> lost_ = false;
+  std::jthread thread_;
+};
 
 }  // namespace
 
@@ -73,6 +141,7 @@ class Daemon::Channel {
   template <typename Stub, typename Request, typename Reply>
   StatusOr<Reply> Ask(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Reply*),
                       const Request& request, bool interactive = false) {
+    RETURN_IF_ERROR(CheckRequestSize(request));
     RETURN_IF_ERROR(Connect());
     grpc::ClientContext call;
     if (interactive) call.AddMetadata(kInteractiveHeader, "1");
@@ -88,6 +157,7 @@ class Daemon::Channel {
 
   template <typename Method, typename Request>
   StatusOr<v1::JobResult> Run(Method method, const Request& request, const OnEvent& on_event) {
+    RETURN_IF_ERROR(CheckRequestSize(request));
     RETURN_IF_ERROR(Connect());
     return WithPassword(
         [&](bool interactive) { return Follow(method, request, on_event, interactive); });
@@ -100,6 +170,7 @@ class Daemon::Channel {
     if (interactive) call.AddMetadata(kInteractiveHeader, "1");
     v1::UpkeepService::Stub stub(channel_);
     v1::Uploaded reply;
+    const Pulse pulse(channel_, call, options_.patience);
     const auto writer = stub.Upload(&call, &reply);
     bool refused = false;
     const Status sent = send([&](const std::string& name, bool first, string_view data) {
@@ -114,6 +185,7 @@ class Daemon::Channel {
     if (!sent.ok() && !refused) call.TryCancel();
     writer->WritesDone();
     const grpc::Status status = writer->Finish();
+    if (!status.ok()) RETURN_IF_ERROR(pulse.Check());
     if (!status.ok() && (sent.ok() || refused)) return FromGrpc(status, call);
     RETURN_IF_ERROR(sent);
     return reply;
@@ -123,6 +195,7 @@ class Daemon::Channel {
     RETURN_IF_ERROR(Connect());
     grpc::ClientContext call;
     Healths stub(channel_);
+    const Pulse pulse(channel_, call, options_.patience);
     const auto reader = stub.WatchHealth(&call, v1::WatchHealthRequest());
     bool wanted = true;
     for (v1::Health health; wanted && reader->Read(&health);) wanted = on_report(health);
@@ -130,6 +203,7 @@ class Daemon::Channel {
     const grpc::Status status = reader->Finish();
     if (!wanted) return absl::OkStatus();
     broken_ = true;
+    RETURN_IF_ERROR(pulse.Check());
     const bool stopped = status.ok() || status.error_code() == grpc::CANCELLED;
     return stopped ? Failure(Reason::kUnavailable, "mlstackd has stopped") : FromGrpc(status, call);
   }
@@ -144,7 +218,7 @@ class Daemon::Channel {
   Status Connect() {
     if (channel_ && !broken_.exchange(false)) return absl::OkStatus();
     channel_.reset();
-    ASSIGN_OR_RETURN(UniqueFd socket, ConnectToDaemon(options_.may_start));
+    ASSIGN_OR_RETURN(UniqueFd socket, ConnectToDaemon(options_.may_start, options_.patience));
     ::fcntl(socket.get(), F_SETFL, O_NONBLOCK);
     grpc::ChannelArguments arguments;
     arguments.SetMaxReceiveMessageSize(-1);
@@ -169,6 +243,7 @@ class Daemon::Channel {
     std::optional<InterruptWatch> watch;
     if (options_.cancels_on_interrupt) watch.emplace(on_interrupt);
     Stub stub(channel_);
+    const Pulse pulse(channel_, call, options_.patience);
     const auto reader = (stub.*method)(&call, request);
     std::optional<v1::JobResult> result;
     for (v1::JobEvent event; reader->Read(&event);) {
@@ -179,6 +254,12 @@ class Daemon::Channel {
     }
     const grpc::Status status = reader->Finish();
     if (result) return *std::move(result);
+    if (const Status alive = pulse.Check(); !alive.ok()) {
+      broken_ = true;
+      return WithHint(alive,
+                      "the job goes on if the daemon does: see its log (journalctl -u mlstackd), "
+                      "and then `mlstack jobs`");
+    }
     if (job == 0 && !status.ok()) return FromGrpc(status, call);
     if (std::is_same_v<Request, v1::AttachRequest> && status.error_code() == grpc::CANCELLED) {
       return Failure(Reason::kCancelled, StrCat("no longer following job ", job.load()),

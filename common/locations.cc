@@ -82,8 +82,14 @@ Locations DefaultLocations() { return ::geteuid() == 0 ? SystemLocations() : Use
 
 StatusOr<UniqueFd> ConnectSocket(const std::string& path) {
   ASSIGN_OR_RETURN(UniqueFd fd, NewSocket());
+  // Once the queue of a frozen daemon is full, connect would wait for ever.
+  const timeval patience{.tv_sec = 10};
+  ::setsockopt(fd.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
   const int error = WithAddress(fd.get(), path, ::connect);
   if (error == 0) return fd;
+  if (error == EAGAIN) {
+    return Failure(Reason::kTimedOut, StrCat("mlstackd at ", path, " takes no connection"));
+  }
   return Status(
       error == EACCES ? absl::StatusCode::kPermissionDenied : absl::StatusCode::kUnavailable,
       StrCat("cannot reach mlstackd at ", path, ": ", std::generic_category().message(error)));
@@ -96,7 +102,8 @@ StatusOr<UniqueFd> ListenOnSocket(const std::string& path) {
       return BadInput(StrCat("cannot listen on ", path, ": a file of that name is in the way"),
                       "move the file, or set `socket` to another path");
     }
-    if (ConnectSocket(path).ok()) {
+    if (const Status there = ConnectSocket(path).status();
+        there.ok() || Is(Reason::kTimedOut, there)) {
       return Failure(StrCat("cannot listen on ", path, ": another daemon answers there"),
                      "stop the other daemon, or set `socket` to another path");
     }

@@ -8,6 +8,9 @@
 #include <csignal>
 
 #include "common/command_line.h"
+#include "common/connection.h"
+#include "common/files.h"
+#include "common/locations.h"
 #include "common/version.h"
 #include "daemon/api/server.h"
 #include "daemon/config/config.h"
@@ -43,6 +46,18 @@ UniqueFd PrepareProcess() {
   return UniqueFd(::signalfd(-1, &signals, SFD_CLOEXEC));
 }
 
+// Clients look for the spare socket only in place of the default one.
+StatusOr<UniqueFd> Listen(std::string& socket) {
+  auto listener = ListenOnSocket(socket);
+  if (listener.ok() || socket != DefaultLocations().socket) return listener;
+  const bool unwritable =
+      Is(Reason::kExhausted, listener.status()) || ::access(ParentOf(socket).c_str(), W_OK) != 0;
+  const auto spare = unwritable ? SpareSocket(socket, true) : listener.status();
+  if (!spare.ok() || ConnectSocket(socket).ok()) return listener;
+  socket = *spare;
+  return ListenOnSocket(socket);
+}
+
 Status Serve(const Options& options) {
   const UniqueFd signals = PrepareProcess();
   const bool activated =
@@ -52,12 +67,11 @@ Status Serve(const Options& options) {
   if (::chdir("/") != 0) return ErrnoError("cannot enter /");
   ASSIGN_OR_RETURN(const auto context, Context::Open(std::move(config)));
   for (const std::string& warning : context->workers->warnings()) Log(Level::kWarning, warning);
-  // What needs no catalog, such as a rollback, must work even so.
-  LogIfFailed(context->catalog->Get().status());
+  // This logs a mistake in it. What needs no catalog, such as a rollback, must work even so.
+  context->catalog->GetOrBuiltin();
 
-  const std::string& socket = context->config.socket();
-  ASSIGN_OR_RETURN(UniqueFd listener,
-                   activated ? UniqueFd(SD_LISTEN_FDS_START) : ListenOnSocket(socket));
+  std::string socket = context->config.socket();
+  ASSIGN_OR_RETURN(UniqueFd listener, activated ? UniqueFd(SD_LISTEN_FDS_START) : Listen(socket));
   context->StartWatching();
   Server server(*context, std::move(listener));
   Log(Level::kInfo,

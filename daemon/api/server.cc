@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <systemd/sd-daemon.h>
 
+#include "common/connection.h"
 #include "daemon/api/session.h"
 #include "daemon/util/log.h"
 
@@ -20,6 +21,16 @@ Server::Server(Context& context, UniqueFd listener)
   InitGrpc();
 }
 
+void Server::Refuse(int socket, uid_t uid, string_view why) {
+  const std::string frames = RefusalFrames(why);
+  ::send(socket, frames.data(), frames.size(), MSG_NOSIGNAL);
+  // Any user can cause this as often as they like.
+  const auto now = std::chrono::steady_clock::now();
+  if (now < next_complaint_) return;
+  next_complaint_ = now + std::chrono::minutes(1);
+  Log(Level::kWarning, StrCat("refusing connections of uid ", uid, ": ", why));
+}
+
 void Server::Accept() {
   UniqueFd socket(::accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
   // Out of descriptors, the listener stays readable, and this loop would spin.
@@ -28,9 +39,14 @@ void Server::Accept() {
   socklen_t length = sizeof(peer);
   if (!socket || ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0) return;
   const size_t own = std::ranges::count(connections_, peer.uid, &Connection::uid);
-  if (own >= kMostConnectionsPerUser ||
-      (peer.uid != 0 && connections_.size() >= kMostConnections)) {
-    return;
+  if (own >= kMostConnectionsPerUser) {
+    return Refuse(
+        socket.get(), peer.uid,
+        StrCat("the limit of ", kMostConnectionsPerUser, " connections for one user is reached"));
+  }
+  if (peer.uid != 0 && connections_.size() >= kMostConnections) {
+    return Refuse(socket.get(), peer.uid,
+                  StrCat("the limit of ", kMostConnections, " connections in all is reached"));
   }
   Caller caller{.uid = peer.uid};
   if (const auto process = peer.pid > 0 ? ReadProcessFacts(peer.pid) : std::nullopt) {

@@ -31,6 +31,7 @@ class Server {
   };
 
   void Accept();
+  void Refuse(int socket, uid_t uid, string_view why);
 
   Context& context_;
   UniqueFd listener_;
@@ -38,6 +39,7 @@ class Server {
   UniqueFd stop_;
   UniqueFd ended_;
   std::list<Connection> connections_;
+  std::chrono::steady_clock::time_point next_complaint_;
 };
 
 }  // namespace mlstack

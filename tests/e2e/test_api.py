@@ -66,9 +66,17 @@ def test_one_users_connections_are_capped_and_do_not_starve_another(daemon):
         for _ in range(260):
             connection = held.enter_context(socket.socket(socket.AF_UNIX))
             connection.connect(str(daemon.config["socket"]))
-        assert connection.recv(1) == b""
+        limit = "limit of 256 connections"
+        for words in (["status"], ["rollback"]):
+            assert limit in daemon.run(*words, status=2).stderr
+        assert daemon.log.read_text().count(limit) == 1
         daemon.run("status", user=12345)
     wait_until(lambda: daemon.popen("status").wait() == 0)
+
+
+def test_a_request_that_is_too_large_is_told_the_limit(daemon):
+    for command in ("info", "install"):
+        assert "limit is 64.0 KiB" in daemon.refuses(command, "x" * 70_000, status=2)
 
 
 def test_garbage_on_the_socket_harms_nothing(daemon):
