@@ -35,7 +35,7 @@ Status BecomeOwner(const Command& command, const Invocation& invocation) {
   if (!user) return absl::OkStatus();
   // Where root's daemon is started on demand, the user would start another. The command reports a
   // failure itself, if it needs a daemon.
-  ConnectToDaemon(true).IgnoreError();
+  ConnectToDaemon(true, Daemon::Options().patience).IgnoreError();
   return Become(*user);
 }
 

@@ -67,7 +67,7 @@ class Doctor final : public Screen {
             Daemon& daemon) -> StatusOr<v1::Findings> {
           ASSIGN_OR_RETURN(const auto examination,
                            cli::Examination::Run(daemon, invocation, scope));
-          return examination->exam().book.result();
+          return examination->Findings();
         },
         [this, subject = examined_](const StatusOr<v1::Findings>& found) {
           if (subject == examined_) found_ = found;

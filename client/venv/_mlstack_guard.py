@@ -167,7 +167,11 @@ def split_options(words: list[str], ends_at_program: bool) -> tuple[list[str], l
         may_be_value = before.startswith("-") and "=" not in before and before not in SYNC_SWITCHES
         if word == "--" or (ends_at_program and not word.startswith("-") and not may_be_value):
             return words[:at], shared
-        if word in SYNC_SWITCHES or word.partition("=")[0] in SYNC_OPTIONS or before in SYNC_OPTIONS:
+        if (
+            word in SYNC_SWITCHES
+            or word.partition("=")[0] in SYNC_OPTIONS
+            or before in SYNC_OPTIONS
+        ):
             shared.append(word)
     return words, shared
 
@@ -216,7 +220,11 @@ class Trial:
         verb = next((word for word in words if word in ("install", "sync", "uninstall")), "")
         by_path = has_option(words, "--python", "-p")
         passes_by = "--system" in words and not by_path
-        if verb in ("", "uninstall") or passes_by or has_option(words, "--target", "-t", "--prefix"):
+        if (
+            verb in ("", "uninstall")
+            or passes_by
+            or has_option(words, "--target", "-t", "--prefix")
+        ):
             return ""
         pipe = r"(-r|--[\w-]+=)?(-|/dev/stdin|/dev/fd/\d+|/proc/self/fd/\d+)"
         if any(re.fullmatch(pipe, word) for word in words):
@@ -291,7 +299,11 @@ def check_uv() -> None:
     try:
         with tempfile.TemporaryDirectory(prefix="mlstack-uv-") as scratch:
             trial = Trial(Path(scratch))
-            message = trial.pip(before, after) if command == "pip" else trial.project(before, command, after)
+            message = (
+                trial.pip(before, after)
+                if command == "pip"
+                else trial.project(before, command, after)
+            )
     except Exception as error:
         # Python's start-up would print it where nobody looks, and uv would go on unchecked.
         message = f"mlstack cannot look for CUDA packages: {error}\nhint: mend that, or use pip"

@@ -72,7 +72,10 @@ def _keep_generation() -> None:
                 return
     except OSError:
         pass
-    if os.stat(top).st_uid != os.geteuid() or ask_client("venv", "--keep", STACK["id"], top) is None:
+    if (
+        os.stat(top).st_uid != os.geteuid()
+        or ask_client("venv", "--keep", STACK["id"], top) is None
+    ):
         return
     try:
         with open(note, "wb") as file:

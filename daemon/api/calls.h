@@ -111,6 +111,7 @@ class Session {
                       Work work) const {
     return Guarded(call, request, [&]() -> Status {
       RETURN_IF_ERROR(CheckNotUpgrading(context_));
+      RETURN_IF_ERROR(context_.PrepareForJob());
       v1::JobSummary summary;
       if constexpr (requires { request.stack(); }) {
         ASSIGN_OR_RETURN(*summary.mutable_stack(), StackName(request.stack()));
@@ -132,6 +133,7 @@ class Session {
 
   grpc::Status Receive(ServerContext& call, grpc::ServerReader<v1::UploadChunk>& chunks) {
     return Guarded(call, v1::UploadChunk(), [&] {
+      RETURN_IF_ERROR(context_.PrepareForJob());
       const std::lock_guard lock(uploads_mutex_);
       UploadReceiver receiver(context_, uploads_);
       for (v1::UploadChunk chunk; chunks.Read(&chunk);) RETURN_IF_ERROR(receiver.Take(chunk));

@@ -92,6 +92,9 @@ StatusOr<v1::DaemonStatus> Answer(Context& context, const v1::GetStatusRequest& 
   if (const Status loaded = context.catalog->Get().status(); !loaded.ok()) {
     status.add_warnings(Printable(StrCat("the catalog cannot be used: ", loaded.message())));
   }
+  if (const Status ready = context.CheckJobsCanRun(); !ready.ok()) {
+    status.add_warnings(Printable(StrCat("no job can run: ", ready.message())));
+  }
   for (const std::string& warning : context.warnings) status.add_warnings(Printable(warning));
   *status.mutable_catalog() = context.remote_catalog->State(Now());
   const auto catalog = context.catalog->GetOrBuiltin();

@@ -5,7 +5,7 @@
 
 #include "daemon/api/health_queries.h"
 #include "daemon/hardware/surroundings.h"
-#include "daemon/net/url.h"
+#include "daemon/net/logins.h"
 
 namespace mlstack {
 namespace {
@@ -52,7 +52,7 @@ StatusOr<v1::Rules> Answer(Context& context, const v1::GetRulesRequest& request)
   *rules.mutable_logs() = catalog->logs();
   for (const auto& [id, channel] : catalog->channel()) {
     v1::ChannelFacts& facts = (*rules.mutable_channel())[id];
-    if (!channel.index().empty()) facts.set_index(WithoutCredentials(channel.index()));
+    if (!channel.index().empty()) facts.set_index(PublicIndex(channel.index()));
     facts.set_rocm(channel.rocm());
     *facts.mutable_owns() = channel.owns();
     for (const std::string& pattern : SortedKeys(channel.indexes())) facts.add_owns(pattern);

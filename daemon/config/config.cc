@@ -46,10 +46,8 @@ void MakeAbsolute(std::string& path, const std::string& file, const std::string&
 }
 
 Status CheckValues(const Config& config, const Origins& origins) {
-  if (!config.pypi_index().empty() && !IsWebUrl(config.pypi_index())) {
-    return origins.Error("pypi_index", "is not an http or https URL",
-                         "write it like \"https://mirror.example/simple\"");
-  }
+  if (!config.pypi_index().empty() && !IsIndexUrl(config.pypi_index()))
+    return origins.Error("pypi_index", "is not an http or https URL", kIndexUrlHint);
   const RemoteCatalogConfig& remote = config.remote_catalog();
   for (const auto& [key, url] : {std::pair{"remote_catalog.url", remote.url()},
                                  {"upgrade.url", config.upgrade().url()},

@@ -12,6 +12,7 @@
 #include "common/packaging/requirement.h"
 #include "daemon/catalog/validate.h"
 #include "daemon/config/toml_text.h"
+#include "daemon/net/logins.h"
 #include "daemon/net/url.h"
 #include "daemon/plan/builds.h"
 #include "daemon/util/sha256.h"
@@ -122,6 +123,8 @@ StatusOr<v1::Package> ReadLockedPackage(const toml::node& node) {
   } else {
     package.set_url(WithoutCredentials(package.url()));
   }
+  if (const std::string index = view["index"].value_or(""); IsIndexUrl(index))
+    package.set_index(PublicIndex(index));
   if (!IsSha256(package.sha256())) return BadLock(StrCat(name, " has no SHA-256"));
   if (!IsWellFormed(package))
     return BadLock(StrCat("the name or the version of `", name, "` is not in its normal form"));
@@ -187,7 +190,8 @@ std::string Lockfile(const v1::Generation& generation) {
                       ", commit-id = ", JsonString(git->commit), " }");
     absl::StrAppend(
         &text, "\n[[packages]]\n", Key("name", package.name()), Key("version", package.version()),
-        source, "\ntool.mlstack = { disk_bytes = ", package.disk_bytes(),
+        package.has_index() ? Key("index", package.index()) : "", source,
+        "\ntool.mlstack = { disk_bytes = ", package.disk_bytes(),
         ", required_by = ", Array(package.required_by()),
         package.has_build_inputs() ? ", build_inputs = " + JsonString(package.build_inputs()) : "",
         " }\n");

@@ -14,6 +14,9 @@ inline constexpr char kHiddenToken[] = "****";
 // token rather than a word.
 std::string PublicIndex(const std::string& url);
 
+// For the output of a program that was given the index's full URL.
+std::string WithoutTokensOf(const std::string& index, std::string text);
+
 // The secrets in the configured URLs. All other code sees only public URLs, and the HTTP client
 // puts the secrets back, for their own origin alone.
 class Logins {

@@ -6,6 +6,7 @@
 
 #include "common/files.h"
 #include "daemon/generation/venv.h"
+#include "daemon/net/logins.h"
 #include "daemon/net/url.h"
 #include "daemon/resources.h"
 #include "daemon/store/adopt.h"
@@ -33,12 +34,16 @@ Status InstallUv(Context& context, const Catalog& catalog, const v1::Python& pyt
                   .scratch = scratch.path(),
                   .readable = {PrefixOf(python)},
                   .network = true};
-  if (const auto index = ConfiguredIndex(context)) spec.environment["PIP_INDEX_URL"] = *index;
+  const std::string index = ConfiguredIndex(context).value_or("");
+  if (!index.empty()) spec.environment["PIP_INDEX_URL"] = index;
+  Observer observer = job.Watch();
+  observer.log = [&](const std::string& line) { job.Log(WithoutTokensOf(index, line)); };
   ASSIGN_OR_RETURN(
-      const WorkerExit exit,
+      WorkerExit exit,
       context.workers->RunCommand(
           spec, {python.path(), "-I", "-c", Resource("workflow/install_uv.py"), requirement},
-          job.Watch()));
+          observer));
+  for (std::string& line : exit.tail) line = WithoutTokensOf(index, line);
   if (exit.status != 0) {
     return WorkerFailure(spec.what, exit,
                          "check the network, and that Python has pip or venv; or install uv "
