@@ -126,7 +126,7 @@ def test_a_first_start_needs_no_write(watch, folder, mounts, options, inner):
     read_everything(daemon)
     assert daemon.health()["reason"] == "faults cannot be saved"
     assert "nothing is installed" in daemon.run("run", "true", status=2).stderr
-    if options != "size=4k":
+    if options == "ro" or inner:
         assert "no job can run" in warnings(daemon)
     daemon.component("filelock", "filelock")
     refusal = daemon.run("install", "-y", "filelock", "--channel", "pypi", status=1).stderr

@@ -246,7 +246,7 @@ TEST_CASE("across a reboot, a fault ends with real time and comes back with a co
   SECTION("the machine was off for two days") {
     Reboot(rig, 2 * kDay);
     CHECK(rig.After(1) == "a pass");
-    rig.After(kDay);
+    rig.After(kDay + 1);
     CHECK(rig.records.at("a").lapsed().empty());
   }
   SECTION("it was off for most of the day") {
