@@ -28,7 +28,9 @@ std::optional<std::string> OriginOf(const std::string& name, const std::string& 
       nlohmann::json::parse(SmallText(JoinPath(info, "direct_url.json")), nullptr, false);
   const auto field = [&](const char* path) {
     const nlohmann::json::json_pointer pointer(path);
-    return record.contains(pointer) ? record[pointer] : nlohmann::json();
+    // Copying a nested value would recurse as deep as the file does.
+    return record.contains(pointer) && record[pointer].is_primitive() ? record[pointer]
+                                                                      : nlohmann::json();
   };
   const auto text = [&](const char* path) {
     return field(path).is_string() ? field(path).get<std::string>() : "";

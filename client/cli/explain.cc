@@ -13,6 +13,8 @@ Status FeedFile(const std::string& path, Matcher& log) {
   const UniqueFd file(piped ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (piped && ::isatty(file.get()) != 0) Say("Paste the log, and then press Ctrl-D.");
   std::string bytes(size_t{64} << 10U, '\0');
+  constexpr uint64_t kMostZeros = uint64_t{1} << 30U;
+  uint64_t zeros = 0;
   for (bool first = true;; first = false) {
     const ssize_t count = file ? ::read(file.get(), bytes.data(), bytes.size()) : -1;
     if (count == 0) return absl::OkStatus();
@@ -24,7 +26,14 @@ Status FeedFile(const std::string& path, Matcher& log) {
                                     "7zXZ"))) {
       return BadInput("the log is compressed", "pipe it in, as with: zcat FILE | mlstack explain");
     }
-    log.Feed(string_view(bytes.data(), count));
+    // A log that was truncated while its writer had it open begins with zeros.
+    const string_view piece(bytes.data(), count);
+    if (count % 2 != 0 || piece.find_first_not_of('\0') != string_view::npos) {
+      log.Feed(piece);
+    } else if ((zeros += count) > kMostZeros) {
+      return BadInput(StrCat("the log has over ", FormatBytes(kMostZeros), " of zero bytes"),
+                      "give a text file");
+    }
   }
 }
 

@@ -7,6 +7,7 @@
 #include <grpcpp/server_posix.h>
 #include <poll.h>
 
+#include "common/connection.h"
 #include "daemon/api/calls.h"
 #include "grpc/health/v1/health.pb.h"
 #include "mlstack/v1/health.grpc.pb.h"
@@ -20,7 +21,6 @@
 namespace mlstack {
 namespace {
 
-constexpr int kLargestRequest = 64 << 10;
 constexpr int kMostCallsAtOnce = 8;
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names.
@@ -140,7 +140,7 @@ void ServeSession(Context& context, UniqueFd connection, const Caller& caller, i
   builder.RegisterService(&machines).RegisterService(&stacks).RegisterService(&jobs);
   builder.RegisterService(&health).RegisterService(&upkeep).RegisterService(&rules);
   builder.RegisterService(&probes);
-  builder.SetMaxReceiveMessageSize(kLargestRequest);
+  builder.SetMaxReceiveMessageSize(kMostRequestBytes);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMostCallsAtOnce);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
   const std::unique_ptr<grpc::Server> server = builder.BuildAndStart();

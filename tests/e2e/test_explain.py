@@ -163,3 +163,7 @@ def test_the_collected_reports(daemon):
         # The text of these fits several causes, and only their machines told which.
         ambiguous = report["id"] in AMBIGUOUS
         assert report["kind"] in (found if ambiguous else found[:1]), (report["id"], found)
+
+
+def test_endless_zeros_are_refused(daemon):
+    assert "zero bytes" in daemon.refuses("explain", "/dev/zero", status=2)
