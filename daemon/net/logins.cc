@@ -18,7 +18,8 @@ bool LooksLikeToken(const std::string& segment) {
   constexpr size_t kLongestWord = 20;
   constexpr size_t kLongestName = 35;
   static const RE2 kRun(R"(([[:alnum:]]+))");
-  static const RE2 kWord(R"((?:[A-Z]?[a-z]{2,})+\d{0,5}[A-Za-z]?|(?:\d{1,2}[a-z]{1,2})?\d{1,10})");
+  static const RE2 kWord(
+      R"((?:[A-Z][a-z])?(?:[A-Z]?[a-z]{2,})+\d{0,5}[A-Za-z]?|(?:\d{1,2}[a-z]{1,2})?\d{1,10})");
   static const RE2 kUnpronounceable(R"((?i)[b-df-hj-np-tv-xz]{6})");
   re2::StringPiece rest(segment);
   for (std::string run; RE2::FindAndConsume(&rest, kRun, &run);) {

@@ -49,7 +49,7 @@ StatusOr<WorkerExit> RunAsRoot(const Strings& command, string_view input, const 
   process.descriptors = {given.get(), output.write.get(), output.write.get()};
   ASSIGN_OR_RETURN(const pid_t pid, Spawn(process));
   output.write.reset();
-  LineReader lines([&](const std::string& line) { job.Log(line); }, Logins::kHide);
+  LineReader lines([&](const std::string& line) { job.Log(line); }, LoginsInOutput::kHide);
   std::array<char, 4096> buffer{};
   for (ssize_t count = 0; (count = ::read(output.read.get(), buffer.data(), buffer.size())) > 0;)
     lines.Feed(string_view(buffer.data(), count));

@@ -27,7 +27,7 @@ void LineReader::Feed(string_view data) {
 void LineReader::Finish() {
   if (partial_.empty()) return;
   static const RE2 kLogin(R"(://[^/\s]+@)", RE2::Latin1);
-  if (logins_ == Logins::kHide) RE2::GlobalReplace(&partial_, kLogin, "://");
+  if (logins_ == LoginsInOutput::kHide) RE2::GlobalReplace(&partial_, kLogin, "://");
   if (tail_.size() == kTailLines) tail_.pop_front();
   on_line_(tail_.emplace_back(Printable(partial_)));
   partial_.clear();

@@ -9,12 +9,12 @@
 namespace mlstack {
 
 // Whether the user and password of a URL stay in a line.
-enum class Logins : uint8_t { kKeep, kHide };
+enum class LoginsInOutput : uint8_t { kKeep, kHide };
 
 // Cuts what a worker prints into printable lines of bounded length, and keeps the last ones.
 class LineReader {
  public:
-  LineReader(std::function<void(const std::string&)> on_line, Logins logins)
+  LineReader(std::function<void(const std::string&)> on_line, LoginsInOutput logins)
       : on_line_(std::move(on_line)), logins_(logins) {}
 
   void Feed(string_view data);
@@ -23,7 +23,7 @@ class LineReader {
 
  private:
   std::function<void(const std::string&)> on_line_;
-  Logins logins_;
+  LoginsInOutput logins_;
   std::string partial_;
   std::deque<std::string> tail_;
 };

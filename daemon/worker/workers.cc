@@ -331,7 +331,7 @@ StatusOr<WorkerExit> Workers::RunBy(const Means& means, const WorkerSpec& spec,
   text.write.reset();
   answers.write.reset();
 
-  LineReader lines(observer.log, spec.network ? Logins::kHide : Logins::kKeep);
+  LineReader lines(observer.log, spec.network ? LoginsInOutput::kHide : LoginsInOutput::kKeep);
   EventReader events(on_event != nullptr ? *on_event : Emit());
   const auto take_text = [&](string_view data) {
     lines.Feed(data);
