@@ -42,6 +42,14 @@ def write(path: Path, text: str, mode: int = 0o666) -> None:
     scratch.replace(path)
 
 
+def write_module(path: Path, text: str) -> None:
+    """Python keeps bytecode whose source has the same size and second, and root may own that."""
+    earlier = int(path.stat().st_mtime) if path.exists() else 0
+    write(path, text)
+    if int(path.stat().st_mtime) <= earlier:
+        os.utime(path, (earlier + 1, earlier + 1))
+
+
 def shebang(python: Path) -> str:
     if len(os.fsencode(python)) < 125 and not re.search(r"\s", str(python)):
         return f"#!{python}\n"
@@ -264,11 +272,8 @@ def make(request: dict[str, Any]) -> None:
         "environment": {k: v for k, v in os.environ.items() if k == "MLSTACK_SOCKET"},
     }
     hook = request["hook"].replace("Any] = {}\n", f"Any] = {stack!a}\n", 1)
-    write(top / SITE / "_mlstack_guard.py", request["guard"])
-    write(top / SITE / "_mlstack_venv.py", hook)
-    # Bytecode is told from its source only by the size and the second.
-    for stale in (top / SITE).glob("__pycache__/_mlstack_*"):
-        stale.unlink()
+    write_module(top / SITE / "_mlstack_guard.py", request["guard"])
+    write_module(top / SITE / "_mlstack_venv.py", hook)
     # Editors read the first line.
     lines = f"{generation / SITE}\nimport _mlstack_venv; _mlstack_venv.enter()\n"
     write(top / SITE / "zz-mlstack.pth", lines)

@@ -24,8 +24,6 @@ Status RefreshCatalogIfDue(Context& context, Job& job, bool always) {
   if (always || context.remote_catalog->IsDue(Now()))
     RefreshCatalog(context, {}, job).IgnoreError();
   RETURN_IF_ERROR(job.CheckCancelled());
-  // An update may run with nobody there to read a notice.
-  if (always) RETURN_IF_ERROR(context.remote_catalog->CheckBansKnown());
   if (const v1::CatalogState state = context.remote_catalog->State(Now()); state.has_problem()) {
     job.Notice(StrCat(state.problem(), "; using the ",
                       state.has_sequence() ? "last good copy" : "baseline"));

@@ -337,6 +337,8 @@ Status Update(Context& context, const v1::UpdateRequest& request, Job& job) {
   job.Phase("plan");
   // The plan that was agreed to was made with the catalog as it is.
   if (request.plan_digest().empty()) RETURN_IF_ERROR(RefreshCatalogIfDue(context, job, true));
+  // An update may run with nobody there to read a notice. A scan installs nothing.
+  if (!request.scan_only()) RETURN_IF_ERROR(context.remote_catalog->CheckBansKnown());
   ASSIGN_OR_RETURN(const auto catalog, context.catalog->Get());
   ASSIGN_OR_RETURN(const v1::Generation previous,
                    context.stacks->RequireActive(job.Summary().stack()));

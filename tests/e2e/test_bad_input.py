@@ -48,7 +48,8 @@ from tests.support.packages import wheel
     ids=lambda value: " ".join(value) if isinstance(value, list) else "",
 )
 def test_a_mistake_on_the_command_line(daemon, mirror, args, expected):
-    mirror(daemon, "latest", [])
+    if "latest" in args:
+        mirror(daemon, "latest")
     assert expected in daemon.refuses(*args, status=2)
 
 

@@ -200,9 +200,9 @@ def test_a_stack_that_does_not_serve_the_gpu_says_how_to_mend_that(start, mirror
     assert "not built for" not in daemon.run("status").stderr
 
 
-def test_a_check_that_vouches_for_no_gpu_is_no_pass(start, serve):
+def test_a_check_that_vouches_for_no_gpu_is_no_pass(start, pypi):
     daemon = start(RX9070XT)
-    daemon.table("channel.lab", rocm="10.1.0", index=serve().url)
+    daemon.table("channel.lab", rocm="10.1.0", index=pypi.url)
     daemon.component("idle", "filelock", check="print('fine')", check_uses_gpu=True)
     [check] = daemon.install("idle", "--channel", "lab")["checks"]
     assert (check["outcome"], check["gpus"]) == ("unverified", [])

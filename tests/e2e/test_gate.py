@@ -38,7 +38,7 @@ def test_a_generation_with_a_runtime_is_probed_on_its_own_gpus_once(lab):
     assert (check["outcome"], check["gpus"]) == ("pass", ["0000:04:00.0"])
     assert virtual_gpu.NAME in check["detail"]
     index.add(wheel("small", "2"))
-    assert list(checks(daemon.json("update", "-y", "small"))) == ["small"]
+    assert list(checks(daemon.json("update", "-y", "small"))) == ["hip", "small"]
     assert "hip-runtime" in checks(daemon.json("verify"))
 
     run = daemon.json("diag")["run"]

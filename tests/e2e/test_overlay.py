@@ -136,6 +136,7 @@ def test_a_users_venv_and_a_link_to_the_generation(repaired, folder):
     assert lines == ["rebuilt", str(repaired.python)]
 
     stack = {
+        "folder": str(folder / "user"),
         "generation": str(repaired.path),
         "site": str(repaired.site),
         "core_modules": ["torch"],

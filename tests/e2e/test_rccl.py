@@ -81,7 +81,7 @@ def test_an_rccl_that_works_is_left_alone(pair):
 @pytest.mark.parametrize("failure", [rccl.ILLEGAL_STATE, rccl.INVALID_POINTER])
 def test_a_known_fault_is_repaired_by_an_overlay_that_is_then_sealed(pair, forge, folder, failure):
     daemon = pair(failure)
-    daemon.run("install", "rccl-repair", "--channel", "stable", input="y\n")
+    daemon.run("install", "rccl-repair", "--channel", "stable", input="y\ny\n")
     assert daemon.python(ORIGIN, wrapper=virtual_gpu.machine_of(daemon)) == "rebuilt 1"
     [library] = daemon.current().glob("lib/*/*/mlstack_overlay_rccl/lib/librccl.so")
     assert b"built for: gfx1100 gfx1201" in library.read_bytes()

@@ -161,6 +161,7 @@ def test_no_update_runs_as_if_the_site_had_no_bans(machine, publisher, pypi):
     machine.install("lab")
     pypi.add(wheel("lab", "1.0.1"))
     assert "bans are not known" in machine.refuses("update", "--all-safe")
+    assert "using the baseline" in machine.run("update", "--scan-only").stderr
     ban = '[known_bad.x]\npackage = "lab"\nversions = "==1.0.1"\nreason = "it corrupts"'
     publisher.publish(1, "--days=0", more=ban)
     assert "expired" in machine.run("update", "--all-safe").stderr

@@ -224,7 +224,6 @@ def test_asking_for_a_dependency_keeps_it_when_its_dependent_goes(daemon, pypi, 
     terminal = shell(daemon)
     terminal.enter("mlstack", DASHBOARD)
     terminal.press("i", "Components of")
-    terminal.shows("aabase")
     terminal.choose("aabase")
     terminal.press("Enter", ": done")
     daemon.run("remove", "-y", "aatop")

@@ -116,8 +116,8 @@ def test_damage_that_no_check_meets_is_found_and_repaired(site, pypi, name, harm
 
 def test_a_stray_file_is_found_by_enhanced_and_left_out_by_build(site):
     (site_packages(site) / "stray.py").touch()
-    site.run("verify", "--full")
-    assert "stray.py" in site.run("verify", "--enhanced", status=1).stdout
+    for depth in ("--full", "--enhanced"):
+        assert "stray.py" in site.run("verify", depth, status=1).stdout
     site.run("verify", "--build")
     assert not (site_packages(site) / "stray.py").exists()
 

@@ -170,7 +170,7 @@ def test_a_moved_venv_is_mended_by_a_refresh_and_a_dry_run_releases_nothing(over
         assert venv.install(tool, "torch==2.16.0", activated=True).returncode != 0
     assert venv.call("which", "pip", activated=True).stdout == f"{venv.path}/bin/pip\n"
 
-    venv.daemon.run("venv", mine := venv.path.with_name("mine"))
+    venv.daemon.run("venv", mine := venv.path.parent.with_name("mine"))
     shutil.rmtree(mine)
     for _ in range(2):
         assert "would no longer keep" in venv.daemon.run("gc", "--dry-run").stderr

@@ -92,7 +92,6 @@ class Windows:
             "PIP_NO_CACHE_DIR": "1",
             "LOCALAPPDATA": str(folder / "Local"),
             "ProgramData": str(folder / "Data"),
-            "ProgramFiles(x86)": str(folder / "Programs"),
             "ComSpec": str(folder / "bin/cmd"),
             "USERDOMAIN": "PC",
             "USERNAME": "Zoë O'Neil",
@@ -123,8 +122,10 @@ class Windows:
         (self.folder / "install.ps1").write_text(script.replace("@ORDER@", text))
 
     def powershell(self, *words, status=0, **variables):
+        # The virtual GPU's shell script would drop a variable with this name.
+        programs = ["env", f"ProgramFiles(x86)={self.folder}/Programs"]
         done = subprocess.run(
-            [*self.machine, PWSH, "-NoProfile", "-NonInteractive", *words],
+            [*self.machine, *programs, PWSH, "-NoProfile", "-NonInteractive", *words],
             cwd=self.folder,
             env={**self.variables, **variables},
             stdout=subprocess.PIPE,
