@@ -106,7 +106,7 @@ StatusOr<std::unique_ptr<Context>> Context::Open(Config config) {
   RETURN_IF_ERROR(ClaimState(*context));
   const std::string& state = context->config.state_dir();
   if (context->unprepared.ok()) {
-    const Status made = MakeStateFolders(*context);
+    Status made = MakeStateFolders(*context);
     if (!made.ok() && !BlamesDisk(made, state)) return made;
     // The sandbox is tried in that folder.
     if (!Exists(context->TemporaryDir())) context->unprepared = made;
@@ -129,7 +129,7 @@ StatusOr<std::unique_ptr<Context>> Context::Open(Config config) {
         "the database was damaged, and was rebuilt from the generations; the old one is ", aside));
   }
   context->stacks = std::make_unique<Stacks>(JoinPath(state, "stacks"), *context->database);
-  if (const Status ready = context->PrepareForJob(); !ready.ok()) {
+  if (Status ready = context->PrepareForJob(); !ready.ok()) {
     if (context->unprepared.ok() && !BlamesDisk(ready, state)) return ready;
     Log(Level::kWarning, StrCat("no job can run: ", ready.message()));
   }

@@ -30,7 +30,7 @@ Status FeedFile(const std::string& path, Matcher& log) {
     const string_view piece(bytes.data(), count);
     if (count % 2 != 0 || piece.find_first_not_of('\0') != string_view::npos) {
       log.Feed(piece);
-    } else if ((zeros += count) > kMostZeros) {
+    } else if (zeros += count; zeros > kMostZeros) {
       return BadInput(StrCat("the log has over ", FormatBytes(kMostZeros), " of zero bytes"),
                       "give a text file");
     }

@@ -7,7 +7,7 @@ namespace mlstack {
 
 int64_t Uptime() {
   timespec now{};
-  ::clock_gettime(CLOCK_BOOTTIME, &now);
+  (void)::clock_gettime(CLOCK_BOOTTIME, &now);
   return now.tv_sec;
 }
 

@@ -54,7 +54,7 @@ StatusOr<std::unique_ptr<Sqlite>> Sqlite::Open(const std::string& path,
                                                std::span<const char* const> migrations,
                                                const char* if_damaged) {
   std::unique_ptr<Sqlite> database(new Sqlite(path, migrations, if_damaged));
-  const Status opened = database->OpenFile();
+  Status opened = database->OpenFile();
   if (opened.ok()) return database;
   if (Is(Reason::kDamaged, opened) || Is(Reason::kNewerFormat, opened)) return opened;
   // What cannot be looked at may well be there.

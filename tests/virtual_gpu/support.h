@@ -27,7 +27,7 @@ std::atomic_ref<T> Shared(uint64_t address) {
 // The GPU's clock and the system's, in nanoseconds.
 inline uint64_t Now() {
   timespec time{};
-  ::clock_gettime(CLOCK_MONOTONIC_RAW, &time);
+  (void)::clock_gettime(CLOCK_MONOTONIC_RAW, &time);
   return time.tv_sec * 1'000'000'000ULL + time.tv_nsec;
 }
 
