@@ -12,10 +12,10 @@
 #include "common/files.h"
 #include "common/locations.h"
 #include "common/version.h"
-#include "daemon/api/server.h"
-#include "daemon/config/config.h"
-#include "daemon/util/log.h"
-#include "daemon/worker/supervisor.h"
+#include "daemon/base/config/config.h"
+#include "daemon/base/log.h"
+#include "daemon/jobs/sandbox/supervisor.h"
+#include "daemon/service/server.h"
 
 namespace mlstack {
 namespace {

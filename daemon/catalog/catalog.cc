@@ -6,15 +6,15 @@
 #include <filesystem>
 
 #include "common/files.h"
+#include "daemon/base/config/toml_reader.h"
+#include "daemon/base/log.h"
+#include "daemon/base/plain_file.h"
+#include "daemon/base/resources.h"
 #include "daemon/catalog/bans.h"
 #include "daemon/catalog/validate.h"
 #include "daemon/catalog/validate_benchmarks.h"
 #include "daemon/catalog/validate_recipes.h"
 #include "daemon/catalog/validate_rules.h"
-#include "daemon/config/toml_reader.h"
-#include "daemon/resources.h"
-#include "daemon/util/log.h"
-#include "daemon/util/plain_file.h"
 
 namespace mlstack {
 namespace {

@@ -6,9 +6,9 @@
 #include <set>
 #include <thread>
 
-#include "daemon/config/toml_reader.h"
-#include "daemon/hardware/errand.h"
-#include "daemon/util/plain_file.h"
+#include "daemon/base/config/toml_reader.h"
+#include "daemon/base/plain_file.h"
+#include "daemon/base/timed_reader.h"
 
 namespace mlstack {
 namespace {

@@ -7,9 +7,9 @@
 
 #include "common/kfd.h"
 #include "common/packaging/requirement.h"
+#include "daemon/base/config/check_ids.h"
+#include "daemon/base/url.h"
 #include "daemon/catalog/kernel_faults.h"
-#include "daemon/health/check_ids.h"
-#include "daemon/net/url.h"
 
 namespace mlstack {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "daemon/base/config/toml_reader.h"
 #include "daemon/catalog/catalog.h"
-#include "daemon/config/toml_reader.h"
 
 namespace mlstack {
 

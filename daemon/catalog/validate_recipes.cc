@@ -6,11 +6,11 @@
 
 #include "common/files.h"
 #include "common/packaging/requirement.h"
+#include "daemon/base/sha256.h"
+#include "daemon/base/url.h"
 #include "daemon/catalog/validate.h"
-#include "daemon/net/url.h"
 #include "daemon/plan/builds.h"
-#include "daemon/store/wheel.h"
-#include "daemon/util/sha256.h"
+#include "daemon/tasks/unpack/wheel.h"
 
 namespace mlstack {
 namespace {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "daemon/health/assess.h"
-#include "daemon/state/sqlite.h"
+#include "daemon/base/sqlite.h"
+#include "daemon/health/judges/assess.h"
 
 namespace mlstack {
 

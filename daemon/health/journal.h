@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "common/unique_fd.h"
-#include "daemon/health/kernel_lines.h"
+#include "daemon/health/judges/kernel_lines.h"
 
 namespace mlstack {
 

@@ -1,7 +1,7 @@
 #include "daemon/health/memory.h"
 
-#include "daemon/health/judge_compute.h"
-#include "daemon/util/log.h"
+#include "daemon/base/log.h"
+#include "daemon/health/judges/judge_compute.h"
 
 namespace mlstack {
 

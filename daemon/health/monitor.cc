@@ -6,8 +6,8 @@
 
 #include "common/files.h"
 #include "common/json.h"
-#include "daemon/hardware/uevents.h"
-#include "daemon/util/log.h"
+#include "daemon/base/log.h"
+#include "daemon/health/sysfs/uevents.h"
 
 namespace mlstack {
 namespace {

@@ -5,9 +5,9 @@
 #include <memory>
 #include <thread>
 
-#include "daemon/hardware/sampler.h"
-#include "daemon/hardware/scanner.h"
 #include "daemon/health/memory.h"
+#include "daemon/health/sysfs/sampler.h"
+#include "daemon/health/sysfs/scanner.h"
 
 namespace mlstack {
 

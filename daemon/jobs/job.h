@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "common/unique_fd.h"
-#include "daemon/worker/workers.h"
+#include "daemon/jobs/workers.h"
 #include "mlstack/v1/job.pb.h"
 
 namespace mlstack {

@@ -6,8 +6,8 @@
 
 #include "common/files.h"
 #include "common/json.h"
-#include "daemon/bus/logind.h"
-#include "daemon/util/log.h"
+#include "daemon/base/bus/logind.h"
+#include "daemon/base/log.h"
 
 namespace mlstack {
 namespace {

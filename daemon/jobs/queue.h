@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "daemon/jobs/job.h"
-#include "daemon/state/database.h"
+#include "daemon/store/database.h"
 
 namespace mlstack {
 

@@ -5,10 +5,10 @@
 #include <re2/re2.h>
 
 #include "common/packaging/requirement.h"
-#include "daemon/net/url.h"
+#include "daemon/base/sha256.h"
+#include "daemon/base/url.h"
 #include "daemon/plan/components.h"
 #include "daemon/plan/support.h"
-#include "daemon/util/sha256.h"
 
 namespace mlstack {
 namespace {

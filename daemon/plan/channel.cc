@@ -3,7 +3,7 @@
 #include <tuple>
 
 #include "common/kfd.h"
-#include "daemon/hardware/probe.h"
+#include "daemon/health/sysfs/inventory.h"
 #include "daemon/plan/explain.h"
 
 namespace mlstack {

@@ -7,7 +7,7 @@
 #include <set>
 
 #include "common/packaging/requirement.h"
-#include "daemon/net/logins.h"
+#include "daemon/base/logins.h"
 #include "daemon/plan/components.h"
 #include "daemon/plan/known_bad.h"
 #include "daemon/plan/release.h"

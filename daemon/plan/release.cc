@@ -3,7 +3,7 @@
 #include <set>
 
 #include "common/packaging/requirement.h"
-#include "daemon/packaging/candidates.h"
+#include "daemon/catalog/packages/candidates.h"
 #include "daemon/plan/components.h"
 #include "daemon/plan/explain.h"
 #include "daemon/plan/release_set.h"

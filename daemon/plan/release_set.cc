@@ -7,7 +7,7 @@
 #include <tuple>
 
 #include "common/packaging/requirement.h"
-#include "daemon/packaging/candidates.h"
+#include "daemon/catalog/packages/candidates.h"
 
 namespace mlstack {
 namespace {

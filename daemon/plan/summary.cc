@@ -6,9 +6,9 @@
 
 #include "common/files.h"
 #include "common/text.h"
-#include "daemon/net/url.h"
+#include "daemon/base/sha256.h"
+#include "daemon/base/url.h"
 #include "daemon/plan/explain.h"
-#include "daemon/util/sha256.h"
 
 namespace mlstack {
 namespace {

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "common/files.h"
-#include "daemon/util/tree.h"
+#include "daemon/base/tree.h"
 
 namespace mlstack {
 

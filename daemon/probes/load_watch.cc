@@ -1,6 +1,6 @@
 #include "daemon/probes/load_watch.h"
 
-#include "daemon/health/check_ids.h"
+#include "daemon/base/config/check_ids.h"
 
 namespace mlstack {
 namespace {

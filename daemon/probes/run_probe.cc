@@ -2,13 +2,13 @@
 #include <set>
 
 #include "common/trials.h"
+#include "daemon/base/log.h"
 #include "daemon/probes/judge.h"
 #include "daemon/probes/kernel_cache.h"
 #include "daemon/probes/load_watch.h"
 #include "daemon/probes/program.h"
 #include "daemon/probes/runner.h"
 #include "daemon/probes/transcript.h"
-#include "daemon/util/log.h"
 
 namespace mlstack {
 namespace {

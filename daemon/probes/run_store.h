@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/state/sqlite.h"
+#include "daemon/base/sqlite.h"
 #include "mlstack/v1/trial.pb.h"
 
 namespace mlstack {

@@ -1,7 +1,7 @@
+#include "daemon/base/resources.h"
 #include "daemon/probes/runner.h"
 #include "daemon/probes/transcript.h"
-#include "daemon/resources.h"
-#include "daemon/source/sdk.h"
+#include "daemon/store/generations/sdk.h"
 
 namespace mlstack {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "daemon/context.h"
 #include "daemon/probes/subject.h"
+#include "daemon/service/wiring.h"
 
 namespace mlstack {
 

@@ -8,7 +8,7 @@
 
 #include "common/launch.h"
 #include "common/pci.h"
-#include "daemon/generation/venv.h"
+#include "daemon/store/generations/venv.h"
 
 namespace mlstack {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "common/process.h"
-#include "daemon/hardware/processes.h"
+#include "daemon/health/sysfs/processes.h"
 #include "mlstack/v1/generation.pb.h"
 
 namespace mlstack {

@@ -7,10 +7,10 @@
 #include <set>
 
 #include "common/files.h"
-#include "daemon/store/adopt.h"
-#include "daemon/util/sha256.h"
-#include "daemon/util/stored_json.h"
-#include "daemon/util/tree.h"
+#include "daemon/base/sha256.h"
+#include "daemon/base/stored_json.h"
+#include "daemon/base/tree.h"
+#include "daemon/store/take_over.h"
 #include "mlstack/internal/stored.pb.h"
 
 namespace mlstack {

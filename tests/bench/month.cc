@@ -7,10 +7,10 @@
 #include <filesystem>
 
 #include "common/files.h"
-#include "daemon/config/health_config.h"
-#include "daemon/hardware/sampler.h"
-#include "daemon/hardware/scanner.h"
+#include "daemon/base/config/health_config.h"
 #include "daemon/health/memory.h"
+#include "daemon/health/sysfs/sampler.h"
+#include "daemon/health/sysfs/scanner.h"
 
 namespace mlstack {
 namespace {

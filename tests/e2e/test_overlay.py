@@ -127,7 +127,7 @@ if __name__ == "__main__":
 
 
 def test_a_users_venv_and_a_link_to_the_generation(repaired, folder):
-    hook = (rccl.ROOT / "daemon/generation/_mlstack_hook.py").read_text()
+    hook = (rccl.ROOT / "daemon/store/generations/_mlstack_hook.py").read_text()
     pin = "import _mlstack_hook; _mlstack_hook.pin()\n"
     repaired.add({"_mlstack_hook.py": hook, "00-mlstack.pth": pin, "~mlstack.pth": pin})
     (folder / "current").symlink_to(repaired.path)

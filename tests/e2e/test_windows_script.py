@@ -22,7 +22,7 @@ from tests.support.daemon import ROOT
 from tests.support.packages import sdist, wheel
 
 PWSH = ROOT / "build/conda-pwsh/bin/pwsh"
-TEMPLATE = ROOT / "daemon/windows/install.ps1"
+TEMPLATE = ROOT / "daemon/plan/install.ps1"
 CATALOG = tomllib.loads((ROOT / "daemon/catalog/builtin/windows.toml").read_text())
 VERSION = f"3.{sys.version_info.minor}"
 SITE = f"lib/python{VERSION}/site-packages"

@@ -94,7 +94,9 @@ def overlay_files(libraries, name="rccl"):
     hashes = {file: hashlib.sha256(data).hexdigest() for file, data in libraries.items()}
     return {
         f"{package}.pth": f"import {package}\n",
-        f"{package}/__init__.py": (ROOT / "daemon/source/mlstack_overlay.py").read_text(),
+        f"{package}/__init__.py": (
+            ROOT / "daemon/tasks/scripts/build/mlstack_overlay.py"
+        ).read_text(),
         f"{package}/manifest.json": json.dumps({"format": 1, "libraries": hashes}),
         **{f"{package}/lib/{file}": data for file, data in libraries.items()},
     }

@@ -1,7 +1,7 @@
 #include <thread>
 
 #include "common/files.h"
-#include "daemon/remote/remote_catalog.h"
+#include "daemon/catalog/signed/remote_catalog.h"
 #include "tests/unit/testing.h"
 
 namespace mlstack::testing {

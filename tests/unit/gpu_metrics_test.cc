@@ -1,8 +1,8 @@
-#include "daemon/hardware/gpu_metrics.h"
+#include "daemon/health/sysfs/gpu_metrics.h"
 
 #include <cstring>
 
-#include "daemon/hardware/metrics_attributes.h"
+#include "daemon/health/sysfs/metrics_attributes.h"
 #include "tests/unit/testing.h"
 
 namespace mlstack::testing {

@@ -1,6 +1,6 @@
 #include "common/json.h"
-#include "daemon/config/config.h"
-#include "daemon/config/health_config.h"
+#include "daemon/base/config/config.h"
+#include "daemon/base/config/health_config.h"
 #include "daemon/health/memory.h"
 #include "tests/unit/testing.h"
 

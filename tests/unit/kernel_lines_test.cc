@@ -1,4 +1,4 @@
-#include "daemon/health/kernel_lines.h"
+#include "daemon/health/judges/kernel_lines.h"
 
 #include "tests/unit/testing.h"
 

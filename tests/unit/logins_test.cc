@@ -1,6 +1,6 @@
-#include "daemon/net/logins.h"
+#include "daemon/base/logins.h"
 
-#include "daemon/net/url.h"
+#include "daemon/base/url.h"
 #include "tests/unit/testing.h"
 
 namespace mlstack {

@@ -1,5 +1,5 @@
 #include "common/packaging/requirement.h"
-#include "daemon/packaging/candidates.h"
+#include "daemon/catalog/packages/candidates.h"
 #include "tests/unit/testing.h"
 
 namespace mlstack::testing {

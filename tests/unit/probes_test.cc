@@ -3,8 +3,8 @@
 #include "common/trials.h"
 #include "daemon/probes/statistics.h"
 #include "daemon/probes/subject.h"
+#include "daemon/probes/telemetry/payload.h"
 #include "daemon/probes/transcript.h"
-#include "daemon/telemetry/payload.h"
 #include "tests/unit/testing.h"
 
 namespace mlstack {

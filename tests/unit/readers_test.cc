@@ -1,11 +1,11 @@
 #include "common/kfd.h"
+#include "daemon/base/config/config.h"
+#include "daemon/base/url.h"
 #include "daemon/catalog/catalog.h"
-#include "daemon/config/config.h"
-#include "daemon/hardware/distro.h"
-#include "daemon/hardware/names.h"
-#include "daemon/net/extents.h"
-#include "daemon/net/url.h"
-#include "daemon/resolve/listing.h"
+#include "daemon/health/sysfs/distro.h"
+#include "daemon/health/sysfs/names.h"
+#include "daemon/tasks/net/extents.h"
+#include "daemon/tasks/resolve/listing.h"
 #include "tests/unit/testing.h"
 
 namespace mlstack::testing {

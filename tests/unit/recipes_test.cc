@@ -3,7 +3,7 @@
 #include "daemon/plan/components.h"
 #include "daemon/plan/route.h"
 #include "daemon/plan/support.h"
-#include "daemon/system/steps.h"
+#include "daemon/plan/system_steps.h"
 #include "tests/unit/testing.h"
 
 namespace mlstack {

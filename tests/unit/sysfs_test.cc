@@ -1,5 +1,5 @@
-#include "daemon/hardware/processes.h"
-#include "daemon/hardware/sampler.h"
+#include "daemon/health/sysfs/processes.h"
+#include "daemon/health/sysfs/sampler.h"
 #include "tests/unit/testing.h"
 
 namespace mlstack::testing {

@@ -1,7 +1,7 @@
 #include "tests/unit/testing.h"
 
 #include "common/files.h"
-#include "daemon/util/tree.h"
+#include "daemon/base/tree.h"
 
 namespace mlstack::testing {
 

@@ -2,10 +2,10 @@
 #include <sys/stat.h>
 
 #include "common/files.h"
-#include "daemon/api/gate.h"
-#include "daemon/store/adopt.h"
-#include "daemon/store/wheel.h"
-#include "daemon/util/tree.h"
+#include "daemon/base/tree.h"
+#include "daemon/service/gate.h"
+#include "daemon/store/take_over.h"
+#include "daemon/tasks/unpack/wheel.h"
 #include "mlstack/v1/health.pb.h"
 #include "mlstack/v1/rules.pb.h"
 #include "mlstack/v1/stack.pb.h"

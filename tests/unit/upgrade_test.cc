@@ -1,4 +1,4 @@
-#include "daemon/upgrade/release_list.h"
+#include "daemon/catalog/signed/release_list.h"
 #include "tests/unit/testing.h"
 
 namespace mlstack {

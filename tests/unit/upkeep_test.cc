@@ -1,8 +1,8 @@
 #include "client/env_file.h"
-#include "daemon/audit/audit_task.h"
-#include "daemon/generation/lockfile.h"
+#include "daemon/catalog/signed/signed_catalog.h"
 #include "daemon/plan/update.h"
-#include "daemon/remote/signed_catalog.h"
+#include "daemon/store/generations/lockfile.h"
+#include "daemon/tasks/audit/audit_task.h"
 #include "tests/unit/testing.h"
 
 namespace mlstack::testing {

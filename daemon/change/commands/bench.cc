@@ -1,0 +1,54 @@
+#include "common/trials.h"
+#include "daemon/change/commands/commands.h"
+#include "daemon/probes/benchmarks.h"
+#include "daemon/probes/judge.h"
+
+namespace mlstack {
+
+Status Bench(Context& context, const v1::BenchRequest& request, Job& job) {
+  ASSIGN_OR_RETURN(const auto catalog, context.catalog->Get());
+  ASSIGN_OR_RETURN(const Strings named, FindBenchmarks(*catalog, ToStrings(request.names())));
+  ASSIGN_OR_RETURN(Subject subject, ActiveSubject(context, *catalog, job.Summary().stack(),
+                                                  request.system(), ToStrings(request.gpus())));
+  const bool usual = named.empty() && !request.all() && !request.probes();
+  Strings chosen;
+  std::map<std::string, Strings> left_out;
+  const v1::BenchmarkList list = DescribeBenchmarks(*catalog, subject);
+  for (const v1::Benchmark& benchmark : list.benchmarks()) {
+    const std::string& name = benchmark.name();
+    if (Contains(named, name) && !benchmark.available()) {
+      return Failure(Reason::kNotFound, StrCat("cannot run ", name, ": ", benchmark.obstacle()),
+                     "`mlstack bench --list` shows what can be run");
+    }
+    if (Contains(named, name) || request.all() || (usual && benchmark.quick()) ||
+        (request.probes() && catalog->benchmark().at(name).probe())) {
+      (benchmark.available() ? chosen : left_out[benchmark.obstacle()]).push_back(name);
+    }
+  }
+  for (const auto& [obstacle, names] : left_out)
+    job.Step(StrCat("Leaving out ", Commas(names), ": ", obstacle));
+  if (chosen.empty()) {
+    return Failure(Reason::kNotFound, "there is nothing to measure",
+                   "`mlstack bench --list` shows what each benchmark needs");
+  }
+
+  Runner runner(context, job, std::move(subject), true);
+  if (!request.force()) {
+    RETURN_IF_ERROR(runner.CheckIdle(
+        "its other work would skew the figures; wait, choose another with --gpu, or give --force"));
+  }
+  job.Phase("bench");
+  const Status ran = RunBenchmarks(*catalog, chosen, !request.gpus().empty(), job, runner);
+  if (!runner.run().trials().empty()) KeepRun(context, runner.run(), job);
+  // The probes are those of level 2, and what they find counts the same.
+  v1::Run probes;
+  probes.set_level(2);
+  for (const v1::Trial& trial : runner.run().trials()) {
+    const catalog::Benchmark* known = Find(catalog->benchmark(), trial.name());
+    if (!IsSound(trial) && (known == nullptr || known->probe())) *probes.add_trials() = trial;
+  }
+  if (!probes.trials().empty()) context.monitor->Record(probes, false);
+  return ran.ok() ? StatusOfRun(runner.run()) : ran;
+}
+
+}  // namespace mlstack

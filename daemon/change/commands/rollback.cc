@@ -1,0 +1,36 @@
+#include "common/files.h"
+#include "daemon/change/commands/commands.h"
+#include "daemon/change/pipeline/pipeline.h"
+
+namespace mlstack {
+
+Status Rollback(Context& context, const v1::RollbackRequest& request, Job& job) {
+  job.Phase("activate");
+  const std::string stack = job.Summary().stack();
+  uint32_t id = request.generation();
+  // With a number, the active generation is not even read: it may be what is broken.
+  if (!request.has_generation()) {
+    ASSIGN_OR_RETURN(const v1::Generation active, context.stacks->RequireActive(stack));
+    if (!active.has_parent()) {
+      return Failure(StrCat("cannot roll back: nothing came before generation ", active.id(),
+                            " of stack ", stack),
+                     "run `mlstack history`, and name a generation: mlstack rollback N");
+    }
+    id = active.parent();
+  }
+  ASSIGN_OR_RETURN(const v1::Generation target, context.stacks->Get(stack, id));
+  if (target.active()) {
+    job.Step(StrCat("Nothing to do: generation ", id, " is active"));
+  } else if (!Exists(JoinPath(target.path(), "bin/python"))) {
+    return Failure(StrCat("cannot roll back: the Python of generation ", id, ", ",
+                          target.recipe().python().path(), ", is gone"),
+                   "install that Python again, or choose another generation");
+  } else {
+    RETURN_IF_ERROR(ReportSwitch(context, id, context.stacks->Switch(stack, id), job));
+    if (context.stacks->IsDamaged(stack, id))
+      job.Notice(StrCat("generation ", id, " has damaged files: run `mlstack repair`"));
+  }
+  return ReportActive(context, stack, job);
+}
+
+}  // namespace mlstack

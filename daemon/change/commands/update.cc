@@ -1,0 +1,380 @@
+#include "daemon/plan/update.h"
+
+#include <re2/re2.h>
+
+#include "daemon/base/log.h"
+#include "daemon/change/commands/commands.h"
+#include "daemon/change/pipeline/pipeline.h"
+#include "daemon/change/pipeline/planner.h"
+#include "daemon/change/pipeline/speed_gate.h"
+#include "daemon/plan/components.h"
+#include "daemon/plan/release.h"
+#include "daemon/plan/summary.h"
+
+namespace mlstack {
+namespace {
+
+// Of a traceback, only the last line tells what happened.
+std::string Briefly(const Status& status) {
+  static const RE2 kTraceback(
+      R"((?s)(: it failed with status \d+)?\n(.*\n)?Traceback \(most recent call last\):.*\n)");
+  std::string text(status.message());
+  RE2::Replace(&text, kTraceback, ": ");
+  // A build's cause is at the end of its output.
+  constexpr size_t kKeptOfEnd = 400;
+  if (const size_t first = text.find('\n');
+      first != std::string::npos && text.size() > first + kKeptOfEnd)
+    text.replace(first, text.size() - kKeptOfEnd - first, ": ...");
+  return OneLine(text, 600);
+}
+
+// A file with the wrong hash stops only its own component, though the server may be at fault.
+bool ConcernsOnlyItsComponent(const Status& status) {
+  return BlamesPackages(status) || Is(Reason::kDamaged, status);
+}
+
+class Updater {
+ public:
+  Updater(const Change& change, const v1::UpdateRequest& request, Strings named, bool wsl)
+      : change_(change),
+        catalog_(change.catalog),
+        previous_(change.previous),
+        request_(request),
+        named_(std::move(named)),
+        planner_(change.context, catalog_, change.job, previous_, wsl),
+        items_(*change.job.result().mutable_updates()->mutable_items()) {
+    planner_.ExpectInstalled();
+  }
+
+  Status Scan() {
+    Context& context = change_.context;
+    ASSIGN_OR_RETURN(pins_, context.stacks->Pins(previous_.stack()));
+    ASSIGN_OR_RETURN(rolled_back_, context.stacks->RolledBack(previous_.stack()));
+    ASSIGN_OR_RETURN(const auto passed, context.database->Passed());
+    ASSIGN_OR_RETURN(const auto earlier, context.database->KnownUpdates());
+    for (const v1::InstalledComponent& component : previous_.recipe().components()) {
+      if (!named_.empty() && !request_.all_safe() && !Contains(named_, component.id())) continue;
+      v1::UpdateItem& item = *items_.Add();
+      item.set_stack(previous_.stack());
+      item.set_component(component.id());
+      item.set_tier(LocalTier(catalog_, component.id(), passed));
+      RETURN_IF_ERROR(ScanOne(component, earlier, item));
+    }
+    Packages installed = previous_.packages();
+    planner_.MarkYanked(previous_.recipe(), installed);
+    for (const v1::Package& package : installed) {
+      if (package.has_yanked()) change_.job.Notice("the installed " + YankedText(package));
+    }
+    return absl::OkStatus();
+  }
+
+  Status Run() {
+    Strings chosen;
+    for (const v1::UpdateItem& item : items_) {
+      if (item.selected()) chosen.push_back(item.component());
+      if (item.risk() == v1::RISK_BLOCKED && Contains(named_, item.component())) {
+        return Failure(Reason::kRefused,
+                       StrCat("cannot update ", item.component(), ": ", item.reason()),
+                       "change that, or do not name it");
+      }
+    }
+    if (chosen.empty()) return change_.Unchanged("no update is selected");
+    // Together they must take no file beyond those that were judged safe one by one.
+    if (request_.all_safe()) allowed_.emplace();
+    for (const auto& [id, alone] : alone_) {
+      if (allowed_) std::ranges::copy(alone.plan.packages(), std::back_inserter(*allowed_));
+    }
+    ASSIGN_OR_RETURN(Solution solution, SolveTogether(chosen));
+    RETURN_IF_ERROR(change_.Propose(solution.plan));
+    // What is saved from a failure must be a part of the plan that was agreed to.
+    if (!change_.agreed_digest.empty())
+      allowed_.emplace(solution.plan.packages().begin(), solution.plan.packages().end());
+    if (change_.dry_run) return ReportActive(change_.context, previous_.stack(), change_.job);
+
+    Status status = change_.Build(solution.plan, solution.task);
+    if (ConcernsOnlyItsComponent(status)) status = Salvage(chosen, status);
+    if (change_.job.result().changed()) MarkUpdated();
+    return status;
+  }
+
+  // What the next scan should know.
+  v1::Updates ToRemember() const {
+    v1::Updates updates = change_.job.result().updates();
+    for (v1::UpdateItem& item : *updates.mutable_items()) {
+      if (Contains(to_retry_, item.component())) item.clear_failure();
+    }
+    return updates;
+  }
+
+  // The failures of the components that Run went on without.
+  Status Failures() const {
+    Strings lines;
+    for (const v1::UpdateItem& item : items_) {
+      if (item.state() == v1::UPDATE_STATE_FAILED)
+        lines.push_back(StrCat(item.component(), " keeps its old version: ", item.failure()));
+    }
+    if (lines.empty()) return absl::OkStatus();
+    return Failure(
+        first_reason_, absl::StrJoin(lines, "\n"),
+        StrCat(
+            "`mlstack attach ", change_.job.Summary().id(),
+            "` shows the full output, and `mlstack pin` stops such an update from being offered"));
+  }
+
+ private:
+  v1::UpdateItem& ItemOf(const std::string& id) {
+    return *std::ranges::find(items_, id, &v1::UpdateItem::component);
+  }
+
+  std::string CorePin() const {
+    const auto pin = std::ranges::find_if(
+        pins_, [&](const std::string& id) { return IsCore(catalog_, previous_, id); });
+    return pin == pins_.end() ? "" : *pin;
+  }
+
+  // The components as the catalog has them now, free to take their newest versions.
+  StatusOr<Solution> Solve(const Strings& ids, const std::string& despite_pin = "") {
+    v1::Plan outline;
+    v1::Recipe& recipe = *outline.mutable_recipe() = previous_.recipe();
+    recipe.clear_pins();
+    RETURN_IF_ERROR(AddComponents(catalog_, previous_.recipe(), ids, outline));
+    Freedom freedom{.core = request_.unseal() && CorePin().empty(), .despite_pin = despite_pin};
+    for (v1::InstalledComponent& component : *recipe.mutable_components()) {
+      if (!Contains(ids, component.id())) continue;
+      component.set_requested(FindInstalled(previous_.recipe(), component.id())->requested());
+      freedom.core |= IsCore(catalog_, previous_, component.id());
+      std::ranges::move(OwnPackages(catalog_, previous_, component),
+                        std::back_inserter(freedom.packages));
+    }
+    // A package that another component is about moves with that one, and not on the side.
+    for (const v1::InstalledComponent& other : previous_.recipe().components()) {
+      const v1::Package* main = MainPackage(catalog_, other, previous_.packages());
+      const auto shares = [&](const std::string& id) {
+        return MainPackage(catalog_, *FindInstalled(previous_.recipe(), id),
+                           previous_.packages()) == main;
+      };
+      if (main != nullptr && std::ranges::none_of(ids, shares))
+        std::erase(freedom.packages, main->name());
+    }
+    ASSIGN_OR_RETURN(Solution solution, planner_.Solve(outline, freedom));
+    if (allowed_) RETURN_IF_ERROR(CheckWithin(*allowed_, previous_, solution.plan));
+    return solution;
+  }
+
+  Status ScanOne(const v1::InstalledComponent& component,
+                 const std::vector<v1::UpdateItem>& earlier, v1::UpdateItem& item) {
+    const std::string& id = component.id();
+    change_.job.Step(StrCat("Looking for a newer ", id));
+    if (const auto* main = MainPackage(catalog_, component, previous_.packages()))
+      item.set_from(main->version());
+    item.set_state(v1::UPDATE_STATE_CURRENT);
+    UpdateFacts facts{.named = Contains(named_, id), .core = IsCore(catalog_, previous_, id)};
+    facts.pinned = Contains(pins_, id) ? id : facts.core ? CorePin() : "";
+    auto solution = catalog_.component().contains(id)
+                        ? Solve({id}, facts.pinned)
+                        : Failure(Reason::kUnsolvable, "the catalog no longer has it");
+    if (!solution.ok() && !BlamesPackages(solution.status())) return solution.status();
+    if (!solution.ok()) {
+      item.set_risk(v1::RISK_BLOCKED);
+      item.set_reason(Briefly(solution.status()));
+      return absl::OkStatus();
+    }
+    const v1::InstalledComponent& next = *FindInstalled(solution->plan.recipe(), id);
+    const auto changes = ChangesBetween(previous_.packages(), solution->plan.packages());
+    const Strings own = OwnPackages(catalog_, previous_, next);
+    const bool rewritten = !std::ranges::equal(component.requirements(), next.requirements()) ||
+                           !std::ranges::equal(component.depends(), next.depends());
+    if (std::ranges::none_of(changes, [&](const v1::PackageChange& change) {
+          return Contains(own, change.name()) || rewritten ||
+                 (request_.unseal() && !HasCoreComponent());
+        })) {
+      item.set_reason("nothing newer fits");
+      return absl::OkStatus();
+    }
+    item.set_state(v1::UPDATE_STATE_AVAILABLE);
+    if (const auto* main = MainPackage(catalog_, next, solution->plan.packages()))
+      item.set_to(main->version());
+    item.mutable_changes()->Assign(changes.begin(), changes.end());
+    for (const v1::UpdateItem& old : earlier) {
+      if (old.stack() == item.stack() && old.component() == id && old.to() == item.to() &&
+          old.has_failure()) {
+        item.set_failure(old.failure());
+      }
+    }
+    facts.rolled_back = rolled_back_;
+    for (const v1::Package& package : solution->plan.packages()) {
+      if (package.has_yanked())
+        facts.yanked.push_back(StrCat(package.name(), "==", package.version()));
+    }
+    Classify(facts, request_, item);
+    if (item.selected()) alone_.emplace(id, *std::move(solution));
+    return absl::OkStatus();
+  }
+
+  bool HasCoreComponent() const {
+    return std::ranges::any_of(previous_.recipe().components(), [&](const auto& each) {
+      return IsCore(catalog_, previous_, each.id());
+    });
+  }
+
+  void Fail(const std::string& id, const Status& why) {
+    if (first_reason_ == Reason::kFailed) first_reason_ = ReasonOf(why);
+    ItemOf(id).set_state(v1::UPDATE_STATE_FAILED);
+    ItemOf(id).set_failure(Briefly(why));
+    if (Is(Reason::kDamaged, why)) to_retry_.push_back(id);
+  }
+
+  // Dependencies come first, so theirs are settled.
+  bool HoldBack(const std::string& id) {
+    Strings needed = {id};
+    for (size_t i = 0; i < needed.size(); ++i) {
+      const auto item = std::ranges::find(items_, needed[i], &v1::UpdateItem::component);
+      if (i > 0 && item != items_.end() && item->state() == v1::UPDATE_STATE_FAILED) {
+        ItemOf(id).set_state(v1::UPDATE_STATE_HELD_BACK);
+        ItemOf(id).set_reason(StrCat("it depends on ", needed[i], ", whose update failed"));
+        return true;
+      }
+      for (const std::string& next : FindInstalled(previous_.recipe(), needed[i])->depends()) {
+        if (!Contains(needed, next)) needed.push_back(next);
+      }
+    }
+    return false;
+  }
+
+  // Adds one component at a time, and leaves out of `chosen` each with which `attempt` fails.
+  Status KeepWhatWorks(Strings& chosen, const std::function<Status(const Strings&)>& attempt) {
+    Strings kept;
+    for (const std::string& id : chosen) {
+      if (HoldBack(id)) continue;
+      kept.push_back(id);
+      const Status status = attempt(kept);
+      if (status.ok()) continue;
+      if (!ConcernsOnlyItsComponent(status)) return Status(status);
+      Fail(id, status);
+      kept.pop_back();
+    }
+    chosen = kept;
+    return chosen.empty() ? Failures() : absl::OkStatus();
+  }
+
+  StatusOr<Solution> SolveTogether(Strings& chosen) {
+    if (chosen.size() == 1) return std::move(alone_.at(chosen[0]));
+    auto solution = Solve(chosen);
+    if (!BlamesPackages(solution.status())) return solution;
+    RETURN_IF_ERROR(KeepWhatWorks(chosen, [&](const Strings& ids) { return Solve(ids).status(); }));
+    return Solve(chosen);
+  }
+
+  // The check that fails need not be that of the component that is to blame.
+  Status Salvage(Strings& chosen, const Status& failure) {
+    const Strings all = chosen;
+    RETURN_IF_ERROR(KeepWhatWorks(chosen, [&](const Strings& ids) -> Status {
+      if (ids == all) return failure;
+      change_.job.Step(StrCat("Trying only ", Commas(ids)));
+      ASSIGN_OR_RETURN(const Solution trial, Solve(ids));
+      return change_.Build(trial.plan, trial.task, true);
+    }));
+    ASSIGN_OR_RETURN(const Solution rest, Solve(chosen));
+    return change_.Build(rest.plan, rest.task);
+  }
+
+  // One may also have moved because another needed it to.
+  void MarkUpdated() {
+    const v1::Generation& now = change_.job.result().generation();
+    for (v1::UpdateItem& item : items_) {
+      if (item.state() != v1::UPDATE_STATE_AVAILABLE) continue;
+      const auto* component = FindInstalled(now.recipe(), item.component());
+      const auto* main =
+          component != nullptr ? MainPackage(catalog_, *component, now.packages()) : nullptr;
+      if (!item.selected() && (main == nullptr || main->version() == item.from())) continue;
+      if (main != nullptr && main->version() == item.from() && item.from() != item.to()) {
+        Fail(item.component(),
+             Failure("its newer version cannot be had together with the others'"));
+        continue;
+      }
+      item.set_state(v1::UPDATE_STATE_UPDATED);
+      item.clear_failure();
+      if (main != nullptr) item.set_to(main->version());
+    }
+  }
+
+  const Change& change_;
+  const Catalog& catalog_;
+  const v1::Generation& previous_;
+  const v1::UpdateRequest& request_;
+  const Strings named_;
+  Planner planner_;
+  google::protobuf::RepeatedPtrField<v1::UpdateItem>& items_;
+  Strings pins_;
+  Strings rolled_back_;
+  // Components whose failure is not held against their new version.
+  Strings to_retry_;
+  std::optional<std::vector<v1::Package>> allowed_;
+  Reason first_reason_ = Reason::kFailed;
+  std::map<std::string, Solution> alone_;
+};
+
+Status MoveWholeStack(Context& context, const Catalog& catalog, const v1::UpdateRequest& request,
+                      const v1::Generation& previous, SpeedGate* gate, Job& job) {
+  v1::InstallRequest install;
+  for (const v1::InstalledComponent& component : previous.recipe().components()) {
+    const catalog::Component* known = Find(catalog.component(), component.id());
+    if (component.requested() && (known == nullptr || !known->repair_only()))
+      install.add_components(component.id());
+  }
+  install.set_channel(request.channel());
+  *install.mutable_targets() = request.targets();
+  install.set_dry_run(request.dry_run() || request.scan_only());
+  install.set_plan_digest(request.plan_digest());
+  *install.mutable_repairs() = request.repairs();
+  // A move of the whole stack is never a safe update.
+  return InstallThrough({.gate = gate, .needs_consent = request.all_safe()}, context, install, job);
+}
+
+}  // namespace
+
+Status Update(Context& context, const v1::UpdateRequest& request, Job& job) {
+  job.Phase("plan");
+  // The plan that was agreed to was made with the catalog as it is.
+  if (request.plan_digest().empty()) RETURN_IF_ERROR(RefreshCatalogIfDue(context, job, true));
+  // An update may run with nobody there to read a notice. A scan installs nothing.
+  if (!request.scan_only()) RETURN_IF_ERROR(context.remote_catalog->CheckBansKnown());
+  ASSIGN_OR_RETURN(const auto catalog, context.catalog->Get());
+  ASSIGN_OR_RETURN(const v1::Generation previous,
+                   context.stacks->RequireActive(job.Summary().stack()));
+  const std::string channel =
+      request.channel().empty() ? previous.recipe().channel() : Folded(request.channel());
+  SpeedGate speed_gate(context, job,
+                       request.has_max_slowdown_percent()
+                           ? request.max_slowdown_percent()
+                           : context.config.probes().max_slowdown_percent());
+  SpeedGate* const gate =
+      request.bench() || request.has_max_slowdown_percent() ? &speed_gate : nullptr;
+  ASSIGN_OR_RETURN(Strings named,
+                   RequireInstalled(*catalog, previous, ToStrings(request.components())));
+  if (channel != previous.recipe().channel() || !request.targets().empty()) {
+    return MoveWholeStack(context, *catalog, request, previous, gate, job);
+  }
+  if (!catalog->channel().contains(channel)) {
+    return Failure(StrCat("the catalog no longer has the stack's channel, ", channel),
+                   "give another with --channel");
+  }
+
+  std::vector<v1::CheckResult> checks(previous.checks().begin(), previous.checks().end());
+  const Change change{.context = context,
+                      .job = job,
+                      .catalog = *catalog,
+                      .previous = previous,
+                      .dry_run = request.dry_run(),
+                      .agreed_digest = request.plan_digest(),
+                      .known_checks = &checks,
+                      .speed_gate = gate};
+  Updater updater(change, request, std::move(named), context.scanner->Scan()->machine.wsl());
+  RETURN_IF_ERROR(updater.Scan());
+  const Status status =
+      request.scan_only() ? ReportActive(context, previous.stack(), job) : updater.Run();
+  LogIfFailed(context.database->PutUpdates(updater.ToRemember()));
+  return status.ok() && !request.dry_run() ? updater.Failures() : status;
+}
+
+}  // namespace mlstack

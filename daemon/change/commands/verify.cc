@@ -1,0 +1,51 @@
+#include "common/files.h"
+#include "daemon/change/commands/commands.h"
+#include "daemon/change/pipeline/checks.h"
+#include "daemon/change/pipeline/pipeline.h"
+#include "daemon/plan/components.h"
+
+namespace mlstack {
+
+Status Verify(Context& context, const v1::VerifyRequest& request, Job& job) {
+  ASSIGN_OR_RETURN(const auto catalog, context.catalog->Get());
+  ASSIGN_OR_RETURN(v1::Generation active, context.stacks->RequireActive(job.Summary().stack()));
+  ASSIGN_OR_RETURN(Strings ids,
+                   RequireInstalled(*catalog, active, ToStrings(request.components())));
+  if (ids.empty()) {
+    for (const auto& component : active.recipe().components()) ids.push_back(component.id());
+  }
+  if (ids.empty()) {
+    return Failure(Reason::kNotFound, StrCat("stack ", active.stack(), " has no component"),
+                   "run `mlstack install pytorch`");
+  }
+
+  if (!Exists(JoinPath(active.path(), "bin/python"))) {
+    return Failure(StrCat("the Python of generation ", active.id(), ", ",
+                          active.recipe().python().path(), ", is gone"),
+                   "run `mlstack repair`");
+  }
+  const bool suspect = context.stacks->IsDamaged(active.stack(), active.id()) ||
+                       context.stacks->WasWrittenInto(active.stack(), active.id());
+  if (request.hash_files() || suspect) {
+    const bool find_strays = request.find_strays() || suspect;
+    RETURN_IF_ERROR(AuditFiles(context, active, find_strays, job).status());
+  }
+  ASSIGN_OR_RETURN(const auto results, RunChecks(context, *catalog, active, ids, job));
+  for (const v1::CheckResult& fresh : results) {
+    auto& checks = *active.mutable_checks();
+    const auto known = std::ranges::find(checks, fresh.component(), &v1::CheckResult::component);
+    (known != checks.end() ? *known : *checks.Add()) = fresh;
+  }
+  RETURN_IF_ERROR(context.stacks->Amend(active));
+  RETURN_IF_ERROR(ReportActive(context, active.stack(), job));
+  if (const uint64_t damaged = job.result().audit().damaged_files()) {
+    return Failure(Reason::kCheckFailed,
+                   StrCat("generation ", active.id(), " has ", Counted(damaged, "damaged file")),
+                   "run `mlstack repair`");
+  }
+  return FirstFailure(results,
+                      "if it worked before, see what changed on this machine, or try `mlstack "
+                      "repair` or `mlstack rollback`");
+}
+
+}  // namespace mlstack

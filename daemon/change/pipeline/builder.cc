@@ -1,0 +1,247 @@
+#include "daemon/change/pipeline/builder.h"
+
+#include <google/protobuf/util/json_util.h>
+#include <re2/re2.h>
+
+#include "common/packaging/requirement.h"
+#include "daemon/base/parallel.h"
+#include "daemon/base/resources.h"
+#include "daemon/base/sha256.h"
+#include "daemon/base/url.h"
+#include "daemon/catalog/packages/candidates.h"
+#include "daemon/change/pipeline/git.h"
+#include "daemon/change/pipeline/package_fetcher.h"
+#include "daemon/plan/explain.h"
+#include "daemon/store/generations/sdk.h"
+#include "daemon/tasks/net/download.h"
+
+namespace mlstack {
+namespace {
+
+// A container's limit may be far below the machine's memory.
+uint64_t FreeMemory() {
+  uint64_t kilobytes = 0;
+  RE2::PartialMatch(ReadValue("/proc/meminfo").value_or(""), R"(MemAvailable:\s*(\d+))",
+                    &kilobytes);
+  return std::min(kilobytes << 10U, ReadNumber("/sys/fs/cgroup/memory.max").value_or(UINT64_MAX));
+}
+
+v1::Package FileToFetch(const std::string& name, const std::string& url,
+                        const std::string& sha256) {
+  v1::Package file;
+  file.set_name(name);
+  // A query is where forges take a token. A path without one is left whole, as it may name a
+  // commit.
+  file.set_url(url.find('?') == std::string::npos ? WithoutCredentials(url) : PublicIndex(url));
+  file.set_sha256(sha256);
+  return file;
+}
+
+Status WriteBuildCode(const worker::BuildOrder& order, const std::string& folder) {
+  for (const auto& [path, text] : Resources()) {
+    if (IsWithin(path, "tasks/scripts/build"))
+      RETURN_IF_ERROR(CreateFile(JoinPath(folder, BaseName(path)), text, 0444));
+  }
+  google::protobuf::util::JsonPrintOptions options;
+  options.always_print_primitive_fields = true;
+  options.preserve_proto_field_names = true;
+  std::string json;
+  if (!google::protobuf::util::MessageToJsonString(order, &json, options).ok())
+    return Failure(Reason::kInternal, "the order for a build cannot be written");
+  return CreateFile(JoinPath(folder, "order.json"), json, 0444);
+}
+
+// The build's own venv gets the very files that the stack has, where it needs the same packages.
+void LockTo(const Catalog& catalog, const Packages& all, worker::ResolveTask& task) {
+  task.clear_provided();
+  task.clear_locked();
+  for (const v1::Package& package : all) {
+    if (!package.has_store_key()) continue;
+    *task.add_locked() = package;
+    const std::string exact = StrCat(package.name(), "==", package.version());
+    if (MatchesAny(package.name(), catalog.packages().core()) &&
+        !Contains(task.offer().only(), exact))
+      task.mutable_offer()->add_only(exact);
+  }
+}
+
+// An app may require a wheel that is on no index. Its hash is recorded when it is first fetched.
+Status ProvideLinkedWheels(const Catalog& catalog, const std::string& metadata,
+                           worker::ResolveTask& task) {
+  for (const std::string& url : MetadataValues(metadata, "Mlstack-Wheel")) {
+    const std::string file = IsWebUrl(url) ? FileNameOf(url) : "";
+    const std::string name = NormalName(file.substr(0, file.find('-')));
+    const auto parsed = FileName::Parse(file, name);
+    if (!parsed || MatchesAny(name, catalog.packages().core()))
+      return Failure(Reason::kRefused, StrCat("refused: an app requires ", OneLine(url, 200)),
+                     "add its name to the recipe's `skip`");
+    v1::Package& package = *(*task.mutable_provided())[name].mutable_package();
+    package.set_name(name);
+    package.set_version(parsed->version.ToString());
+    package.set_url(WithoutCredentials(url));
+  }
+  return absl::OkStatus();
+}
+
+void Explain(const BuildRecipe& recipe, const v1::Package& package, v1::Plan& plan) {
+  const auto git = ParseGitUrl(package.url());
+  AddChoice(plan, recipe.build.archive().empty() ? "build" : "prebuilt", package.name(),
+            git ? StrCat("from ", git->repository, " at ", git->commit.substr(0, 12))
+                : StrCat("from ", recipe.build.kind() == "sdk" ? "ROCm's compiler"
+                                                               : FileNameOf(package.url())));
+  const bool has_cuda = FindProgram("nvcc", kSystemPath) ||
+                        FindProgram("nvidia-smi", kSystemPath) || Exists("/usr/local/cuda");
+  if (recipe.build.kind() == "cmake" && recipe.build.sdk() && has_cuda) {
+    AddNotice(plan, StrCat("this machine has NVIDIA's toolkit too; ", package.name(),
+                           " will be refused if its binaries use it"));
+  }
+}
+
+}  // namespace
+
+Status Builder::Provide(const Packages& kept, worker::ResolveTask& task) {
+  for (const BuildRecipe& recipe : RecipesOf(catalog_, recipe_)) {
+    const catalog::Build& build = recipe.build;
+    worker::Provided provided;
+    *provided.mutable_requirements() = build.requirements();
+    const auto earlier = std::ranges::find(kept, recipe.package, &v1::Package::name);
+    if (build.kind() == "sdk") {
+      // It is made of the compiler alone, so its URL only says whose that is.
+      v1::Package& package = *provided.mutable_package() =
+          FileToFetch(recipe.package, PublicIndex(catalog_.channel().at(recipe_.channel()).index()),
+                      Sha256Of(recipe.package));
+      package.set_version(Version::Parse(recipe_.rocm()).value_or(Version()).ToString());
+      package.set_built_from_source(true);
+    } else if (earlier != kept.end() && earlier->has_build_inputs() &&
+               earlier->built_from_source()) {
+      *provided.mutable_package() = *earlier;
+    } else if (!build.archive().empty()) {
+      v1::Package& package = *provided.mutable_package() =
+          FileToFetch(recipe.package, build.archive(), build.sha256());
+      package.set_version(Version::Parse(build.version())->ToString());
+      package.set_built_from_source(true);
+    } else if (!build.git().empty()) {
+      ASSIGN_OR_RETURN(*provided.mutable_package(),
+                       FindCommit(context_, job_, task.python(), recipe));
+    }
+    if (build.kind() == "app" && provided.has_package()) {
+      v1::Package& package = *provided.mutable_package();
+      package.clear_store_key();
+      package.set_build_inputs(BuildInputsOf(catalog_, recipe_, {}, package));
+      if (!context_.store->Lookup(package, Stock(context_, job_, task).variant()))
+        RETURN_IF_ERROR(Build(recipe, task, {}, package));
+      ASSIGN_OR_RETURN(const std::string metadata, context_.store->Metadata(package));
+      const Strings own = MetadataValues(metadata, "Requires-Dist");
+      provided.mutable_requirements()->Assign(own.begin(), own.end());
+      for (const std::string& line : MetadataValues(metadata, "Mlstack-Left-Out"))
+        job_.Notice(StrCat(recipe.component, " also requires ", OneLine(line, 200),
+                           ", which is left out: it is on no index"));
+      RETURN_IF_ERROR(ProvideLinkedWheels(catalog_, metadata, task));
+    }
+    (*task.mutable_provided())[recipe.package] = std::move(provided);
+  }
+  return absl::OkStatus();
+}
+
+Status Builder::BuildMissing(const worker::ResolveTask& task, Packages& packages) {
+  // In the order of the components, so that one may need an earlier one to build.
+  for (const BuildRecipe& recipe : RecipesOf(catalog_, recipe_)) {
+    const auto package = std::ranges::find(packages, recipe.package, &v1::Package::name);
+    if (package != packages.end() && !package->has_store_key())
+      RETURN_IF_ERROR(Build(recipe, task, packages, *package));
+  }
+  return absl::OkStatus();
+}
+
+Status Builder::Build(const BuildRecipe& recipe, worker::ResolveTask task, const Packages& all,
+                      v1::Package& package) {
+  const std::string what = StrCat(package.name(), " ", package.version());
+  const auto attempt = [&]() -> Status {
+    LockTo(catalog_, all, task);
+    resolver_.Complete(task);
+    Stock stock(context_, job_, task);
+    ASSIGN_OR_RETURN(const Sdk sdk, recipe.build.sdk() ? FindSdk(catalog_, recipe_) : Sdk());
+    worker::BuildOrder order;
+    order.set_component(recipe.component);
+    order.set_name(package.name());
+    order.set_version(package.version());
+    *order.mutable_build() = recipe.build;
+    order.mutable_build()->clear_git();
+    order.mutable_build()->clear_tools();
+    if (!recipe.build.archive().empty()) order.mutable_build()->set_archive(package.url());
+    *order.mutable_targets() = recipe_.targets();
+    order.set_jobs(CompileJobs(recipe.build, Cores(SIZE_MAX), FreeMemory()));
+    order.set_system_sdk(sdk.root);
+    for (const catalog::Patch& patch : PatchesFor(catalog_, package)) *order.add_patches() = patch;
+
+    if (recipe.build.kind() != "sdk") job_.Step(StrCat("Fetching the source of ", what));
+    std::optional<Scratch> checkout;
+    if (const auto origin = ParseGitUrl(package.url())) {
+      ASSIGN_OR_RETURN(Scratch folder, CheckOut(context_, job_, task.python(), recipe, *origin));
+      order.set_source(JoinPath(checkout.emplace(std::move(folder)).path(), "source"));
+    } else if (recipe.build.kind() != "sdk") {
+      RETURN_IF_ERROR(stock.Fetch(package, recipe.build.archive()));
+      order.set_source(DownloadPath(task.downloads_dir(), package.url()));
+    }
+    for (const auto& [name, tool] : recipe.build.tools()) {
+      v1::Package file = FileToFetch(name, tool.url(), tool.sha256());
+      RETURN_IF_ERROR(stock.Fetch(file, tool.url()));
+      (*order.mutable_tools())[name] = DownloadPath(task.downloads_dir(), file.url());
+    }
+
+    ASSIGN_OR_RETURN(const Scratch code, context_.NewTemporary());
+    RETURN_IF_ERROR(WriteBuildCode(order, code.path()));
+    Resolver::Script script{.words = {"-B", "-u", JoinPath(code.path(), "build_source.py"),
+                                      JoinPath(code.path(), "order.json")},
+                            .readable = {code.path()},
+                            .needs = ToStrings(recipe.build.build_requires())};
+    for (const std::string& path : {order.source(), sdk.root}) {
+      if (!path.empty()) script.readable.push_back(path);
+    }
+    script.needs.insert(script.needs.end(), sdk.requirements.begin(), sdk.requirements.end());
+    if (!recipe.build.archive().empty()) script.needs.clear();
+    if (recipe.build.kind() != "app" && recipe.build.archive().empty()) {
+      job_.Step(StrCat("Building ", what, " with ", Counted(order.jobs(), "job"),
+                       " (`mlstack attach ", job_.Summary().id(), "` shows its output)"));
+    }
+    return resolver_.RunBuild(script, recipe_, task, package);
+  };
+  return WithContext(attempt(), "cannot build " + what);
+}
+
+Status SettleBuilds(Context& context, const Catalog& catalog, bool may_lack_sdk, v1::Plan& plan,
+                    worker::ResolveTask& task) {
+  const StoreVariant variant{.abi = task.python().abi(), .build_inputs = task.build_inputs()};
+  task.clear_patches();
+  for (v1::Package& package : *plan.mutable_packages()) {
+    const auto recipe = RecipeFor(catalog, plan.recipe(), package.name());
+    const bool carried =
+        package.has_store_key() &&
+        std::ranges::count(task.locked(), package.store_key(), &v1::Package::store_key) > 0;
+    if (carried && (!recipe || recipe->build.kind() == "overlay")) continue;
+    const std::vector<catalog::Patch> patches = PatchesFor(catalog, package);
+    if (!recipe && package.built_from_source() && !patches.empty()) {
+      return Failure(Reason::kUnsolvable,
+                     StrCat("cannot patch ", package.name(), ", which has no wheel"),
+                     "give its component a `build` table");
+    }
+    const std::string inputs = BuildInputsOf(catalog, plan.recipe(), plan.packages(), package);
+    if (inputs != package.build_inputs()) {
+      inputs.empty() ? package.clear_build_inputs() : package.set_build_inputs(inputs);
+      package.clear_store_key();
+    }
+    if (!package.has_store_key()) context.store->Lookup(package, variant);
+    for (const catalog::Patch& patch : patches) {
+      AddChoice(plan, "patch", package.name(), patch.reason());
+      if (!recipe) *task.add_patches() = patch;
+    }
+    if (!recipe || package.has_store_key() || may_lack_sdk) continue;
+    if (recipe->build.sdk())
+      RETURN_IF_ERROR(
+          WithContext(FindSdk(catalog, plan.recipe()).status(), "cannot build " + package.name()));
+    Explain(*recipe, package, plan);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace mlstack

@@ -1,0 +1,151 @@
+#include "daemon/change/toolchain/pythons.h"
+
+#include <gnu/libc-version.h>
+#include <re2/re2.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+
+#include "common/files.h"
+#include "daemon/base/resources.h"
+#include "daemon/base/tree.h"
+#include "daemon/store/generations/venv.h"
+#include "daemon/store/take_over.h"
+
+namespace mlstack {
+namespace {
+
+// The distro's default first. Others follow from the newest down.
+Strings SystemPythons() {
+  static const RE2 kVersioned(R"(python3\.\d\d)");
+  Strings paths = {"/usr/bin/python3", "/usr/local/bin/python3"};
+  for (const char* folder : {"/usr/bin", "/usr/local/bin"}) {
+    Strings names = ListDir(folder);
+    std::ranges::reverse(names);
+    for (const std::string& name : names) {
+      if (RE2::FullMatch(name, kVersioned)) paths.push_back(JoinPath(folder, name));
+    }
+  }
+  return paths;
+}
+
+}  // namespace
+
+v1::Python ForThisMachine(const std::string& version, const std::string& abi) {
+  utsname system{};
+  ::uname(&system);
+  v1::Python python;
+  python.set_version(version);
+  python.set_abi(abi);
+  python.set_arch(system.machine);
+  python.set_glibc(::gnu_get_libc_version());
+  return python;
+}
+
+std::string Pythons::ManagedFolder(const std::string& series) const {
+  return JoinPath(config_.state_dir(), "tools", StrCat("python-", series));
+}
+
+std::string Pythons::ManagedPath(const std::string& series) const {
+  return JoinPath(ManagedFolder(series), "bin", StrCat("python", series));
+}
+
+StatusOr<v1::Python> Pythons::Probe(const std::string& path, Job& job) {
+  v1::Python found;
+  ASSIGN_OR_RETURN(*found.mutable_path(), RealPath(path));
+  struct stat info{};
+  ::stat(found.path().c_str(), &info);
+  const std::string key = StrCat(found.path(), " ", info.st_ctim.tv_sec, " ", info.st_ino);
+  const std::lock_guard lock(probed_mutex_);
+  if (const v1::Python* known = Find(probed_, key)) return *known;
+
+  ASSIGN_OR_RETURN(const Scratch scratch, workers_.NewScratch());
+  const WorkerSpec spec{.what = path,
+                        .scratch = scratch.path(),
+                        .readable = {PrefixOf(found)},
+                        .deadline = std::chrono::minutes(1)};
+  ASSIGN_OR_RETURN(
+      const WorkerExit exit,
+      workers_.RunCommand(
+          spec, {found.path(), "-I", "-S", "-c", Resource("tasks/scripts/describe_python.py")},
+          job.Watch()));
+  RETURN_IF_ERROR(CheckNotKilled(path, exit.status));
+  static const RE2 kAnswer(R"(cpython (3\.\d+\.\d+) (cp3\d+t?))");
+  std::string version;
+  std::string abi;
+  if (exit.status != 0 || exit.tail.empty() ||
+      !RE2::FullMatch(exit.tail.back(), kAnswer, &version, &abi)) {
+    return Failure(
+        Reason::kUnsolvable,
+        StrCat(path, " is not a CPython 3 that workers can run\n", absl::StrJoin(exit.tail, "\n")),
+        "set `python` in the daemon's configuration to an interpreter, not to a shim");
+  }
+  found.MergeFrom(ForThisMachine(version, abi));
+  found.set_managed(IsWithin(found.path(), config_.state_dir()));
+  return probed_[key] = found;
+}
+
+StatusOr<std::vector<v1::Python>> Pythons::Candidates(const Catalog& catalog,
+                                                      const v1::Python& in_use, Job& job) {
+  Strings paths = config_.python().empty() ? SystemPythons() : Strings{config_.python()};
+  paths.insert(paths.begin(), in_use.path());
+  for (const std::string& series : catalog.packages().managed_pythons()) {
+    paths.push_back(ManagedPath(series));
+  }
+  std::vector<v1::Python> pythons;
+  const auto has = [&](const std::string& abi) {
+    return std::ranges::count(pythons, abi, &v1::Python::abi) > 0;
+  };
+  for (const std::string& path : paths) {
+    if (!Exists(path)) continue;
+    const auto python = Probe(path, job);
+    if (python.ok()) {
+      if (!has(python->abi())) pythons.push_back(*python);
+    } else if (path == config_.python() || !Is(Reason::kUnsolvable, python.status())) {
+      return python.status();
+    } else {
+      job.Notice(std::string(python.status().message()));
+    }
+  }
+  for (const std::string& series : catalog.packages().managed_pythons()) {
+    const std::string abi = StrCat("cp3", series.substr(series.find('.') + 1));
+    if (!has(abi)) pythons.emplace_back(ForThisMachine(series, abi)).set_managed(true);
+  }
+  return pythons;
+}
+
+StatusOr<v1::Python> Pythons::Install(const std::string& series, const std::string& uv, Job& job) {
+  const std::lock_guard lock(install_mutex_);
+  if (auto installed = Probe(ManagedPath(series), job); installed.ok()) return installed;
+  job.Step(StrCat("Installing Python ", series, " with uv"));
+  ASSIGN_OR_RETURN(const Scratch scratch, workers_.NewScratch());
+  const WorkerSpec spec{.what = StrCat("installing Python ", series),
+                        .scratch = scratch.path(),
+                        .readable = {uv},
+                        .network = true,
+                        .environment = {{"UV_PYTHON_INSTALL_DIR", scratch.path()}},
+                        .deadline = std::chrono::hours(1)};
+  ASSIGN_OR_RETURN(
+      const WorkerExit exit,
+      workers_.RunCommand(spec, {uv, "python", "install", "--no-cache", series}, job.Watch()));
+  // Beside the folder with the full version, uv leaves a link with only the series.
+  const Strings names = ListDir(scratch.path());
+  const auto folder = std::ranges::find_if(names, [&](const std::string& name) {
+    return name.starts_with(StrCat("cpython-", series, "."));
+  });
+  if (exit.status != 0 || folder == names.end()) {
+    return WorkerFailure(spec.what, exit,
+                         StrCat("install Python ", series,
+                                " from your distro, or set "
+                                "UV_PYTHON_INSTALL_MIRROR for the daemon, and try again"),
+                         Reason::kTransient);
+  }
+  const Scratch staged(ManagedFolder(series) + ".new");
+  RETURN_IF_ERROR(RemoveTree(staged.path()));
+  RETURN_IF_ERROR(Adopt(scratch.path(), *folder, staged.path(), Links::kKeepInside).status());
+  RETURN_IF_ERROR(FlushFilesystem(staged.path()));
+  RETURN_IF_ERROR(RemoveTree(ManagedFolder(series)));
+  RETURN_IF_ERROR(Rename(staged.path(), ManagedFolder(series)));
+  return Probe(ManagedPath(series), job);
+}
+
+}  // namespace mlstack

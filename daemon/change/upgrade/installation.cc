@@ -1,0 +1,38 @@
+#include "daemon/change/upgrade/installation.h"
+
+#include <absl/strings/match.h>
+#include <absl/strings/strip.h>
+
+#include "common/files.h"
+#include "common/process.h"
+
+namespace mlstack {
+namespace {
+
+// Empty if the program is missing or fails.
+std::string OutputOf(Strings command) {
+  command[0] = FindProgram(command[0], kSystemPath).value_or("");
+  const Finished done =
+      RunAndCapture({.argv = command, .environment = {{"PATH", kSystemPath}}}).value_or(Finished());
+  return done.status == 0 ? done.output : "";
+}
+
+}  // namespace
+
+Installation FindInstallation(const v1::Distro& distro) {
+  const std::string self = ReadLink("/proc/self/exe").value_or("");
+  Installation found{.program = std::string(absl::StripSuffix(self, " (deleted)"))};
+  if (OutputOf({"dpkg-query", "-S", found.program}).starts_with("mlstack:")) {
+    found.from_deb = true;
+    if (absl::StrContains(OutputOf({"apt-cache", "madison", "mlstack"}), " Packages"))
+      found.command = "sudo apt-get update && sudo apt-get install --only-upgrade mlstack";
+  } else if (!OutputOf({"rpm", "-qf", found.program}).empty()) {
+    found.command = distro.package_manager() == "zypper" ? "sudo zypper update mlstack"
+                                                         : "sudo dnf upgrade mlstack";
+  } else if (!OutputOf({"pacman", "-Qqo", found.program}).empty()) {
+    found.command = "sudo pacman -Syu";
+  }
+  return found;
+}
+
+}  // namespace mlstack

@@ -1,0 +1,113 @@
+#include "daemon/health/cdi.h"
+
+#include <absl/strings/match.h>
+#include <absl/strings/strip.h>
+#include <re2/re2.h>
+#include <sys/stat.h>
+
+#include "common/files.h"
+#include "common/json.h"
+#include "daemon/base/log.h"
+
+namespace mlstack {
+namespace {
+
+constexpr char kSpecName[] = "mlstack-amd.json";
+
+// With only its path, a runtime takes a node's numbers and owner from the host.
+std::string NodeList(const Strings& paths) {
+  Strings nodes;
+  for (const std::string& path : paths)
+    nodes.push_back(StrCat(R"({"path": )", JsonString(path), "}"));
+  return StrCat(R"("containerEdits": {"deviceNodes": [)", Commas(nodes), "]}");
+}
+
+// A runtime refuses every device that two specs define.
+std::optional<std::string> RivalSpec(const Strings& folders) {
+  static const RE2 kKind(R"(kind["']?\s*:\s*["']?amd\.com\\?/gpu["'\s])");
+  for (const std::string& folder : folders) {
+    for (const std::string& name : ListDir(folder)) {
+      std::string path = JoinPath(folder, name);
+      struct stat info{};
+      if (name == kSpecName || !(name.ends_with(".json") || name.ends_with(".yaml")) ||
+          ::stat(path.c_str(), &info) != 0 || !S_ISREG(info.st_mode)) {
+        continue;
+      }
+      if (RE2::PartialMatch(ReadFile(path).value_or("") + "\n", kKind)) return path;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<std::string> CdiSpec(const Inventory& inventory,
+                                   const std::map<uint32_t, uint32_t>& cards) {
+  std::vector<std::pair<std::string, Strings>> devices;
+  std::map<std::string, Strings> groups;
+  for (const KfdNode& node : inventory.nodes) {
+    if (!node.hip_index || !node.render_minor) continue;
+    Strings paths = {StrCat("/dev/dri/renderD", *node.render_minor)};
+    if (const uint32_t* card = Find(cards, *node.render_minor)) {
+      paths.push_back(StrCat("/dev/dri/card", *card));
+    }
+    for (const std::string& group : {node.pci, std::string("all")}) {
+      groups[group].insert(groups[group].end(), paths.begin(), paths.end());
+    }
+    devices.emplace_back(StrCat(*node.hip_index), std::move(paths));
+  }
+  if (devices.empty()) return std::nullopt;
+  devices.insert(devices.end(), groups.begin(), groups.end());
+  Strings rows;
+  for (const auto& [name, paths] : devices) {
+    rows.push_back(StrCat(R"(    {"name": )", JsonString(name), ", ", NodeList(paths), "}"));
+  }
+  // 0.5.0 is the oldest version in which a name may begin with a digit.
+  return StrCat("{\n  \"cdiVersion\": \"0.5.0\",\n  \"kind\": \"amd.com/gpu\",\n  ",
+                NodeList({"/dev/kfd"}), ",\n  \"devices\": [\n", absl::StrJoin(rows, ",\n"),
+                "\n  ]\n}\n");
+}
+
+Status CdiWriter::Write(const Inventory& inventory) const {
+  std::map<uint32_t, uint32_t> cards;
+  for (const KfdNode& node : inventory.nodes) {
+    if (!node.hip_index || !node.render_minor) continue;
+    const std::string siblings = StrCat("sys/class/drm/renderD", *node.render_minor, "/device/drm");
+    for (const std::string& name : ListDir(JoinPath(sysroot_, siblings))) {
+      const auto card = ParseUnsigned(absl::StripPrefix(name, "card"));
+      if (card && Exists(JoinPath(sysroot_, "dev/dri", name))) cards[*node.render_minor] = *card;
+    }
+  }
+  const std::string path = JoinPath(folder_, kSpecName);
+  const auto spec = CdiSpec(inventory, cards);
+  const auto rival = spec ? RivalSpec({folder_, JoinPath(sysroot_, "etc/cdi")}) : std::nullopt;
+  if (!spec || rival) {
+    ::unlink(path.c_str());
+    return rival ? Failure(StrCat(*rival, " defines amd.com/gpu already")) : absl::OkStatus();
+  }
+  if (ReadFile(path).value_or("") == *spec) return absl::OkStatus();
+  RETURN_IF_ERROR(MakeDirs(folder_));
+  return ReplaceFile(path, *spec, 0644);
+}
+
+void CdiWriter::Update(const Inventory& inventory) {
+  // For what changes beside the hardware: another spec, or a file that was removed.
+  constexpr auto kReviewEvery = std::chrono::seconds(30);
+  if (folder_.empty()) return;
+  std::string devices;
+  for (const KfdNode& node : inventory.nodes) {
+    if (node.hip_index) absl::StrAppend(&devices, node.pci, " ", *node.render_minor, " ");
+  }
+  // A topology that does not answer has not changed.
+  const bool hung = std::ranges::any_of(inventory.cards, [](const auto& entry) {
+    return entry.second.obstacle == Obstacle::kKfdHung;
+  });
+  const auto now = std::chrono::steady_clock::now();
+  if (hung || (devices == devices_ && now < next_review_)) return;
+  devices_ = std::move(devices);
+  next_review_ = now + kReviewEvery;
+  const Status status = WithContext(Write(inventory), "no CDI spec is written");
+  if (std::exchange(last_, status) != status) LogIfFailed(status);
+}
+
+}  // namespace mlstack

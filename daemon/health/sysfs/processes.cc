@@ -1,0 +1,205 @@
+#include "daemon/health/sysfs/processes.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
+#include <pwd.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <set>
+
+#include "common/files.h"
+
+namespace mlstack {
+namespace {
+
+std::optional<uint64_t> ParseMemorySize(string_view text) {
+  const unsigned shift = absl::ConsumeSuffix(&text, "KiB")   ? 10
+                         : absl::ConsumeSuffix(&text, "MiB") ? 20
+                                                             : 0;
+  const auto number = ParseUnsigned(text);
+  return number ? std::optional(*number << shift) : std::nullopt;
+}
+
+// Where each of the kernel's names for a GPU leads.
+struct GpuNames {
+  std::map<std::string, std::string> by_node_name;
+  std::map<std::string, std::string> by_kfd_id;
+};
+
+GpuNames NameGpus(Errand& errand, const std::string& sysroot, const Inventory& inventory) {
+  GpuNames names;
+  for (const v1::Gpu& gpu : inventory.machine.gpus()) {
+    if (gpu.has_card()) names.by_node_name[StrCat("card", gpu.card())] = gpu.pci();
+    if (gpu.has_render_minor()) {
+      names.by_node_name[StrCat("renderD", gpu.render_minor())] = gpu.pci();
+    }
+  }
+  for (const KfdNode& node : inventory.nodes) {
+    if (node.render_minor) names.by_node_name[StrCat("renderD", *node.render_minor)] = node.pci;
+    const auto id = errand.Value(JoinPath(sysroot, kKfdNodesFolder, StrCat(node.number), "gpu_id"));
+    if (id) names.by_kfd_id["vram_" + *id] = node.pci;
+  }
+  return names;
+}
+
+void AddFigures(const DrmClient& client, v1::GpuProcess& use) {
+  if (client.vram_bytes) use.set_vram_bytes(use.vram_bytes() + *client.vram_bytes);
+  if (client.gtt_bytes) use.set_gtt_bytes(use.gtt_bytes() + *client.gtt_bytes);
+  if (client.engine_ns) use.set_engine_ns(use.engine_ns() + *client.engine_ns);
+}
+
+std::map<std::string, v1::GpuProcess> ReadDescriptors(Errand& errand, const std::string& process,
+                                                      const GpuNames& names) {
+  std::map<std::string, v1::GpuProcess> uses;
+  std::set<std::string> clients;
+  for (const std::string& fd : ListDir(JoinPath(process, "fd"))) {
+    const std::string target = ReadLink(JoinPath(process, "fd", fd)).value_or("");
+    if (!absl::StrContains(target, "/dev/dri/")) continue;
+    const DrmClient client =
+        ParseFdinfo(errand.Value(JoinPath(process, "fdinfo", fd)).value_or(""));
+    // A container may have the node under another name.
+    const std::string* by_name = Find(names.by_node_name, BaseName(target));
+    const std::string pci = client.pci.empty() && by_name != nullptr ? *by_name : client.pci;
+    if (pci.empty()) continue;
+    v1::GpuProcess& use = uses[pci];
+    if (clients.insert(StrCat(pci, " ", client.id.empty() ? target : client.id)).second) {
+      AddFigures(client, use);
+    }
+  }
+  return uses;
+}
+
+// KFD counts much of the same memory, so the larger figure stands.
+void AddComputeUse(Errand& errand, const std::string& folder, const GpuNames& names,
+                   std::map<std::string, v1::GpuProcess>& uses) {
+  std::map<std::string, uint64_t> held;
+  for (const std::string& file : ListDir(folder)) {
+    const std::string* pci = Find(names.by_kfd_id, file);
+    if (pci == nullptr) continue;
+    if (const auto bytes = errand.Number(JoinPath(folder, file)).value) held[*pci] += *bytes;
+  }
+  for (const auto& [pci, bytes] : held) {
+    // A process gets an entry for every GPU, used or not.
+    if (bytes == 0 && !uses.contains(pci)) continue;
+    v1::GpuProcess& use = uses[pci];
+    use.set_compute(true);
+    use.set_vram_bytes(std::max(use.vram_bytes(), bytes));
+  }
+}
+
+// The folder of a process that may not be traced is root's, whoever runs it.
+std::optional<uid_t> OwnerOf(Errand& errand, const std::string& process) {
+  const std::string status = errand.Value(JoinPath(process, "status")).value_or("");
+  for (string_view line : absl::StrSplit(status, '\n')) {
+    if (!absl::ConsumePrefix(&line, "Uid:")) continue;
+    line = absl::StripLeadingAsciiWhitespace(line);
+    return ParseUnsigned(line.substr(0, line.find_first_of("\t ")));
+  }
+  struct stat info{};
+  return ::stat(process.c_str(), &info) == 0 ? std::optional(info.st_uid) : std::nullopt;
+}
+
+GpuUse SearchProcesses(Errand& errand, const std::string& sysroot, const Inventory& inventory) {
+  GpuUse found;
+  const GpuNames names = NameGpus(errand, sysroot, inventory);
+  const std::string compute = JoinPath(sysroot, "sys/class/kfd/kfd/proc");
+  const Strings computing = ListDir(compute);
+  for (const std::string& name : ListDir(JoinPath(sysroot, "proc"))) {
+    const auto pid = ParseUnsigned(name);
+    if (!pid) continue;
+    const std::string process = JoinPath(sysroot, "proc", name);
+    auto uses = ReadDescriptors(errand, process, names);
+    if (Contains(computing, name)) AddComputeUse(errand, JoinPath(compute, name), names, uses);
+    for (auto& [pci, use] : uses) {
+      use.set_pid(*pid);
+      use.set_count(1);
+      if (const auto comm = ReadLabel(errand, JoinPath(process, "comm"))) use.set_name(*comm);
+      if (const auto uid = OwnerOf(errand, process)) use.set_uid(*uid);
+      found[pci].push_back(std::move(use));
+    }
+  }
+  return found;
+}
+
+std::optional<std::string> UserName(uid_t uid) {
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 4096> buffer{};
+  ::getpwuid_r(uid, &entry, buffer.data(), buffer.size(), &found);
+  return found != nullptr ? std::optional(Printable(found->pw_name)) : std::nullopt;
+}
+
+}  // namespace
+
+DrmClient ParseFdinfo(string_view text) {
+  DrmClient client;
+  for (const string_view line : absl::StrSplit(text, '\n')) {
+    std::pair<string_view, string_view> row = absl::StrSplit(line, absl::MaxSplits(':', 1));
+    const string_view key = row.first;
+    string_view value = absl::StripAsciiWhitespace(row.second);
+    if (key == "drm-pdev") client.pci = Printable(value);
+    if (key == "drm-client-id") client.id = std::string(value);
+    // The older and the newer name mean the same memory.
+    if (key == "drm-memory-vram" || key == "drm-resident-vram") {
+      client.vram_bytes = ParseMemorySize(value);
+    }
+    if (key == "drm-memory-gtt" || key == "drm-resident-gtt") {
+      client.gtt_bytes = ParseMemorySize(value);
+    }
+    if (absl::StartsWith(key, "drm-engine-") && absl::ConsumeSuffix(&value, "ns")) {
+      if (const auto time = ParseUnsigned(value)) {
+        client.engine_ns = client.engine_ns.value_or(0) + *time;
+      }
+    }
+  }
+  return client;
+}
+
+v1::GpuProcesses ProcessesFor(std::optional<uid_t> viewer,
+                              const std::vector<v1::GpuProcess>& processes) {
+  v1::GpuProcesses shown;
+  v1::GpuProcess others;
+  for (const v1::GpuProcess& process : processes) {
+    if (!viewer || (process.has_uid() && process.uid() == *viewer)) {
+      v1::GpuProcess& item = *shown.add_items() = process;
+      if (const auto user = item.has_uid() ? UserName(item.uid()) : std::nullopt) {
+        item.set_user(*user);
+      }
+      continue;
+    }
+    others.set_count(others.count() + 1);
+    others.set_compute(others.compute() || process.compute());
+    if (process.has_vram_bytes()) others.set_vram_bytes(others.vram_bytes() + process.vram_bytes());
+    if (process.has_gtt_bytes()) others.set_gtt_bytes(others.gtt_bytes() + process.gtt_bytes());
+  }
+  std::sort(shown.mutable_items()->begin(), shown.mutable_items()->end(),
+            [](const v1::GpuProcess& a, const v1::GpuProcess& b) {
+              return std::pair(b.vram_bytes(), a.pid()) < std::pair(a.vram_bytes(), b.pid());
+            });
+  if (others.count() > 0) *shown.add_items() = std::move(others);
+  return shown;
+}
+
+std::shared_ptr<const GpuUse> ProcessFinder::Find(const Inventory& inventory) {
+  // Past these, a process is listed without its figures.
+  constexpr size_t kMostHung = 3;
+  return searches_.Get([&]() -> std::shared_ptr<const GpuUse> {
+    std::erase_if(hung_, [](const auto& entry) { return !entry.second->StillHung(); });
+    while (true) {
+      auto use = std::make_shared<GpuUse>();
+      auto errand =
+          Errand::Start([use, inventory, sysroot = sysroot_](
+                            Errand& self) { *use = SearchProcesses(self, sysroot, inventory); },
+                        hung_.size() < kMostHung ? SortedKeys(hung_) : Strings{sysroot_});
+      if (errand->Wait(patience_) != Errand::State::kHung ||
+          !hung_.try_emplace(errand->HungOn(), errand).second) {
+        return use;
+      }
+    }
+  });
+}
+
+}  // namespace mlstack

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "daemon/health/sysfs/inventory.h"
+
+namespace mlstack {
+
+// Allows a burst, and then one use in each period.
+class Allowance {
+ public:
+  using Clock = Errand::Clock;
+
+  constexpr Allowance(Clock::duration period, int burst) : period_(period), burst_(burst) {}
+  bool Take(Clock::time_point now);
+
+ private:
+  Clock::duration period_;
+  int burst_;
+  Clock::time_point full_at_;
+};
+
+// How long to leave a card alone after reading it, so that it can fall asleep. Each sensor read
+// restarts the kernel's idle timer, which may run a quarter over.
+std::chrono::milliseconds RestAfter(const Card& card, const Sensors& sensors);
+
+// Reads the sensors of all cards at once, each as seldom as is gentle on it. One thread at a time
+// may use it.
+class Sampler {
+ public:
+  explicit Sampler(std::chrono::milliseconds patience) : patience_(patience) {}
+
+  // Gives each card that is awake its latest sensors, or else sets its `hung_on`.
+  void AddTo(Inventory& inventory);
+
+ private:
+  struct Lane {
+    std::string instance;
+    std::shared_ptr<Errand> errand;
+    // What that errand fills in. It leaves `time` 0 if the card has fallen asleep.
+    std::shared_ptr<Sensors> next;
+    std::shared_ptr<const Sensors> latest;
+    // The file that hung last. Until an errand gets past it, nobody waits for this card.
+    std::string hung_on;
+    Errand::Clock::time_point rest_until;
+    Allowance reads{std::chrono::seconds(1), 10};
+    Allowance ras_reads{std::chrono::seconds(5), 10};
+  };
+
+  static void StartIfDue(const Card& card, Lane& lane);
+  void Collect(Errand::Clock::time_point deadline, Lane& lane, Card& card, v1::Gpu& gpu) const;
+
+  const std::chrono::milliseconds patience_;
+  std::map<std::string, Lane> lanes_;
+};
+
+}  // namespace mlstack

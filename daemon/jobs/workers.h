@@ -1,0 +1,143 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "common/process.h"
+#include "daemon/base/worker_events.h"
+#include "daemon/jobs/sandbox/sandbox.h"
+#include "mlstack/internal/config.pb.h"
+
+namespace mlstack {
+
+// A folder that belongs to the workers' user, and is removed with this object.
+class Scratch {
+ public:
+  explicit Scratch(std::string path) : path_(std::move(path)) {}
+  Scratch(Scratch&& other) noexcept : path_(std::exchange(other.path_, "")) {}
+  ~Scratch();
+
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
+struct WorkerSpec {
+  // For messages: "the check of pytorch".
+  std::string what;
+  std::string scratch;
+  Strings readable;
+  Strings writable;
+  bool network = false;
+  bool gpus = false;
+  // A command without a network counts as downloaded code, unless it says so here.
+  bool runs_only_system_code = false;
+  // Added to a clean one.
+  Variables environment;
+  std::chrono::seconds deadline = std::chrono::minutes(10);
+};
+
+// The job that a worker belongs to.
+struct Observer {
+  std::function<bool()> cancelled = [] { return false; };
+  std::function<void(const std::string&)> log = [](const std::string&) {};
+  // For a worker that was stopped and would not die: a pipe that ends when it does.
+  std::function<void(UniqueFd)> left_behind = [](UniqueFd) {};
+};
+
+struct WorkerExit {
+  int status = 0;
+  // Its last lines of output.
+  Strings tail;
+};
+
+// Starts workers: processes without privilege, confined in the best way that the machine allows.
+// Any thread may use it.
+class Workers {
+ public:
+  // `scratch_root` holds their folders.
+  static StatusOr<std::unique_ptr<Workers>> Create(const Config& config,
+                                                   const std::string& scratch_root);
+
+  // Whether they get mounts of their own, and so can be given paths that their user cannot reach.
+  bool sandboxed() const { return Known().method == Method::kNamespaces; }
+  // As `status` shows it.
+  std::string Mode() const;
+  // Returns what a plan must say about how its builds and checks will be confined, or "". Fails if
+  // they may not run.
+  StatusOr<std::string> CaveatForPlan() const;
+  const std::string& user() const { return user_; }
+  // What the admin should know about how workers run.
+  Strings warnings() const;
+  const Variables& network() const { return network_; }
+
+  // Why a check could not open the GPUs' device nodes, or "".
+  std::string GpuObstacle() const;
+
+  StatusOr<Scratch> NewScratch();
+  // Creates a folder that only workers can use.
+  Status MakeWorkerDir(const std::string& path) const;
+
+  // Both return once every process of the worker is dead, or fail when its deadline passes or its
+  // job is cancelled.
+  StatusOr<WorkerExit> RunCommand(const WorkerSpec& spec, const Strings& command,
+                                  const Observer& observer) const;
+  Status RunTask(const WorkerSpec& spec, const worker::Task& task, const Observer& observer,
+                 const Emit& on_event) const;
+
+ private:
+  // The best first.
+  enum class Method : uint8_t { kNamespaces, kLandlock, kNone };
+  struct Means {
+    Method method = Method::kNone;
+    std::string bwrap;
+    // Why the better methods fail.
+    std::string obstacle;
+    std::optional<std::chrono::steady_clock::time_point> tried;
+  };
+
+  Workers() = default;
+  Status ChooseUser(const std::string& name);
+  Means Known() const;
+  // Short of the best method, it tries them all again if the last trial is older than `age`.
+  Means Current(std::chrono::seconds age) const;
+  Means TryMethods() const;
+  Status CheckAllowed(const Means& means) const;
+  // Gives the supervisor's command line, and its order.
+  std::pair<Strings, std::string> Prepare(const Means& means, const WorkerSpec& spec,
+                                          const Strings& command) const;
+  StatusOr<WorkerExit> RunBy(const Means& means, const WorkerSpec& spec, const Strings& command,
+                             int input, const Observer& observer, const Emit* on_event) const;
+  StatusOr<WorkerExit> Run(const WorkerSpec& spec, const Strings& command, int input,
+                           const Observer& observer, const Emit* on_event) const;
+
+  std::string scratch_root_;
+  std::string sysroot_;
+  Variables network_;
+  // The daemon's own executable, which stays runnable after an upgrade has replaced its file.
+  UniqueFd self_;
+  std::string user_;
+  uid_t uid_ = 0;
+  gid_t gid_ = 0;
+  Strings warnings_;
+  bool must_confine_ = false;
+  // One is held during a trial, and the other never is, so that `status` does not wait.
+  mutable std::mutex trial_mutex_;
+  mutable std::mutex means_mutex_;
+  mutable Means means_;
+  std::atomic<uint64_t> next_scratch_ = 0;
+};
+
+// "`what` failed with status N", with the worker's last lines. It has `reason` unless the worker
+// was killed or the disk was full.
+Status WorkerFailure(const std::string& what, const WorkerExit& exit, string_view hint,
+                     Reason reason = Reason::kFailed);
+
+}  // namespace mlstack

@@ -1,0 +1,105 @@
+#include "daemon/service/dbus/objects.h"
+
+#include <absl/strings/ascii.h>
+
+#include "common/json.h"
+#include "common/version.h"
+
+namespace mlstack {
+namespace {
+
+constexpr char kRootPath[] = "/org/mlstack/Daemon1";
+
+BusSignal FaultRaised(const v1::HealthEvent& event) {
+  return {"FaultRaised",
+          {{"pci", event.pci()},
+           {"check", event.check()},
+           {"verdict", Word(event.verdict())},
+           {"evidence", event.text()}}};
+}
+
+BusSignal FaultEnded(const v1::HealthEvent& event) {
+  return {"FaultEnded",
+          {{"pci", event.pci()},
+           {"check", event.check()},
+           {"how", Word(event.kind())},
+           {"evidence", event.text()}}};
+}
+
+std::map<std::string, double> ReadingsOf(const Inventory& inventory, const std::string& pci) {
+  std::map<std::string, double> readings;
+  const auto& gpus = inventory.machine.gpus();
+  const auto gpu = std::ranges::find(gpus, pci, &v1::Gpu::pci);
+  if (gpu == gpus.end()) return readings;
+  const auto add = [&](const char* key, bool known, auto value) {
+    if (known) readings[key] = static_cast<double>(value);
+  };
+  add("temperature_c", gpu->has_temperature_c(), gpu->temperature_c());
+  add("power_w", gpu->has_power_w(), gpu->power_w());
+  add("power_cap_w", gpu->has_power_cap_w(), gpu->power_cap_w());
+  add("busy_percent", gpu->has_busy_percent(), gpu->busy_percent());
+  add("vram_bytes", gpu->has_vram_bytes(), gpu->vram_bytes());
+  add("vram_used_bytes", gpu->has_vram_used_bytes(), gpu->vram_used_bytes());
+  return readings;
+}
+
+BusObject GpuObject(const v1::GpuHealth& gpu, const Inventory& inventory) {
+  std::map<std::string, std::string> checks;
+  for (const v1::HealthCheck& each : gpu.checks()) checks[each.id()] = Word(each.verdict());
+  return {.interface = "org.mlstack.Gpu1",
+          .properties = {{"Pci", gpu.pci()},
+                         {"Name", gpu.name()},
+                         {"Gfx", gpu.gfx()},
+                         {"Present", gpu.present()},
+                         {"Asleep", gpu.asleep()},
+                         {"Health", Word(gpu.verdict())},
+                         {"HealthReason", gpu.reason()},
+                         {"Checks", checks},
+                         {"Readings", ReadingsOf(inventory, gpu.pci())}}};
+}
+
+std::string PathElement(std::string pci) {
+  std::ranges::replace_if(pci, [](char c) { return !absl::ascii_isalnum(c); }, '_');
+  return pci;
+}
+
+}  // namespace
+
+BusTree ObjectsFor(const Snapshot& snapshot, const StackFacts& stacks) {
+  const uint32_t* active = Find(stacks.generations, "default");
+  const v1::JobSummary job = stacks.running.value_or(v1::JobSummary());
+  BusTree tree;
+  tree[kRootPath] = {.interface = kBusName,
+                     .properties = {{"Version", std::string(kVersion)},
+                                    {"Health", Word(snapshot.health.verdict())},
+                                    {"HealthReason", snapshot.health.reason()},
+                                    {"Stacks", SortedKeys(stacks.generations)},
+                                    {"Generations", stacks.generations},
+                                    {"ActiveGeneration", active != nullptr ? *active : 0U},
+                                    {"PendingUpdates", stacks.pending_updates},
+                                    {"RunningJob", job.action()},
+                                    {"RunningJobId", uint64_t{job.id()}},
+                                    {"RunningJobStack", job.stack()}},
+                     .signals = {FaultRaised({}), FaultEnded({}), SignalFor(v1::JobSummary())}};
+  for (const v1::GpuHealth& gpu : snapshot.health.gpus()) {
+    tree[StrCat(kRootPath, "/gpus/", PathElement(gpu.pci()))] = GpuObject(gpu, snapshot.inventory);
+  }
+  return tree;
+}
+
+std::optional<BusSignal> SignalFor(const v1::HealthEvent& event) {
+  if (event.kind() == v1::HEALTH_EVENT_KIND_HARDWARE) return std::nullopt;
+  const bool raised = event.kind() == v1::HEALTH_EVENT_KIND_RAISED ||
+                      event.kind() == v1::HEALTH_EVENT_KIND_REPEATED;
+  return raised ? FaultRaised(event) : FaultEnded(event);
+}
+
+BusSignal SignalFor(const v1::JobSummary& finished) {
+  return {"JobFinished",
+          {{"id", uint64_t{finished.id()}},
+           {"stack", finished.stack()},
+           {"action", finished.action()},
+           {"state", Word(finished.state())}}};
+}
+
+}  // namespace mlstack

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+
+#include "daemon/base/bus/connection.h"
+#include "daemon/health/monitor.h"
+#include "mlstack/v1/job.pb.h"
+
+namespace mlstack {
+
+// What the daemon shows on D-Bus. policy/org.mlstack.Daemon1.xml documents it.
+
+inline constexpr char kBusName[] = "org.mlstack.Daemon1";
+
+struct StackFacts {
+  // The active generation of each stack.
+  std::map<std::string, uint32_t> generations;
+  // The stack, the component, its version and the newer one.
+  std::vector<std::array<std::string, 4>> pending_updates;
+  std::optional<v1::JobSummary> running;
+};
+
+BusTree ObjectsFor(const Snapshot& snapshot, const StackFacts& stacks);
+
+// Absent for an event that is neither the start nor the end of a fault.
+std::optional<BusSignal> SignalFor(const v1::HealthEvent& event);
+BusSignal SignalFor(const v1::JobSummary& finished);
+
+}  // namespace mlstack

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+#include "common/unique_fd.h"
+#include "daemon/base/bus/connection.h"
+
+namespace mlstack {
+
+// Keeps the daemon's objects on the system bus, from a thread of its own, whenever there is a bus.
+class Publisher {
+ public:
+  // While the bus does not take them, the oldest signals past this are dropped.
+  static constexpr size_t kMostWaitingSignals = 256;
+
+  Publisher();
+  ~Publisher() { Stop(); }
+  Publisher(const Publisher&) = delete;
+  Publisher& operator=(const Publisher&) = delete;
+
+  // Both are called on that thread. `on_read` tells that a client has read a property.
+  void Start(std::string name, std::function<BusTree()> tree, std::function<void()> on_read);
+  void Stop();
+
+  // Says that the tree may have changed. The signals follow the changes.
+  void Announce(std::vector<BusSignal> signals = {});
+
+ private:
+  Status Publish(BusConnection& bus, const std::function<BusTree()>& tree);
+
+  const UniqueFd changed_;
+  const UniqueFd stop_;
+  std::mutex mutex_;
+  std::vector<BusSignal> signals_;
+  std::thread thread_;
+};
+
+}  // namespace mlstack

@@ -1,0 +1,221 @@
+#include "daemon/store/database.h"
+
+#include <array>
+
+#include "common/files.h"
+#include "common/json.h"
+#include "daemon/base/log.h"
+#include "daemon/base/tree.h"
+
+namespace mlstack {
+namespace {
+
+// Schema version N is what the first N of these make. A released step never changes.
+constexpr std::array kMigrations = {
+    R"sql(
+      CREATE TABLE generations (
+        stack TEXT NOT NULL,
+        id INTEGER NOT NULL,
+        generation BLOB NOT NULL,  -- mlstack.v1.Generation, with its latest checks
+        PRIMARY KEY (stack, id));
+      CREATE TABLE jobs (
+        id INTEGER PRIMARY KEY,
+        stack TEXT NOT NULL,
+        action TEXT NOT NULL,
+        uid INTEGER NOT NULL,
+        state INTEGER NOT NULL,  -- mlstack.v1.JobState
+        created TEXT NOT NULL,
+        error TEXT NOT NULL);
+      CREATE INDEX jobs_by_stack ON jobs (stack, id);
+      CREATE TABLE validated (component TEXT PRIMARY KEY, checked TEXT NOT NULL)
+    )sql",
+    R"sql(
+      ALTER TABLE validated ADD COLUMN passed INTEGER NOT NULL DEFAULT 1;
+      CREATE TABLE updates (
+        stack TEXT NOT NULL,
+        component TEXT NOT NULL,
+        item BLOB NOT NULL,  -- mlstack.v1.UpdateItem
+        PRIMARY KEY (stack, component))
+    )sql",
+};
+
+constexpr int64_t kJobsKept = 1000;
+constexpr char kRebuild[] = "restart the daemon, which rebuilds it";
+
+StatusOr<std::unique_ptr<Sqlite>> OpenSound(const std::string& path) {
+  ASSIGN_OR_RETURN(auto sqlite, Sqlite::Open(path, kMigrations, kRebuild));
+  std::string verdict;
+  RETURN_IF_ERROR(sqlite->Run("PRAGMA integrity_check(1)", {},
+                              [&](const Sqlite::Row& row) { verdict = row.Bytes(0); }));
+  if (verdict != "ok") return Failure(Reason::kDamaged, verdict);
+  return sqlite;
+}
+
+Status MoveAside(const std::string& path, const std::string& aside) {
+  // The database goes last, so that no new one can meet its log.
+  for (const char* suffix : {"-wal", "-shm", "-journal", ""}) {
+    if (Exists(path + suffix)) RETURN_IF_ERROR(Rename(path + suffix, aside + suffix));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path) {
+  auto sqlite = OpenSound(path);
+  std::string aside;
+  if (const std::string name = StrCat(path, ".corrupt-", Now());
+      Is(Reason::kDamaged, sqlite.status()) && MoveAside(path, name).ok()) {
+    aside = name;
+    sqlite = OpenSound(path);
+  }
+  if (!sqlite.ok() && !Is(Reason::kNewerFormat, sqlite.status())) {
+    LogIfFailed(sqlite.status());
+    sqlite = Sqlite::OpenEmpty(path, kMigrations, kRebuild);
+  }
+  RETURN_IF_ERROR(sqlite.status());
+  std::unique_ptr<Database> database(new Database(*std::move(sqlite)));
+  database->kept_aside_ = aside;
+  return database;
+}
+
+Status Database::PutGeneration(const v1::Generation& generation) {
+  return sqlite_->Run(
+      "INSERT OR REPLACE INTO generations VALUES (?, ?, ?)",
+      {generation.stack(), generation.id(), Sqlite::Blob{generation.SerializeAsString()}});
+}
+
+Status Database::DeleteGeneration(const std::string& stack, uint32_t id) {
+  return sqlite_->Run("DELETE FROM generations WHERE stack = ? AND id = ?", {stack, id});
+}
+
+StatusOr<std::optional<v1::Generation>> Database::GetGeneration(const std::string& stack,
+                                                                uint32_t id) {
+  std::optional<v1::Generation> generation;
+  RETURN_IF_ERROR(sqlite_->Run("SELECT generation FROM generations WHERE stack = ? AND id = ?",
+                               {stack, id}, [&](const Sqlite::Row& row) {
+                                 if (!generation.emplace().ParseFromString(row.Bytes(0))) {
+                                   generation.reset();
+                                 }
+                               }));
+  return generation;
+}
+
+StatusOr<std::vector<std::pair<std::string, uint32_t>>> Database::GenerationKeys() {
+  std::vector<std::pair<std::string, uint32_t>> keys;
+  RETURN_IF_ERROR(sqlite_->Run(
+      "SELECT stack, id FROM generations", {},
+      [&](const Sqlite::Row& row) { keys.emplace_back(row.Bytes(0), row.Integer(1)); }));
+  return keys;
+}
+
+Status Database::PutJob(const v1::JobSummary& job, string_view error) {
+  const std::lock_guard one_writer(put_job_mutex_);
+  std::unique_lock lock(unsaved_mutex_);
+  unsaved_[job.id()] = {job, std::string(error)};
+  const auto pending = unsaved_;
+  lock.unlock();
+  for (const auto& [id, each] : pending) {
+    const auto& [summary, said] = each;
+    RETURN_IF_ERROR(
+        sqlite_->Run("INSERT OR REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?)",
+                     {static_cast<int64_t>(id), summary.stack(), summary.action(), summary.uid(),
+                      int64_t{summary.state()}, summary.created(), said}));
+    const std::lock_guard again(unsaved_mutex_);
+    unsaved_.erase(id);
+  }
+  return absl::OkStatus();
+}
+
+v1::JobSummary Database::JobIn(const Sqlite::Row& row) {
+  const std::lock_guard lock(unsaved_mutex_);
+  if (const auto newer = unsaved_.find(row.Integer(0)); newer != unsaved_.end())
+    return newer->second.first;
+  v1::JobSummary job;
+  job.set_id(row.Integer(0));
+  job.set_stack(row.Bytes(1));
+  job.set_action(row.Bytes(2));
+  job.set_uid(row.Integer(3));
+  job.set_state(static_cast<v1::JobState>(row.Integer(4)));
+  job.set_created(row.Bytes(5));
+  return job;
+}
+
+StatusOr<int64_t> Database::LastJobId() { return sqlite_->Integer("SELECT max(id) FROM jobs"); }
+
+StatusOr<std::vector<v1::JobSummary>> Database::RecentJobs(const std::string& stack, int count) {
+  std::vector<v1::JobSummary> jobs;
+  RETURN_IF_ERROR(sqlite_->Run(
+      "SELECT * FROM jobs WHERE stack = ? AND action NOT LIKE '%' || ? ORDER BY id DESC LIMIT ?",
+      {stack, string_view(kDryRunSuffix), count},
+      [&](const Sqlite::Row& row) { jobs.push_back(JobIn(row)); }));
+  std::ranges::reverse(jobs);
+  return jobs;
+}
+
+StatusOr<std::vector<v1::JobSummary>> Database::AllJobs(const std::string& stack, int count) {
+  std::vector<v1::JobSummary> jobs;
+  RETURN_IF_ERROR(
+      sqlite_->Run("SELECT * FROM jobs WHERE ?1 IN ('', stack) ORDER BY id DESC LIMIT ?2",
+                   {stack, count}, [&](const Sqlite::Row& row) { jobs.push_back(JobIn(row)); }));
+  std::ranges::reverse(jobs);
+  return jobs;
+}
+
+StatusOr<v1::JobResult> Database::GetJob(uint64_t id) {
+  v1::JobResult result;
+  RETURN_IF_ERROR(sqlite_->Run(
+      "SELECT * FROM jobs WHERE id = ?", {static_cast<int64_t>(id)}, [&](const Sqlite::Row& row) {
+        *result.mutable_job() = JobIn(row);
+        if (result.job().state() == v1::JOB_STATE_SUCCEEDED) return;
+        const std::string said = row.Bytes(6);
+        *result.mutable_error() = ToProto(
+            Failure(said.empty() ? StrCat("the job was ", Word(result.job().state())) : said,
+                    "run its command again to see the next step"));
+      }));
+  if (result.has_job()) return result;
+  return Failure(Reason::kNotFound, id == 0 ? "no job has run" : StrCat("there is no job ", id),
+                 "see `mlstack jobs`");
+}
+
+Status Database::InterruptJobs() {
+  RETURN_IF_ERROR(
+      sqlite_->Run("DELETE FROM jobs WHERE id <= (SELECT max(id) FROM jobs) - ?", {kJobsKept}));
+  return sqlite_->Run("UPDATE jobs SET state = ? WHERE state IN (?, ?)",
+                      {int64_t{v1::JOB_STATE_INTERRUPTED}, int64_t{v1::JOB_STATE_QUEUED},
+                       int64_t{v1::JOB_STATE_RUNNING}});
+}
+
+Status Database::SetPassed(const std::string& component, bool passed) {
+  return sqlite_->Run("INSERT OR REPLACE INTO validated VALUES (?, ?, ?)",
+                      {component, Timestamp(), int64_t{passed ? 1 : 0}});
+}
+
+StatusOr<std::map<std::string, bool>> Database::Passed() {
+  std::map<std::string, bool> passed;
+  RETURN_IF_ERROR(
+      sqlite_->Run("SELECT component, passed FROM validated", {},
+                   [&](const Sqlite::Row& row) { passed[row.Bytes(0)] = row.Integer(1) != 0; }));
+  return passed;
+}
+
+Status Database::PutUpdates(const v1::Updates& updates) {
+  return sqlite_->Transaction([&] {
+    for (const v1::UpdateItem& item : updates.items()) {
+      RETURN_IF_ERROR(
+          sqlite_->Run("INSERT OR REPLACE INTO updates VALUES (?, ?, ?)",
+                       {item.stack(), item.component(), Sqlite::Blob{item.SerializeAsString()}}));
+    }
+    return absl::OkStatus();
+  });
+}
+
+StatusOr<std::vector<v1::UpdateItem>> Database::KnownUpdates() {
+  std::vector<v1::UpdateItem> items;
+  RETURN_IF_ERROR(sqlite_->Run(
+      "SELECT item FROM updates ORDER BY stack, component", {},
+      [&](const Sqlite::Row& row) { items.emplace_back().ParseFromString(row.Bytes(0)); }));
+  return items;
+}
+
+}  // namespace mlstack

@@ -1,0 +1,63 @@
+#include "daemon/store/generations/sdk.h"
+
+#include <glob.h>
+
+#include <span>
+
+#include "common/files.h"
+#include "common/packaging/version.h"
+#include "daemon/store/generations/venv.h"
+
+namespace mlstack {
+
+std::string SystemSdk(const Catalog& catalog, const std::string& rocm, bool other) {
+  const std::string series = rocm.find('.') == std::string::npos
+                                 ? rocm
+                                 : Version::Parse(rocm).value_or(Version()).Series();
+  std::string best;
+  Version newest;
+  for (const std::string& pattern : catalog.runtimes().sdks()) {
+    glob_t found{};
+    ::glob(pattern.c_str(), 0, nullptr, &found);
+    for (const char* root : std::span(found.gl_pathv, found.gl_pathc)) {
+      // A build number may follow, after a dash.
+      const std::string text = ReadValue(JoinPath(root, ".info/version")).value_or("");
+      const auto version = Version::Parse(text.substr(0, text.find('-')));
+      if (!version || !Satisfies(version->ToString(), StrCat(other ? "!=" : "==", series, ".*")) ||
+          *version <= newest)
+        continue;
+      newest = *version;
+      best = RealPath(root).value_or("");
+    }
+    ::globfree(&found);
+  }
+  return best;
+}
+
+StatusOr<Sdk> FindSdk(const Catalog& catalog, const v1::Recipe& recipe) {
+  const catalog::Channel* channel = Find(catalog.channel(), recipe.channel());
+  const catalog::Layout* layout =
+      Find(catalog.layout(),
+           recipe.has_layout() || channel == nullptr ? recipe.layout() : channel->layout());
+  if (layout != nullptr && !layout->sdk().empty())
+    return Sdk{.requirements = ToStrings(layout->sdk())};
+  if (!recipe.has_rocm())
+    return Failure(Reason::kUnsolvable, "it needs ROCm's compiler", "give --target gfxN");
+  Sdk sdk{.root = SystemSdk(catalog, recipe.rocm())};
+  if (!sdk.root.empty() && !Exists(JoinPath(sdk.root, "bin/hipcc"))) sdk.root.clear();
+  if (!sdk.root.empty()) return sdk;
+  return Failure(Reason::kUnsolvable,
+                 StrCat("it needs hipcc of ROCm ", recipe.rocm(), ", which the wheels of channel ",
+                        recipe.channel(), " lack"),
+                 StrCat("run `mlstack install rocm --channel ", recipe.channel(),
+                        "` first, or use channel latest"));
+}
+
+Strings FoldersToRun(const Catalog& catalog, const v1::Generation& generation) {
+  Strings folders = {generation.path(), PrefixOf(generation.recipe().python())};
+  const std::string root = FindSdk(catalog, generation.recipe()).value_or(Sdk()).root;
+  if (!root.empty()) folders.push_back(root);
+  return folders;
+}
+
+}  // namespace mlstack

@@ -1,0 +1,410 @@
+#include "daemon/store/generations/stacks.h"
+
+#include <sys/stat.h>
+
+#include <filesystem>
+#include <set>
+
+#include "common/files.h"
+#include "daemon/base/log.h"
+#include "daemon/base/stored_json.h"
+#include "daemon/base/tree.h"
+#include "daemon/catalog/validate.h"
+#include "daemon/plan/update.h"
+#include "daemon/store/generations/lockfile.h"
+#include "daemon/store/generations/record.h"
+
+namespace mlstack {
+namespace {
+
+constexpr uint32_t kGenerationFormat = 1;
+constexpr uint32_t kSettingsFormat = 1;
+constexpr char kSettings[] = "stack.json";
+constexpr char kManifest[] = "generation.json";
+constexpr char kGenerations[] = "generations";
+constexpr char kRecords[] = "records";
+constexpr char kSpareInode[] = "spare-inode";
+constexpr char kCurrent[] = "current";
+constexpr char kBuilding[] = "building";
+constexpr char kSwitching[] = "switching";
+
+// Root's folders are closed to everyone else as they are. A daemon that runs as a user must also
+// keep that user's own pip out.
+Status SealFolders(const std::string& top) {
+  namespace fs = std::filesystem;
+  if (::geteuid() == 0) return absl::OkStatus();
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(top, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (!entry->is_symlink(error) && entry->is_directory(error))
+      ::chmod(entry->path().c_str(), 0555);
+  }
+  if (error) return SystemError(error.value(), StrCat("cannot seal ", top));
+  return ::chmod(top.c_str(), 0555) == 0 ? absl::OkStatus() : ErrnoError("cannot seal ", top);
+}
+
+}  // namespace
+
+StatusOr<std::string> StackName(string_view written) {
+  if (written.empty()) return "default";
+  std::string name = Folded(written);
+  if (IsIdentifier(name)) return name;
+  return BadInput(StrCat("`", written.substr(0, 100), "` cannot name a stack"), kIdentifierRule);
+}
+
+std::string Stacks::PathOf(const std::string& stack, uint32_t id) const {
+  return JoinPath(folder_, stack, kGenerations, StrCat(id));
+}
+
+std::string Stacks::CurrentLink(const std::string& stack) const {
+  return JoinPath(folder_, stack, kCurrent);
+}
+
+uint32_t Stacks::LinkedId(const std::string& stack, const char* link) const {
+  return ParseUnsigned(BaseName(ReadLink(JoinPath(folder_, stack, link)).value_or(""))).value_or(0);
+}
+
+std::map<std::string, uint32_t> Stacks::ActiveIds() const {
+  std::map<std::string, uint32_t> ids;
+  for (const std::string& name : ListDir(folder_)) {
+    if (const uint32_t id = LinkedId(name, kCurrent)) ids[name] = id;
+  }
+  return ids;
+}
+
+Strings Stacks::Names() const { return SortedKeys(ActiveIds()); }
+
+Strings Stacks::Folders() const { return ListDir(folder_); }
+
+uint32_t Stacks::ActiveId(const std::string& stack) const { return LinkedId(stack, kCurrent); }
+
+std::string Stacks::RecordPath(const std::string& stack, uint32_t id) const {
+  return JoinPath(folder_, stack, kRecords, StrCat(id, ".json"));
+}
+
+std::vector<uint32_t> Stacks::Ids(const std::string& stack) const {
+  std::vector<uint32_t> ids;
+  const Strings names = ListDir(JoinPath(folder_, stack, kGenerations));
+  const uint32_t building = LinkedId(stack, kBuilding);
+  for (const std::string& name : names) {
+    if (const auto id = ParseUnsigned(name); id && *id != building) ids.push_back(*id);
+  }
+  std::ranges::sort(ids);
+  return ids;
+}
+
+StatusOr<v1::Generation> Stacks::Get(const std::string& stack, uint32_t id) const {
+  if (id == LinkedId(stack, kBuilding) || !Exists(PathOf(stack, id))) {
+    const bool collected =
+        id > 0 && id <= Settings(stack).value_or(stored::StackSettings()).last_generation();
+    return Failure(
+        Reason::kNotFound,
+        collected ? StrCat("generation ", id, " of stack ", stack, " was removed by `mlstack gc`")
+                  : StrCat("stack ", stack, " has no generation ", id),
+        "run `mlstack history` to see the generations");
+  }
+  auto generation = database_.GetGeneration(stack, id).value_or(std::nullopt);
+  if (!generation) {
+    const Status read = ReadStoredJson(JoinPath(PathOf(stack, id), kManifest), kGenerationFormat,
+                                       generation.emplace());
+    RETURN_IF_ERROR(HintOf(read) ? read : WithHint(read, "roll back to another generation"));
+  }
+  if (const std::string path = RecordPath(stack, id); Exists(path)) {
+    stored::GenerationRecord record;
+    const Status read = ReadStoredJson(path, kRecordFormat, record);
+    read.ok() ? ApplyRecord(record, *generation) : AssumeRecordLost(read.message(), *generation);
+  }
+  generation->set_path(PathOf(stack, id));
+  generation->set_active(id == LinkedId(stack, kCurrent));
+  return *std::move(generation);
+}
+
+StatusOr<v1::Generation> Stacks::GetOrActive(const std::string& stack, bool has_id,
+                                             uint32_t id) const {
+  return has_id ? Get(stack, id) : RequireActive(stack);
+}
+
+StatusOr<v1::Generation> Stacks::Active(const std::string& stack) const {
+  const uint32_t id = LinkedId(stack, kCurrent);
+  return id == 0 ? v1::Generation() : Get(stack, id);
+}
+
+StatusOr<v1::Generation> Stacks::RequireActive(const std::string& stack) const {
+  if (LinkedId(stack, kCurrent) != 0) return Active(stack);
+  const std::string option = stack == "default" ? "" : StrCat(" --stack ", stack);
+  return Failure(Reason::kNotFound, StrCat("nothing is installed in stack ", stack),
+                 SuggestOr(stack, Names(), StrCat("run `mlstack install pytorch", option, "`")));
+}
+
+Status Stacks::CheckKnown(const std::string& stack) const {
+  if (stack == "default" || LinkedId(stack, kCurrent) != 0) return absl::OkStatus();
+  return RequireActive(stack).status();
+}
+
+Status Stacks::Begin(v1::Generation& generation) {
+  const std::string& stack = generation.stack();
+  RETURN_IF_ERROR(Abandon(stack));
+  const std::vector<uint32_t> ids = Ids(stack);
+  generation.set_format(kGenerationFormat);
+  ASSIGN_OR_RETURN(const stored::StackSettings settings, Settings(stack));
+  generation.set_id(std::max(ids.empty() ? 0 : ids.back(), settings.last_generation()) + 1);
+  generation.set_path(PathOf(stack, generation.id()));
+  RETURN_IF_ERROR(MakeDirs(ParentOf(generation.path())));
+  RETURN_IF_ERROR(Symlink(JoinPath(kGenerations, StrCat(generation.id())),
+                          JoinPath(folder_, stack, kBuilding)));
+  // After a power cut, a folder without this link would pass for a finished generation.
+  RETURN_IF_ERROR(FlushFolder(JoinPath(folder_, stack)));
+  return MakeDirs(generation.path());
+}
+
+Status Stacks::Commit(const v1::Generation& generation, uint32_t replaces) {
+  const std::string& path = generation.path();
+  v1::Generation stored = generation;
+  stored.clear_path();
+  RETURN_IF_ERROR(CreateFile(JoinPath(path, "pylock.toml"), Lockfile(stored), 0444));
+  RETURN_IF_ERROR(CreateFile(JoinPath(path, kManifest), ToStoredJson(stored), 0444));
+  RETURN_IF_ERROR(SealFolders(path));
+  stored::GenerationRecord record;
+  FillRecord(stored, record);
+  ASSIGN_OR_RETURN(*record.mutable_seal(), SealOf(path));
+  const std::string record_path = RecordPath(stored.stack(), stored.id());
+  RETURN_IF_ERROR(MakeDirs(ParentOf(record_path)));
+  RETURN_IF_ERROR(ReplaceFile(record_path, ToStoredJson(record), 0644));
+  RETURN_IF_ERROR(database_.PutGeneration(stored));
+  // Flush first, or a power cut could leave `current` pointing at empty files.
+  RETURN_IF_ERROR(FlushFilesystem(path));
+  const std::lock_guard lock(switch_mutex_);
+  if (ActiveId(stored.stack()) != replaces) {
+    return Failure(Reason::kChanged,
+                   StrCat("stack ", stored.stack(), " was rolled back to generation ",
+                          ActiveId(stored.stack()), " while this job ran"),
+                   "run the command again; what was fetched and built is kept");
+  }
+  RETURN_IF_ERROR(
+      Rename(JoinPath(folder_, stored.stack(), kBuilding), CurrentLink(stored.stack())));
+  return FlushFolder(JoinPath(folder_, stored.stack()));
+}
+
+Status Stacks::ChangeRecord(const std::string& stack, uint32_t id,
+                            const std::function<void(stored::GenerationRecord&)>& change) {
+  const std::lock_guard lock(settings_mutex_);
+  const std::string path = RecordPath(stack, id);
+  stored::GenerationRecord record;
+  const Status read = ReadStoredJson(path, kRecordFormat, record);
+  if (Is(Reason::kNewerFormat, read)) return Status(read);
+  if (!read.ok()) {
+    record.Clear();
+    // The manifest is the last file that a build writes.
+    record.mutable_seal()->set_newest(ModifiedAt(JoinPath(PathOf(stack, id), kManifest)));
+  }
+  change(record);
+  RETURN_IF_ERROR(MakeDirs(ParentOf(path)));
+  RETURN_IF_ERROR(WriteStoredJson(path, record));
+  return read.ok() ? absl::OkStatus() : FlushFolder(JoinPath(folder_, stack));
+}
+
+Status Stacks::Amend(const v1::Generation& generation) {
+  return ChangeRecord(generation.stack(), generation.id(),
+                      [&](stored::GenerationRecord& record) { FillRecord(generation, record); });
+}
+
+bool Stacks::WasWrittenInto(const std::string& stack, uint32_t id) const {
+  stored::GenerationRecord record;
+  if (!ReadStoredJson(RecordPath(stack, id), kRecordFormat, record).ok())
+    record.mutable_seal()->set_newest(ModifiedAt(JoinPath(PathOf(stack, id), kManifest)));
+  const auto now = SealOf(PathOf(stack, id));
+  return !now.ok() || IsBroken(record.seal(), *now);
+}
+
+Strings Stacks::WrittenStacks(bool quick) {
+  using Clock = std::chrono::steady_clock;
+  std::unique_lock lock(last_reading_mutex_);
+  if (quick && last_reading_.active == ActiveIds() &&
+      Clock::now() - last_reading_.time < std::chrono::seconds(30)) {
+    return last_reading_.written;
+  }
+  lock.unlock();
+  const auto reading = reading_.Get([this] {
+    auto next = std::make_shared<Reading>(Reading{.time = Clock::now(), .active = ActiveIds()});
+    for (const auto& [stack, id] : next->active) {
+      if (IsDamaged(stack, id) || WasWrittenInto(stack, id)) next->written.push_back(stack);
+    }
+    return next;
+  });
+  lock.lock();
+  return (last_reading_ = *reading).written;
+}
+
+Status Stacks::MarkSound(const v1::Generation& generation) {
+  ASSIGN_OR_RETURN(const stored::Seal seal, SealOf(generation.path()));
+  RETURN_IF_ERROR(
+      ChangeRecord(generation.stack(), generation.id(), [&](stored::GenerationRecord& record) {
+        FillRecord(generation, record);
+        *record.mutable_seal() = seal;
+      }));
+  return ChangeSettings(generation.stack(), [&](stored::StackSettings& settings) {
+    auto& ids = *settings.mutable_damaged();
+    ids.erase(std::remove(ids.begin(), ids.end(), generation.id()), ids.end());
+  });
+}
+
+Status Stacks::Abandon(const std::string& stack) {
+  if (const uint32_t id = LinkedId(stack, kBuilding); id != 0) {
+    RETURN_IF_ERROR(RemoveTree(RecordPath(stack, id)));
+    RETURN_IF_ERROR(RemoveTree(PathOf(stack, id)));
+    // The folder must be gone for good before the link that marks it is.
+    if (Exists(ParentOf(PathOf(stack, id))))
+      RETURN_IF_ERROR(FlushFolder(ParentOf(PathOf(stack, id))));
+    // On a full disk this fails. The row is then replaced with the next generation's.
+    LogIfFailed(database_.DeleteGeneration(stack, id));
+    RETURN_IF_ERROR(RemoveTree(JoinPath(folder_, stack, kBuilding)));
+  }
+  // These fail unless the stack never had a generation.
+  ::rmdir(JoinPath(folder_, stack, kGenerations).c_str());
+  ::rmdir(JoinPath(folder_, stack, kRecords).c_str());
+  ::rmdir(JoinPath(folder_, stack).c_str());
+  return absl::OkStatus();
+}
+
+void Stacks::ReserveInode() const {
+  CreateFile(JoinPath(ParentOf(folder_), kSpareInode), "", 0600).IgnoreError();
+}
+
+Status Stacks::Switch(const std::string& stack, uint32_t id) {
+  const std::lock_guard lock(switch_mutex_);
+  RETURN_IF_ERROR(Get(stack, id).status());
+  const std::string link = JoinPath(folder_, stack, kSwitching);
+  const std::string target = JoinPath(kGenerations, StrCat(id));
+  RETURN_IF_ERROR(RemoveTree(link));
+  Status linked = Symlink(target, link);
+  if (Is(Reason::kExhausted, linked)) {
+    ::unlink(JoinPath(ParentOf(folder_), kSpareInode).c_str());
+    linked = Symlink(target, link);
+  }
+  RETURN_IF_ERROR(linked);
+  RETURN_IF_ERROR(Rename(link, CurrentLink(stack)));
+  ReserveInode();
+  return FlushFolder(JoinPath(folder_, stack));
+}
+
+StatusOr<Strings> Stacks::RolledBack(const std::string& stack) const {
+  ASSIGN_OR_RETURN(const stored::StackSettings settings, Settings(stack));
+  ASSIGN_OR_RETURN(const v1::Generation active, Active(stack));
+  Strings versions = ToStrings(settings.rolled_back());
+  for (const uint32_t id : Ids(stack)) {
+    std::ranges::move(NewerVersions(Get(stack, id).value_or(v1::Generation()), active),
+                      std::back_inserter(versions));
+  }
+  return versions;
+}
+
+Status Stacks::Remove(const std::string& stack, uint32_t id, const std::string& trash) {
+  const std::lock_guard lock(switch_mutex_);
+  ASSIGN_OR_RETURN(const v1::Generation active, Active(stack));
+  if (active.id() == id) {
+    return Failure(Reason::kChanged, StrCat("stack ", stack, " was rolled back while gc ran"),
+                   "run `mlstack gc` again");
+  }
+  const Strings newer = NewerVersions(Get(stack, id).value_or(v1::Generation()), active);
+  // A venv or a log may still name the number. While a later generation stands, that one keeps it
+  // from being used again, so a full disk need not stop this.
+  const uint32_t last = Ids(stack).back();
+  const Status noted = ChangeSettings(stack, [&](stored::StackSettings& settings) {
+    settings.set_last_generation(std::max(settings.last_generation(), last));
+    for (const std::string& version : newer) {
+      if (!Contains(settings.rolled_back(), version)) settings.add_rolled_back(version);
+    }
+  });
+  if (id == last || !newer.empty()) RETURN_IF_ERROR(noted);
+  RETURN_IF_ERROR(Retire(PathOf(stack, id), trash));
+  LogIfFailed(RemoveTree(RecordPath(stack, id)));
+  LogIfFailed(database_.DeleteGeneration(stack, id));
+  return absl::OkStatus();
+}
+
+StatusOr<stored::StackSettings> Stacks::Settings(const std::string& stack) const {
+  stored::StackSettings settings;
+  if (const std::string path = JoinPath(folder_, stack, kSettings); Exists(path)) {
+    const Status read = ReadStoredJson(path, kSettingsFormat, settings);
+    RETURN_IF_ERROR(read.ok() || HintOf(read)
+                        ? read
+                        : WithHint(read, "remove it, and pin again what was pinned"));
+  }
+  return settings;
+}
+
+Status Stacks::ChangeSettings(const std::string& stack,
+                              const std::function<void(stored::StackSettings&)>& change) {
+  const std::lock_guard lock(settings_mutex_);
+  ASSIGN_OR_RETURN(stored::StackSettings settings, Settings(stack));
+  const std::string before = settings.SerializeAsString();
+  change(settings);
+  if (settings.SerializeAsString() == before) return absl::OkStatus();
+  settings.set_format(kSettingsFormat);
+  return WriteStoredJson(JoinPath(folder_, stack, kSettings), settings);
+}
+
+Status Stacks::MarkDamaged(const std::string& stack, uint32_t id) {
+  return ChangeSettings(stack, [&](stored::StackSettings& settings) {
+    if (!Contains(settings.damaged(), id)) settings.add_damaged(id);
+  });
+}
+
+bool Stacks::IsDamaged(const std::string& stack, uint32_t id) const {
+  return Contains(Settings(stack).value_or(stored::StackSettings()).damaged(), id);
+}
+
+StatusOr<Strings> Stacks::Pins(const std::string& stack) const {
+  ASSIGN_OR_RETURN(const stored::StackSettings settings, Settings(stack));
+  return ToStrings(settings.pins());
+}
+
+Status Stacks::ChangePins(const std::string& stack, const Strings& pin, const Strings& unpin) {
+  return ChangeSettings(stack, [&](stored::StackSettings& settings) {
+    std::set<std::string> pins(settings.pins().begin(), settings.pins().end());
+    pins.insert(pin.begin(), pin.end());
+    for (const std::string& id : unpin) pins.erase(id);
+    settings.mutable_pins()->Assign(pins.begin(), pins.end());
+  });
+}
+
+Status Stacks::Index(const std::string& stack) {
+  std::set<std::string> records;
+  for (const uint32_t id : Ids(stack)) {
+    records.insert(RecordPath(stack, id));
+    ASSIGN_OR_RETURN(const auto known, database_.GetGeneration(stack, id));
+    // Release 0.1.0 kept the latest results and requests only in the database.
+    if (known && !Exists(RecordPath(stack, id))) LogIfFailed(Amend(*known));
+    if (known) continue;
+    v1::Generation generation;
+    const Status read =
+        ReadStoredJson(JoinPath(PathOf(stack, id), kManifest), kGenerationFormat, generation);
+    LogIfFailed(read.ok() ? database_.PutGeneration(generation) : read);
+  }
+  for (const std::string& name : ListDir(JoinPath(folder_, stack, kRecords))) {
+    const std::string path = JoinPath(folder_, stack, kRecords, name);
+    if (!records.contains(path)) ::unlink(path.c_str());
+  }
+  return absl::OkStatus();
+}
+
+Status Stacks::Recover() {
+  for (const std::string& stack : ListDir(folder_)) {
+    LogIfFailed(RemoveTree(JoinPath(folder_, stack, StrCat(kSettings, ".new"))));
+    LogIfFailed(RemoveTree(JoinPath(folder_, stack, kSwitching)));
+    LogIfFailed(Abandon(stack));
+    RETURN_IF_ERROR(Index(stack));
+  }
+  ReserveInode();
+  return ForgetRemoved();
+}
+
+Status Stacks::ForgetRemoved() {
+  ASSIGN_OR_RETURN(const auto indexed, database_.GenerationKeys());
+  for (const auto& [stack, id] : indexed) {
+    if (!Exists(PathOf(stack, id))) LogIfFailed(database_.DeleteGeneration(stack, id));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace mlstack

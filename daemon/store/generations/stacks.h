@@ -1,0 +1,118 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "common/text.h"
+#include "daemon/base/shared_work.h"
+#include "daemon/store/database.h"
+#include "mlstack/internal/stored.pb.h"
+
+namespace mlstack {
+
+// "default" for "", else the name in lower case, if it is a valid one.
+StatusOr<std::string> StackName(string_view written);
+
+// The generations on disk, and which of each stack's is active:
+//
+//   NAME/generations/N/   a venv, with generation.json and pylock.toml
+//   NAME/records/N.json   its latest check results, and the components that users have named
+//   NAME/current          a link to the active one
+//   NAME/stack.json       the pins, and the last generation's number
+//   NAME/building          a link to the one that is being built
+//
+// The disk is the truth, and the database an index of it. Any thread may read or switch; one job
+// at a time may change the rest.
+class Stacks {
+ public:
+  Stacks(std::string folder, Database& database)
+      : folder_(std::move(folder)), database_(database) {}
+
+  // Removes what an interrupted build left, and makes the database agree with the disk.
+  Status Recover();
+  // Drops the rows of generations that went while the disk was too full to note it.
+  Status ForgetRemoved();
+
+  // Those with an active generation.
+  Strings Names() const;
+  std::map<std::string, uint32_t> ActiveIds() const;
+  // Every stack's folder, also where `current` is missing.
+  Strings Folders() const;
+  // 0 if the stack has no active generation.
+  uint32_t ActiveId(const std::string& stack) const;
+  // One whose id is 0 if the stack has none.
+  StatusOr<v1::Generation> Active(const std::string& stack) const;
+  // The same, but then NOT_FOUND.
+  StatusOr<v1::Generation> RequireActive(const std::string& stack) const;
+  // NOT_FOUND for a name that is probably mistyped: it has no generation, and is not "default".
+  Status CheckKnown(const std::string& stack) const;
+  StatusOr<v1::Generation> Get(const std::string& stack, uint32_t id) const;
+  // The active one, without an id.
+  StatusOr<v1::Generation> GetOrActive(const std::string& stack, bool has_id, uint32_t id) const;
+  // Oldest first.
+  std::vector<uint32_t> Ids(const std::string& stack) const;
+  std::string CurrentLink(const std::string& stack) const;
+
+  // Makes an empty folder for the next generation, and sets its id and path.
+  Status Begin(v1::Generation& generation);
+  // Seals and flushes it, and then turns `building` into `current`: one rename both activates it
+  // and ends its build. It fails as kChanged if `replaces` is no longer the active generation.
+  Status Commit(const v1::Generation& generation, uint32_t replaces);
+  // Stores the generation's check results, and which of its components were requested.
+  Status Amend(const v1::Generation& generation);
+  // Removes the generation that is being built, if there is one.
+  Status Abandon(const std::string& stack);
+  Status Switch(const std::string& stack, uint32_t id);
+  // What a crash leaves of it is in `trash`.
+  Status Remove(const std::string& stack, uint32_t id, const std::string& trash);
+  std::string PathOf(const std::string& stack, uint32_t id) const;
+
+  // Whether a file was added, removed or modified since the generation was built or found sound.
+  bool WasWrittenInto(const std::string& stack, uint32_t id) const;
+  // The stacks for whose active generation that is so. Callers at the same time share one reading,
+  // and with `quick` one of the last half minute will do.
+  Strings WrittenStacks(bool quick);
+  // For a generation whose files were all hashed and are as they should be.
+  Status MarkSound(const v1::Generation& generation);
+  Status MarkDamaged(const std::string& stack, uint32_t id);
+  bool IsDamaged(const std::string& stack, uint32_t id) const;
+
+  // "name==version" of each package that has been active in the stack and is newer than the active
+  // generation's. A rollback needs to write nothing for this.
+  StatusOr<Strings> RolledBack(const std::string& stack) const;
+
+  StatusOr<Strings> Pins(const std::string& stack) const;
+  // Any thread may call this.
+  Status ChangePins(const std::string& stack, const Strings& pin, const Strings& unpin);
+
+ private:
+  StatusOr<stored::StackSettings> Settings(const std::string& stack) const;
+  Status ChangeSettings(const std::string& stack,
+                        const std::function<void(stored::StackSettings&)>& change);
+  // 0 if there is no such link.
+  uint32_t LinkedId(const std::string& stack, const char* link) const;
+  Status Index(const std::string& stack);
+  std::string RecordPath(const std::string& stack, uint32_t id) const;
+  Status ChangeRecord(const std::string& stack, uint32_t id,
+                      const std::function<void(stored::GenerationRecord&)>& change);
+  // Keeps one inode in reserve, for the link that a rollback makes.
+  void ReserveInode() const;
+
+  const std::string folder_;
+  Database& database_;
+  std::mutex settings_mutex_;
+  // Held while `current` is compared and replaced.
+  std::mutex switch_mutex_;
+  struct Reading {
+    std::chrono::steady_clock::time_point time;
+    std::map<std::string, uint32_t> active;
+    Strings written;
+  };
+  SharedWork<Reading> reading_;
+  std::mutex last_reading_mutex_;
+  Reading last_reading_;
+};
+
+}  // namespace mlstack

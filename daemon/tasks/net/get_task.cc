@@ -1,0 +1,31 @@
+#include "daemon/tasks/net/get_task.h"
+
+#include "daemon/base/config/toml_reader.h"
+#include "daemon/base/url.h"
+#include "daemon/tasks/net/http.h"
+
+namespace mlstack {
+
+Status RunGet(const std::string& url, const Emit& emit) {
+  worker::Event event;
+  std::string& body = *event.mutable_body();
+  const std::string plain = WithoutCredentials(url);
+  // One attempt: there is a copy to fall back on.
+  ASSIGN_OR_RETURN(
+      const Response response,
+      Http({url}).SendOnce({.url = plain, .sink = [&](const Response&, string_view data) {
+                              body.append(data.data(), data.size());
+                              return body.size() <= kLargestToml
+                                         ? absl::OkStatus()
+                                         : Failure(StrCat("it is larger than ",
+                                                          FormatBytes(kLargestToml)),
+                                                   "check the configured `url`");
+                            }}));
+  if (!response.ok())
+    return WithHint(Refusal(plain, response.status),
+                    "check the configured `url`, with any login in it");
+  emit(event);
+  return absl::OkStatus();
+}
+
+}  // namespace mlstack

@@ -1,0 +1,208 @@
+#include "daemon/tasks/resolve/indexes.h"
+
+#include <absl/strings/match.h>
+
+#include "common/files.h"
+#include "common/packaging/requirement.h"
+#include "daemon/base/parallel.h"
+#include "daemon/base/url.h"
+#include "daemon/tasks/resolve/listing.h"
+#include "daemon/tasks/resolve/routing.h"
+
+namespace mlstack {
+namespace {
+
+constexpr size_t kConnections = 8;
+constexpr char kAccept[] =
+    "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, "
+    "text/html;q=0.1";
+constexpr char kUnknownName[] = "mlstack-asks-for-a-name-that-no-project-has";
+
+std::string PageUrl(const std::string& index, const std::string& name) {
+  return JoinPath(index, name) + "/";
+}
+
+bool IsJson(const Response& response) {
+  return absl::StrContains(response.Header("content-type"), "json");
+}
+
+// Some servers send a name that they lack on to PyPI, and the files are then that index's.
+std::string IndexThatAnswered(const std::string& index, const std::string& name,
+                              const Response& response) {
+  if (OriginOf(response.url) == OriginOf(index)) return index;
+  const std::string page = StrCat("/", name, "/");
+  return response.url.ends_with(page)
+             ? PublicIndex(response.url.substr(0, response.url.size() - page.size()))
+             : OriginOf(response.url);
+}
+
+Status Untrustworthy(const std::string& url, long status, string_view why) {
+  if (status == 403) return Refusal(url, status);
+  return Failure(Reason::kBadServer,
+                 StrCat(url, status == 200 ? " lists no file" : StrCat(" answered ", status),
+                        ", although ", why),
+                 "check the index and its login, and try again; if the project is gone for good, "
+                 "remove the component that needs it");
+}
+
+}  // namespace
+
+bool IsFileOf(const v1::Package& package, const worker::IndexFile& file) {
+  return file.url() == package.url() || (package.has_sha256() && file.sha256() == package.sha256());
+}
+
+StatusOr<Indexes::Page> Indexes::FetchPage(const std::string& index, const std::string& name) {
+  const std::string url = PageUrl(index, name);
+  ASSIGN_OR_RETURN(const Response response, http_.Send({.url = url, .accept = kAccept}));
+  Page page{.status = response.ok() ? 200 : response.status};
+  const auto is_own = [&](const worker::IndexFile& file) {
+    return NormalName(file.filename()).starts_with(name + "-");
+  };
+  if (response.ok()) {
+    ASSIGN_OR_RETURN(page.listing, ParseListing(response.body, IsJson(response), response.url));
+    if (!page.listing.files().empty() && std::ranges::none_of(page.listing.files(), is_own))
+      return NotAnIndexPage(url);
+    for (worker::IndexFile& file : *page.listing.mutable_files())
+      file.set_url(http_.logins().Hide(file.url()));
+    if (page.listing.files().empty()) page.listing.set_absence(StrCat(url, " lists no file"));
+  } else if (response.status == 403 || response.status == 404 || response.status == 410) {
+    page.listing.set_absence(StrCat(url, " answered ", response.status));
+  } else {
+    return Refusal(url, response.status);
+  }
+  page.listing.set_index(IndexThatAnswered(index, name, response));
+  return page;
+}
+
+StatusOr<const std::set<std::string>*> Indexes::Contents(const std::string& index) {
+  const std::lock_guard lock(facts_mutex_);
+  if (const auto* known = Find(contents_, index)) return known;
+  const std::string url = index.ends_with('/') ? index : index + "/";
+  ASSIGN_OR_RETURN(const Response response, http_.Send({.url = url, .accept = kAccept}));
+  auto& names = contents_[index];
+  if (response.ok()) names = ParseProjectNames(response.body, IsJson(response), response.url);
+  return &names;
+}
+
+StatusOr<bool> Indexes::ForbidsUnknownNames(const std::string& index) {
+  const std::lock_guard lock(facts_mutex_);
+  if (const bool* known = Find(forbids_unknown_, index)) return *known;
+  ASSIGN_OR_RETURN(const Page page, FetchPage(index, kUnknownName));
+  return forbids_unknown_[index] = page.status == 403;
+}
+
+StatusOr<bool> Indexes::ServesAny(const std::string& index, const Strings& names) {
+  const std::lock_guard lock(facts_mutex_);
+  for (const std::string& name : names) {
+    if (serving_.contains(index)) break;
+    ASSIGN_OR_RETURN(const Page page, FetchPage(index, name));
+    if (!page.listing.files().empty()) serving_.insert(index);
+  }
+  return serving_.contains(index);
+}
+
+// An expired login or a fault can give the same statuses as a project that is missing.
+StatusOr<worker::Listing> Indexes::Read(const std::string& index, const std::string& name,
+                                        Stake stake) {
+  ASSIGN_OR_RETURN(Page page, FetchPage(index, name));
+  if (!page.listing.files().empty()) return std::move(page.listing);
+  const std::string url = PageUrl(index, name);
+  const bool forbidden = page.status == 403;
+  if (forbidden) {
+    ASSIGN_OR_RETURN(const bool is_usual, ForbidsUnknownNames(index));
+    if (!is_usual) return Refusal(url, page.status);
+  }
+  // PyPI's front page has tens of megabytes, so it is read only where much depends on it.
+  const bool is_pypi = index == PublicIndex(routing_.pypi_index());
+  if (forbidden || stake == Stake::kInstalledPackage || (stake == Stake::kNextIndex && !is_pypi)) {
+    ASSIGN_OR_RETURN(const auto* contents, Contents(index));
+    if (contents->contains(name)) return Untrustworthy(url, page.status, "its index lists it");
+    if (!contents->empty()) return std::move(page.listing);
+  }
+  if (stake == Stake::kInstalledPackage)
+    return Untrustworthy(url, page.status, "the installed package came from there");
+
+  Strings witnesses = InstalledFrom(routing_, index, name);
+  const bool must_serve = forbidden || !witnesses.empty();
+  std::ranges::copy(OwnedBy(routing_, index), std::back_inserter(witnesses));
+  if (forbidden || (stake == Stake::kNextIndex && !witnesses.empty())) {
+    ASSIGN_OR_RETURN(const bool serves, ServesAny(index, witnesses));
+    const Status doubt = Untrustworthy(url, page.status, "it serves no other project either");
+    if (!serves && must_serve) return Status(doubt);
+    // A channel may own names that it has yet to publish, so any other page will do as a proof.
+    const std::lock_guard lock(facts_mutex_);
+    if (!serves) in_doubt_.emplace(index, doubt);
+  }
+  ASSIGN_OR_RETURN(Page again, FetchPage(index, name));
+  if (again.status != 200 && again.status != page.status) return Refusal(url, again.status);
+  return std::move(again.listing);
+}
+
+StatusOr<worker::Listing> Indexes::SearchInOrder(const Strings& indexes, const std::string& name) {
+  Strings answers;
+  for (const std::string& index : indexes) {
+    const Stake stake = &index == &indexes.back() ? Stake::kNothing : Stake::kNextIndex;
+    ASSIGN_OR_RETURN(worker::Listing listing, Read(index, name, stake));
+    if (!listing.files().empty()) return listing;
+    answers.push_back(listing.absence());
+  }
+  worker::Listing none;
+  none.set_absence(absl::StrJoin(answers, " and "));
+  return none;
+}
+
+StatusOr<worker::Listing> Indexes::Search(const std::string& name) {
+  const Strings indexes = IndexesFor(routing_, name);
+  const v1::Package* installed = Find(routing_.installed(), name);
+  if (installed == nullptr) return SearchInOrder(indexes, name);
+  const Stake stake = routing_.expects_installed() ? Stake::kInstalledPackage : Stake::kNothing;
+  if (Contains(indexes, installed->index())) return Read(installed->index(), name, stake);
+  if (indexes.size() == 1) return Read(indexes[0], name, stake);
+
+  // Its index was not recorded, or has moved. It is the one that lists its file or that holds it.
+  for (const std::string& index : indexes) {
+    ASSIGN_OR_RETURN(worker::Listing listing, Read(index, name, Stake::kNextIndex));
+    if (std::ranges::any_of(listing.files(), std::bind_front(IsFileOf, std::cref(*installed))))
+      return listing;
+  }
+  const std::string& holder = *std::ranges::max_element(indexes, {}, [&](const std::string& index) {
+    return std::ranges::mismatch(index, installed->url()).in1 - index.begin();
+  });
+  return OriginOf(holder) == OriginOf(installed->url()) ? Read(holder, name, stake)
+                                                        : SearchInOrder(indexes, name);
+}
+
+StatusOr<worker::Listing> Indexes::List(const std::string& name) {
+  const std::string cached = JoinPath(routing_.page_cache(), name);
+  worker::Listing listing;
+  if (const auto bytes = ReadFile(cached); !bytes.ok() || !listing.ParseFromString(*bytes)) {
+    ASSIGN_OR_RETURN(listing, Search(name));
+    ReplaceFile(cached, listing.SerializeAsString(), 0600).IgnoreError();
+  }
+  const std::lock_guard lock(facts_mutex_);
+  if (!listing.files().empty()) serving_.insert(listing.index());
+  return listing;
+}
+
+Status Indexes::CheckPassedOver() {
+  const std::lock_guard lock(facts_mutex_);
+  for (const auto& [index, doubt] : in_doubt_) {
+    if (!serving_.contains(index)) return doubt;
+  }
+  return absl::OkStatus();
+}
+
+Status RunList(const worker::ListTask& task, const Emit& emit) {
+  Http http(IndexUrls(task.routing()));
+  Indexes indexes(http, task.routing());
+  RETURN_IF_ERROR(ParallelFor(task.names_size(), kConnections, [&](size_t index, size_t) -> Status {
+    const std::string& name = task.names(static_cast<int>(index));
+    worker::Event event;
+    ASSIGN_OR_RETURN((*event.mutable_listings()->mutable_by_name())[name], indexes.List(name));
+    emit(event);
+    return absl::OkStatus();
+  }));
+  return indexes.CheckPassedOver();
+}
+
+}  // namespace mlstack

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <set>
+#include <string>
+
+#include "daemon/base/worker_events.h"
+#include "daemon/tasks/net/http.h"
+
+namespace mlstack {
+
+// Finds a project's files on the right index. It moves on to the next index only when the one
+// before has shown that it lacks the project, since the next may have another project of that name.
+// Any thread may call it.
+class Indexes {
+ public:
+  Indexes(Http& http, const worker::Routing& routing) : http_(http), routing_(routing) {}
+
+  // The listing has no files if no index has the project.
+  StatusOr<worker::Listing> List(const std::string& name);
+  // Call it last. It fails if an index was passed over that has served no project at all.
+  Status CheckPassedOver();
+
+ private:
+  struct Page {
+    // 200, or one of the statuses with which an index says that it lacks a project. A page with
+    // status 200 says the same if it lists no file.
+    long status = 0;
+    worker::Listing listing;
+  };
+  // What depends on the answer of an index that says it lacks a project.
+  enum class Stake : uint8_t { kNothing, kNextIndex, kInstalledPackage };
+
+  StatusOr<worker::Listing> Search(const std::string& name);
+  StatusOr<worker::Listing> SearchInOrder(const Strings& indexes, const std::string& name);
+  StatusOr<worker::Listing> Read(const std::string& index, const std::string& name, Stake stake);
+  StatusOr<Page> FetchPage(const std::string& index, const std::string& name);
+  // The projects on the index's front page. Empty if it has no such page.
+  StatusOr<const std::set<std::string>*> Contents(const std::string& index);
+  // Whether the index gives 403 for a name that nobody has, as a storage bucket does.
+  StatusOr<bool> ForbidsUnknownNames(const std::string& index);
+  StatusOr<bool> ServesAny(const std::string& index, const Strings& names);
+
+  Http& http_;
+  const worker::Routing& routing_;
+  // It is held during a request, so that each of these facts is asked for once.
+  std::mutex facts_mutex_;
+  std::map<std::string, std::set<std::string>> contents_;
+  std::map<std::string, bool> forbids_unknown_;
+  std::set<std::string> serving_;
+  std::map<std::string, Status> in_doubt_;
+};
+
+// Whether the index's file is the one that the package was installed from.
+bool IsFileOf(const v1::Package& package, const worker::IndexFile& file);
+
+Status RunList(const worker::ListTask& task, const Emit& emit);
+
+}  // namespace mlstack

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/packaging/version.h"
+#include "daemon/store/store.h"
+#include "daemon/tasks/net/download.h"
+#include "daemon/tasks/resolve/indexes.h"
+#include "mlstack/internal/worker.pb.h"
+
+namespace mlstack {
+
+// What one resolution may choose from: for each name, the versions that the right index has and
+// the plan allows, with one file each. Any thread may call it.
+class Projects {
+ public:
+  struct Release {
+    Version version;
+    v1::Package package;
+    bool yanked = false;
+    bool has_metadata = false;
+    // Guards `package` and what follows.
+    std::unique_ptr<std::mutex> mutex = std::make_unique<std::mutex>();
+    std::optional<std::string> metadata;
+  };
+
+  explicit Projects(const worker::ResolveTask& task);
+
+  // The result lives as long as this object.
+  StatusOr<std::vector<Release>*> Releases(const std::string& name);
+  // From the store if it is there. A refused name and a source package that is not built yet get
+  // metadata without dependencies: nothing of theirs is fetched or run.
+  StatusOr<std::string> Metadata(Release& release);
+  // Fills in the download and disk sizes, reading at most the wheel's directory.
+  Status Measure(Release& release);
+
+  Indexes& indexes() { return indexes_; }
+
+  // Adds every requirement that was seen, and the names that were nowhere. Call it last.
+  void Report(worker::Resolution& resolution) const;
+
+ private:
+  struct Project {
+    std::once_flag once;
+    Status status;
+    std::string absence;
+    std::vector<Release> releases;
+  };
+
+  Status Load(const std::string& name, Project& project);
+  StatusOr<std::string> FetchMetadata(Release& release);
+  StatusOr<std::string> ReadWheel(Download& download, v1::Package& package, bool want_metadata);
+  void AddEdge(const Release* from, const std::string& text, worker::Resolution& resolution) const;
+
+  const worker::ResolveTask& task_;
+  const Store store_;
+  const StoreVariant variant_;
+  Http http_;
+  Indexes indexes_;
+  std::mutex mutex_;
+  std::map<std::string, Project> projects_;
+};
+
+}  // namespace mlstack

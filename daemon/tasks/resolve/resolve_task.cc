@@ -1,0 +1,131 @@
+#include "daemon/tasks/resolve/resolve_task.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+#include <re2/re2.h>
+
+#include <csignal>
+
+#include "common/files.h"
+#include "common/packaging/requirement.h"
+#include "common/process.h"
+#include "daemon/base/parallel.h"
+#include "daemon/tasks/resolve/gateway.h"
+
+namespace mlstack {
+namespace {
+
+constexpr size_t kParallelRequests = 16;
+constexpr char kInput[] = "requirements.in";
+constexpr char kOutput[] = "requirements.txt";
+
+StatusOr<Finished> RunUv(const worker::ResolveTask& task, const Gateway& gateway) {
+  // uv keeps the versions that it finds in its output file, where it can.
+  std::string preferred;
+  for (const v1::Package& package : task.locked()) {
+    absl::StrAppend(&preferred, package.name(), "==", package.version(), "\n");
+  }
+  for (const std::string& pin : task.preferred()) absl::StrAppend(&preferred, pin, "\n");
+  RETURN_IF_ERROR(CreateFile(kOutput, preferred, 0600));
+  RETURN_IF_ERROR(CreateFile(kInput, absl::StrJoin(task.requirements(), "\n"), 0600));
+  Variables environment = {{"UV_INDEX_URL", gateway.index_url()},
+                           {"UV_CONCURRENT_DOWNLOADS", StrCat(kParallelRequests)},
+                           // The gateway may be reading a whole wheel from a server without ranges.
+                           {"UV_HTTP_TIMEOUT", "7200"},
+                           {"UV_PYTHON_DOWNLOADS", "never"},
+                           {"UV_NO_WRAP", "1"},
+                           {"NO_COLOR", "1"}};
+  for (const char* name : {"PATH", "HOME", "TMPDIR"}) {
+    environment[name] = GetVariable(name).value_or("");
+  }
+  Command command{.argv = {task.uv(), "pip", "compile", kInput, "--output-file", kOutput,
+                           "--python", task.python().path(), "--no-build", "--no-config",
+                           "--no-cache", "--no-header", "--annotation-style", "line", "--quiet"},
+                  .environment = environment};
+  if (task.has_windows())
+    command.argv.insert(command.argv.end(), {"--python-platform", "x86_64-pc-windows-msvc",
+                                             "--python-version", task.windows().version()});
+  return RunAndCapture(command);
+}
+
+Status AddPackages(const std::vector<Pin>& pins, Projects& projects,
+                   worker::Resolution& resolution) {
+  std::vector<v1::Package> packages(pins.size());
+  RETURN_IF_ERROR(ParallelFor(pins.size(), kParallelRequests, [&](size_t index, size_t) -> Status {
+    const Pin& pin = pins[index];
+    ASSIGN_OR_RETURN(std::vector<Projects::Release> * releases, projects.Releases(pin.name));
+    const auto release =
+        std::ranges::find(*releases, Version::Parse(pin.version), &Projects::Release::version);
+    if (release == releases->end()) {
+      return Failure(StrCat("uv chose ", pin.name, " ", pin.version, ", which was not on offer"));
+    }
+    RETURN_IF_ERROR(projects.Measure(*release));
+    packages[index] = release->package;
+    packages[index].mutable_required_by()->Assign(pin.required_by.begin(), pin.required_by.end());
+    return absl::OkStatus();
+  }));
+  resolution.mutable_packages()->Assign(packages.begin(), packages.end());
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+StatusOr<std::vector<Pin>> ParseUvOutput(string_view text) {
+  static const RE2 kLine(R"(([\w.-]+)==(\S+)\s*(?:# via (.*))?)");
+  std::vector<Pin> pins;
+  for (string_view line : absl::StrSplit(text, '\n', absl::SkipWhitespace())) {
+    line = absl::StripAsciiWhitespace(line);
+    if (line[0] == '#') continue;
+    Pin& pin = pins.emplace_back();
+    std::string via;
+    if (!RE2::FullMatch(std::string(line), kLine, &pin.name, &pin.version, &via)) {
+      return Failure(Reason::kRefused,
+                     StrCat("the resolution holds something that is not from an index: ", line),
+                     "depend on packages by name, not by URL");
+    }
+    pin.name = NormalName(pin.name);
+    for (const string_view source : absl::StrSplit(via, ", ", absl::SkipEmpty())) {
+      if (source[0] != '-') pin.required_by.push_back(NormalName(source));
+    }
+  }
+  return pins;
+}
+
+Status RunResolve(const worker::ResolveTask& task, const Emit& emit) {
+  Projects projects(task);
+  ASSIGN_OR_RETURN(auto gateway, Gateway::Start(projects));
+  ASSIGN_OR_RETURN(const Finished uv, RunUv(task, *gateway));
+  RETURN_IF_ERROR(CheckNotKilled("uv", uv.status));
+  const std::string said = Printable(absl::StripAsciiWhitespace(
+      absl::StrReplaceAll(uv.output, {{gateway->index_url(), "the index/"}})));
+  const Status upstream = gateway->first_failure();
+  gateway.reset();
+  RETURN_IF_ERROR(projects.indexes().CheckPassedOver());
+
+  worker::Event event;
+  worker::Resolution& resolution = *event.mutable_resolution();
+  if (uv.status == 0) {
+    ASSIGN_OR_RETURN(const std::string output, ReadFile(kOutput));
+    ASSIGN_OR_RETURN(const std::vector<Pin> pins, ParseUvOutput(output));
+    RETURN_IF_ERROR(AddPackages(pins, projects, resolution));
+  } else if (!upstream.ok()) {
+    return Status(upstream);
+  } else if (absl::StrContains(said, "No solution found")) {
+    resolution.set_failure(said);
+  } else if (absl::StrContains(said, "signal: 9")) {
+    return CheckNotKilled("the Python that uv started", 128 + SIGKILL);
+  } else if (absl::StrContains(said, "No space left on device")) {
+    return SystemError(ENOSPC, "uv cannot write");
+  } else {
+    return Failure(StrCat("uv failed with status ", uv.status, "\n", said),
+                   StrCat("if the message does not say what to do, check that ", task.uv(),
+                          " is a working, recent uv"));
+  }
+  projects.Report(resolution);
+  emit(event);
+  return absl::OkStatus();
+}
+
+}  // namespace mlstack

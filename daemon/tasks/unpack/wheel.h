@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "daemon/tasks/unpack/zip.h"
+#include "mlstack/v1/generation.pb.h"
+
+namespace mlstack {
+
+// The folders of a store entry.
+// What goes into site-packages.
+inline constexpr char kSiteFolder[] = "site";
+// What goes elsewhere in the venv, by its path from there.
+inline constexpr char kDataFolder[] = "data";
+// Python programs for bin/, each without the first line that names the generation's Python.
+inline constexpr char kScriptsFolder[] = "scripts";
+
+// Whether a path from an archive stays inside the folder that it is unpacked in.
+bool IsSafePath(string_view path);
+
+// The METADATA file of the project `name`.
+StatusOr<ZipEntry> FindMetadata(const std::vector<ZipEntry>& entries, const std::string& name);
+
+struct Placement {
+  ZipEntry entry;
+  // From the top of the store entry.
+  std::string path;
+};
+
+// Where each file of a wheel belongs. Refuses a path that escapes, or that appears twice.
+StatusOr<std::vector<Placement>> PlaceFiles(const std::vector<ZipEntry>& entries,
+                                            const std::string& name, const v1::Python& python);
+
+struct Script {
+  std::string name;
+  std::string body;
+};
+
+// The programs that an entry_points.txt asks for.
+StatusOr<std::vector<Script>> EntryPointScripts(string_view entry_points);
+
+// The disk space of the unpacked files, with an estimate for their bytecode.
+uint64_t DiskBytes(const std::vector<ZipEntry>& entries);
+
+// A digest of the members' names, sizes and CRCs, which can be had without fetching the members.
+std::string MembersDigest(const std::vector<ZipEntry>& entries);
+
+}  // namespace mlstack

@@ -1,0 +1,45 @@
+#include "daemon/tools/troubleshooting.h"
+
+namespace mlstack {
+namespace {
+
+constexpr char kOpening[] = R"(# Troubleshooting
+
+`mlstack-catalog troubleshooting` writes this page from the built-in rules: edit those, not this.
+[`mlstack doctor` and `mlstack explain`](doctor.md) find these faults, and fill in the braces of each
+command for your machine and distro. The headings are the `id` of a finding.
+)";
+
+std::string Section(const v1::Diagnosis& diagnosis) {
+  std::string text = StrCat("\n**", diagnosis.title(), ".** ", diagnosis.cause(), "\n");
+  if (!diagnosis.tell_apart().empty())
+    absl::StrAppend(&text, "\nIt is this if: ", diagnosis.tell_apart(), "\n");
+  absl::StrAppend(&text, "\n", diagnosis.fix(), "\n\n```sh\n",
+                  absl::StrJoin(diagnosis.commands(), "\n"), "\n```\n");
+  for (const auto& [where, cure] : {std::pair{"In a stack", &diagnosis.in_stack()},
+                                    {"In a venv over a stack", &diagnosis.in_venv()}}) {
+    if (!cure->fix().empty())
+      absl::StrAppend(&text, "\n*", where, ":* ", cure->fix(), "\n\n```sh\n",
+                      absl::StrJoin(cure->commands(), "\n"), "\n```\n");
+  }
+  const auto linked = [](std::string* out, const std::string& url) {
+    *out += url.starts_with("http") ? StrCat("<", url, ">") : url;
+  };
+  return StrCat(text, "\nFrom ", absl::StrJoin(diagnosis.sources(), ", ", linked), ".\n");
+}
+
+}  // namespace
+
+std::string TroubleshootingPage(const Catalog& catalog) {
+  std::map<std::string, std::string> by_kind;
+  for (const std::string& id : SortedKeys(catalog.diagnosis())) {
+    const v1::Diagnosis& diagnosis = catalog.diagnosis().at(id);
+    std::string& text = by_kind[diagnosis.kind().empty() ? id : diagnosis.kind()];
+    text.insert(diagnosis.kind().empty() ? 0 : text.size(), Section(diagnosis));
+  }
+  std::string page = kOpening;
+  for (const auto& [kind, text] : by_kind) absl::StrAppend(&page, "\n## ", kind, "\n", text);
+  return page;
+}
+
+}  // namespace mlstack
