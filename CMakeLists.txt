@@ -17,8 +17,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 include(GNUInstallDirs)
-include(common/build.cmake)
-include(common/install.cmake)
+include(common/cmake/build.cmake)
+include(common/cmake/install.cmake)
 
 add_subdirectory(proto)
 add_subdirectory(common)

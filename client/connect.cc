@@ -11,10 +11,10 @@
 #include <thread>
 
 #include "client/terminal.h"
-#include "common/connection.h"
-#include "common/files.h"
-#include "common/locations.h"
-#include "common/process.h"
+#include "common/base/connection.h"
+#include "common/base/files.h"
+#include "common/base/locations.h"
+#include "common/base/process.h"
 
 namespace mlstack {
 namespace {

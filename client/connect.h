@@ -2,8 +2,8 @@
 
 #include <chrono>
 
-#include "common/status.h"
-#include "common/unique_fd.h"
+#include "common/base/status.h"
+#include "common/base/unique_fd.h"
 
 namespace mlstack {
 

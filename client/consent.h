@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "mlstack/v1/job.pb.h"
 
 namespace mlstack {

@@ -5,8 +5,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "common/files.h"
-#include "common/launch.h"
+#include "common/base/files.h"
+#include "common/rocm/launch.h"
 
 namespace mlstack {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <absl/strings/str_format.h>
 
-#include "common/json.h"
-#include "common/verdict.h"
+#include "common/base/json.h"
+#include "common/rocm/verdict.h"
 
 namespace mlstack {
 namespace {

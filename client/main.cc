@@ -4,8 +4,8 @@
 #include "client/cli/parser.h"
 #include "client/completion/complete.h"
 #include "client/fleet/fleet.h"
-#include "common/files.h"
-#include "common/process.h"
+#include "common/base/files.h"
+#include "common/base/process.h"
 
 namespace mlstack::cli {
 namespace {

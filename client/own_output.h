@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "common/status.h"
+#include "common/base/status.h"
 
 // A file that the user names for mlstack's output is replaced only if mlstack wrote it.
 

@@ -12,7 +12,7 @@
 #include <sstream>
 #include <thread>
 
-#include "common/files.h"
+#include "common/base/files.h"
 
 namespace mlstack {
 namespace {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "common/process.h"
+#include "common/base/process.h"
 
 // Root works on a user's files as that user, so that their links and their code can do nothing that
 // they could not do themselves.

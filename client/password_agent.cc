@@ -2,8 +2,8 @@
 
 #include <csignal>
 
-#include "common/files.h"
-#include "common/process.h"
+#include "common/base/files.h"
+#include "common/base/process.h"
 
 namespace mlstack {
 

@@ -1,7 +1,7 @@
 #include "client/plan_text.h"
 
 #include "client/terminal.h"
-#include "common/json.h"
+#include "common/base/json.h"
 
 namespace mlstack {
 namespace {

@@ -3,7 +3,7 @@
 #include <absl/strings/str_format.h>
 
 #include "client/terminal.h"
-#include "common/files.h"
+#include "common/base/files.h"
 
 namespace mlstack {
 namespace {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "mlstack/v1/job.pb.h"
 
 namespace mlstack {

@@ -3,8 +3,8 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_format.h>
 
-#include "common/json.h"
-#include "common/trials.h"
+#include "common/base/json.h"
+#include "common/rocm/trials.h"
 
 namespace mlstack {
 namespace {

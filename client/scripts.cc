@@ -1,8 +1,8 @@
 #include "client/scripts.h"
 
 #include "client/owner.h"
-#include "common/files.h"
-#include "common/process.h"
+#include "common/base/files.h"
+#include "common/base/process.h"
 
 namespace mlstack {
 

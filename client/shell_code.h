@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "common/status.h"
+#include "common/base/status.h"
 #include "mlstack/v1/stack.pb.h"
 
 namespace mlstack {

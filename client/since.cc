@@ -4,7 +4,7 @@
 #include <absl/time/time.h>
 #include <re2/re2.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace mlstack {
 namespace {

@@ -4,9 +4,9 @@
 #include <absl/strings/str_replace.h>
 #include <sys/ioctl.h>
 
-#include "common/files.h"
-#include "common/json.h"
-#include "common/process.h"
+#include "common/base/files.h"
+#include "common/base/json.h"
+#include "common/base/process.h"
 
 namespace mlstack {
 namespace {

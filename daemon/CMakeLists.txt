@@ -7,7 +7,7 @@ list(REMOVE_ITEM sources main.cc tools/main.cc)
 add_library(mlstack_daemon STATIC ${sources} resource_table.cc)
 target_link_libraries(mlstack_daemon PUBLIC mlstack_gpu mlstack_internal_messages
                                             mlstack_services PkgConfig::DAEMON)
-target_precompile_headers(mlstack_daemon PRIVATE ${PROJECT_SOURCE_DIR}/common/pch.h)
+target_precompile_headers(mlstack_daemon PRIVATE ${PROJECT_SOURCE_DIR}/common/cmake/pch.h)
 set(probe ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/mlstack-probe)
 mlstack_includes_files(probes/program.cc ${probe})
 set_source_files_properties(probes/program.cc PROPERTIES COMPILE_DEFINITIONS

@@ -7,11 +7,11 @@
 
 #include <csignal>
 
-#include "common/command_line.h"
-#include "common/connection.h"
-#include "common/files.h"
-#include "common/locations.h"
-#include "common/version.h"
+#include "common/base/command_line.h"
+#include "common/base/connection.h"
+#include "common/base/files.h"
+#include "common/base/locations.h"
+#include "common/base/mlstack_version.h"
 #include "daemon/base/config/config.h"
 #include "daemon/base/log.h"
 #include "daemon/jobs/sandbox/supervisor.h"

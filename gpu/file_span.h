@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <string>
 
-#include "common/files.h"
+#include "common/base/files.h"
 
 namespace mlstack {
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "mlstack/v1/diagnosis.pb.h"
 
 // Which GPUs a file was built for.

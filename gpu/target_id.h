@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 // A target id is a processor and its features, such as "gfx90a:sramecc+:xnack-".
 

@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "gpu/target_id.h"
 
 namespace mlstack {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 // rocBLAS keeps its matrix kernels outside its library, in a Tensile library for each GPU target.
 // It aborts the process at the first matrix product if the GPU's Tensile library is missing.

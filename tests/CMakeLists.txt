@@ -4,7 +4,7 @@ mlstack_sources(sources unit/*.cc)
 add_executable(unit_tests ${sources})
 target_link_libraries(unit_tests PRIVATE mlstack_daemon mlstack_tui Catch2::Catch2WithMain)
 target_compile_options(unit_tests PRIVATE -O0 -U_FORTIFY_SOURCE)
-target_precompile_headers(unit_tests PRIVATE ${PROJECT_SOURCE_DIR}/common/pch.h unit/testing.h)
+target_precompile_headers(unit_tests PRIVATE ${PROJECT_SOURCE_DIR}/common/cmake/pch.h unit/testing.h)
 
 add_custom_target(benchmarks)
 foreach(name load month)

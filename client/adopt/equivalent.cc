@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "common/packaging/requirement.h"
+#include "common/python/requirement.h"
 
 namespace mlstack {
 namespace {

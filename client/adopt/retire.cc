@@ -8,7 +8,7 @@
 #include "client/doctor/origins.h"
 #include "client/env_file.h"
 #include "client/owner.h"
-#include "common/files.h"
+#include "common/base/files.h"
 
 namespace mlstack {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "mlstack/v1/adoption.pb.h"
 #include "mlstack/v1/rules.pb.h"
 

@@ -6,8 +6,8 @@
 #include <filesystem>
 
 #include "client/doctor/python_env.h"
-#include "common/files.h"
-#include "common/packaging/requirement.h"
+#include "common/base/files.h"
+#include "common/python/requirement.h"
 
 namespace mlstack {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 // What another installer left. Files are only read: nothing of theirs is run.
 

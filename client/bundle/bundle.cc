@@ -10,7 +10,7 @@
 #include <set>
 
 #include "client/owner.h"
-#include "common/files.h"
+#include "common/base/files.h"
 
 namespace mlstack {
 namespace {

@@ -2,8 +2,8 @@
 #include "client/adopt/retire.h"
 #include "client/cli/install.h"
 #include "client/owner.h"
-#include "common/files.h"
-#include "common/process.h"
+#include "common/base/files.h"
+#include "common/base/process.h"
 
 namespace mlstack::cli {
 namespace {

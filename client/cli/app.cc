@@ -1,8 +1,8 @@
 #include <absl/strings/str_replace.h>
 
 #include "client/cli/enter.h"
-#include "common/files.h"
-#include "common/process.h"
+#include "common/base/files.h"
+#include "common/base/process.h"
 
 namespace mlstack::cli {
 namespace {

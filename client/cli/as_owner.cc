@@ -2,7 +2,7 @@
 
 #include "client/connect.h"
 #include "client/owner.h"
-#include "common/files.h"
+#include "common/base/files.h"
 
 namespace mlstack::cli {
 namespace {

@@ -1,6 +1,6 @@
 #include "client/cli/command.h"
 
-#include "common/process.h"
+#include "common/base/process.h"
 
 namespace mlstack::cli {
 

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
-#include "common/files.h"
-#include "common/launch.h"
+#include "common/base/files.h"
+#include "common/rocm/launch.h"
 
 namespace mlstack::cli {
 

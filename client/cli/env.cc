@@ -1,7 +1,7 @@
 #include "client/cli/enter.h"
 #include "client/env_file.h"
-#include "common/launch.h"
-#include "common/process.h"
+#include "common/base/process.h"
+#include "common/rocm/launch.h"
 
 namespace mlstack::cli {
 namespace {

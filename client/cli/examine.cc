@@ -1,6 +1,6 @@
 #include "client/cli/examine.h"
 
-#include "common/launch.h"
+#include "common/rocm/launch.h"
 
 namespace mlstack::cli {
 

@@ -4,8 +4,8 @@
 #include "client/own_output.h"
 #include "client/owner.h"
 #include "client/scripts.h"
-#include "common/files.h"
-#include "common/json.h"
+#include "common/base/files.h"
+#include "common/base/json.h"
 
 namespace mlstack::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include "client/cli/job_view.h"
 #include "client/own_output.h"
 #include "client/owner.h"
-#include "common/files.h"
+#include "common/base/files.h"
 
 namespace mlstack::cli {
 

@@ -6,9 +6,9 @@
 #include "client/cli/command.h"
 #include "client/gpu_text.h"
 #include "client/since.h"
-#include "common/json.h"
-#include "common/process.h"
-#include "common/verdict.h"
+#include "common/base/json.h"
+#include "common/base/process.h"
+#include "common/rocm/verdict.h"
 
 namespace mlstack::cli {
 namespace {

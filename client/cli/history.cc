@@ -1,6 +1,6 @@
 #include "client/cli/command.h"
 #include "client/plan_text.h"
-#include "common/json.h"
+#include "common/base/json.h"
 
 namespace mlstack::cli {
 namespace {

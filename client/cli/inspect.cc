@@ -4,7 +4,7 @@
 
 #include "client/cli/command.h"
 #include "client/owner.h"
-#include "common/files.h"
+#include "common/base/files.h"
 #include "gpu/kernels.h"
 
 namespace mlstack::cli {

@@ -2,7 +2,7 @@
 
 #include "client/cli/job_view.h"
 #include "client/plan_text.h"
-#include "common/process.h"
+#include "common/base/process.h"
 
 namespace mlstack::cli {
 namespace {

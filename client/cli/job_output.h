@@ -1,7 +1,7 @@
 #pragma once
 
 #include "client/daemon.h"
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace mlstack::cli {
 

@@ -1,5 +1,5 @@
 #include "client/cli/job_view.h"
-#include "common/json.h"
+#include "common/base/json.h"
 
 namespace mlstack::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "client/terminal.h"
 #include "client/venv/witness.h"
-#include "common/files.h"
+#include "common/base/files.h"
 
 namespace mlstack::cli {
 namespace {

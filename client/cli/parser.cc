@@ -5,8 +5,8 @@
 #include <array>
 
 #include "client/fleet/fleet.h"
-#include "common/command_line.h"
-#include "common/version.h"
+#include "common/base/command_line.h"
+#include "common/base/mlstack_version.h"
 
 namespace mlstack::cli {
 namespace {

@@ -1,5 +1,5 @@
 #include "client/cli/enter.h"
-#include "common/process.h"
+#include "common/base/process.h"
 
 namespace mlstack::cli {
 namespace {

@@ -1,9 +1,9 @@
 #include "client/cli/command.h"
 #include "client/gpu_text.h"
 #include "client/plan_text.h"
-#include "common/json.h"
-#include "common/packaging/version.h"
-#include "common/version.h"
+#include "common/base/json.h"
+#include "common/base/mlstack_version.h"
+#include "common/python/version.h"
 
 namespace mlstack::cli {
 namespace {

@@ -6,8 +6,8 @@
 #include "client/cli/enter.h"
 #include "client/cli/leases.h"
 #include "client/scripts.h"
-#include "common/files.h"
-#include "common/json.h"
+#include "common/base/files.h"
+#include "common/base/json.h"
 
 namespace mlstack::cli {
 namespace {

@@ -3,8 +3,8 @@
 #include "client/doctor/notebook.h"
 #include "client/doctor/python_env.h"
 #include "client/doctor/visibility.h"
-#include "common/files.h"
-#include "common/kfd.h"
+#include "common/base/files.h"
+#include "common/rocm/kfd.h"
 
 namespace mlstack {
 

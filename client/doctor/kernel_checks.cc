@@ -3,7 +3,7 @@
 #include <absl/strings/match.h>
 
 #include "client/doctor/exam.h"
-#include "common/packaging/requirement.h"
+#include "common/python/requirement.h"
 #include "gpu/elf_file.h"
 #include "gpu/kernels.h"
 #include "gpu/kpack.h"

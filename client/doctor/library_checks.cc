@@ -9,7 +9,7 @@
 #include <set>
 
 #include "client/doctor/loader.h"
-#include "common/packaging/requirement.h"
+#include "common/python/requirement.h"
 
 namespace mlstack {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "mlstack/v1/diagnosis.pb.h"
 
 // The changes of `doctor --fix`. Each batch is noted in `journal`, a folder, before it is made.

@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "mlstack/v1/diagnosis.pb.h"
 #include "mlstack/v1/rules.pb.h"
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "common/process.h"
+#include "common/base/process.h"
 
 // Which file and line a setting comes from.
 

@@ -4,7 +4,7 @@
 #include <re2/re2.h>
 
 #include "client/doctor/stack_checks.h"
-#include "common/packaging/requirement.h"
+#include "common/python/requirement.h"
 #include "gpu/elf_file.h"
 
 namespace mlstack {

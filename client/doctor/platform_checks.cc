@@ -6,7 +6,7 @@
 
 #include "client/doctor/exam.h"
 #include "client/doctor/origins.h"
-#include "common/packaging/version.h"
+#include "common/python/version.h"
 
 namespace mlstack {
 namespace {

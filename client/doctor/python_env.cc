@@ -9,8 +9,8 @@
 
 #include "client/owner.h"
 #include "client/scripts.h"
-#include "common/files.h"
-#include "common/packaging/requirement.h"
+#include "common/base/files.h"
+#include "common/python/requirement.h"
 #include "gpu/file_span.h"
 #include "gpu/kernels.h"
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "common/process.h"
+#include "common/base/process.h"
 
 namespace mlstack {
 

@@ -7,7 +7,7 @@
 #include <re2/re2.h>
 
 #include "client/terminal.h"
-#include "common/version.h"
+#include "common/base/mlstack_version.h"
 
 namespace mlstack {
 namespace {

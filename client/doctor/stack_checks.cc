@@ -3,7 +3,7 @@
 #include <absl/strings/match.h>
 #include <re2/re2.h>
 
-#include "common/packaging/requirement.h"
+#include "common/python/requirement.h"
 
 namespace mlstack {
 namespace {

@@ -6,7 +6,7 @@
 #include <absl/strings/strip.h>
 #include <re2/re2.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace mlstack {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "common/process.h"
+#include "common/base/process.h"
 
 // What the runtime makes of the variables that choose and disguise GPUs. ROCr and HIP each parse
 // their own mask, by different rules.

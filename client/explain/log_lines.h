@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace mlstack {
 

@@ -8,7 +8,7 @@
 #include <set>
 
 #include "client/explain/log_lines.h"
-#include "common/signs.h"
+#include "common/rocm/signs.h"
 #include "mlstack/v1/rules.pb.h"
 
 namespace mlstack {

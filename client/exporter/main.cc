@@ -8,9 +8,9 @@
 
 #include "client/daemon.h"
 #include "client/terminal.h"
-#include "common/command_line.h"
-#include "common/unique_fd.h"
-#include "common/version.h"
+#include "common/base/command_line.h"
+#include "common/base/mlstack_version.h"
+#include "common/base/unique_fd.h"
 
 namespace mlstack {
 namespace {

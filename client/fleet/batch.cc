@@ -7,7 +7,7 @@
 #include <csignal>
 #include <list>
 
-#include "common/process.h"
+#include "common/base/process.h"
 
 namespace mlstack::fleet {
 namespace {

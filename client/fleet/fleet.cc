@@ -6,9 +6,9 @@
 #include "client/fleet/hosts.h"
 #include "client/fleet/reply.h"
 #include "client/since.h"
-#include "common/files.h"
-#include "common/process.h"
-#include "common/verdict.h"
+#include "common/base/files.h"
+#include "common/base/process.h"
+#include "common/rocm/verdict.h"
 
 namespace mlstack::fleet {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "client/gpu_text.h"
 #include "client/plan_text.h"
-#include "common/json.h"
+#include "common/base/json.h"
 
 namespace mlstack::fleet {
 namespace {

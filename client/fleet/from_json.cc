@@ -1,7 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "client/fleet/reply.h"
-#include "common/json.h"
+#include "common/base/json.h"
 
 namespace mlstack::fleet {
 namespace {

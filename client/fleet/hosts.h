@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace mlstack::fleet {
 

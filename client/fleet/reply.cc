@@ -2,7 +2,7 @@
 
 #include <absl/strings/str_split.h>
 
-#include "common/verdict.h"
+#include "common/rocm/verdict.h"
 
 namespace mlstack::fleet {
 namespace {

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "client/run_text.h"
-#include "common/trials.h"
+#include "common/rocm/trials.h"
 
 namespace mlstack {
 namespace {

@@ -7,9 +7,9 @@
 #include "client/report/charts.h"
 #include "client/run_text.h"
 #include "client/scripts.h"
-#include "common/json.h"
-#include "common/trials.h"
-#include "common/verdict.h"
+#include "common/base/json.h"
+#include "common/rocm/trials.h"
+#include "common/rocm/verdict.h"
 
 namespace mlstack {
 namespace {

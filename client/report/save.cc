@@ -8,8 +8,8 @@
 
 #include "client/own_output.h"
 #include "client/owner.h"
-#include "common/files.h"
-#include "common/process.h"
+#include "common/base/files.h"
+#include "common/base/process.h"
 
 namespace mlstack {
 

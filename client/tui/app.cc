@@ -6,7 +6,7 @@
 #include <future>
 
 #include "client/tui/screens.h"
-#include "common/json.h"
+#include "common/base/json.h"
 
 namespace mlstack::tui {
 namespace {

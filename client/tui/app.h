@@ -8,7 +8,7 @@
 
 #include "client/daemon.h"
 #include "client/tui/display.h"
-#include "common/unique_fd.h"
+#include "common/base/unique_fd.h"
 
 namespace mlstack::tui {
 

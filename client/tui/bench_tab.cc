@@ -3,8 +3,8 @@
 #include "client/report/save.h"
 #include "client/run_text.h"
 #include "client/tui/screens.h"
-#include "common/json.h"
-#include "common/trials.h"
+#include "common/base/json.h"
+#include "common/rocm/trials.h"
 
 namespace mlstack::tui {
 namespace {

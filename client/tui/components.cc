@@ -3,7 +3,7 @@
 #include <set>
 
 #include "client/tui/screens.h"
-#include "common/json.h"
+#include "common/base/json.h"
 
 namespace mlstack::tui {
 namespace {

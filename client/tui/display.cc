@@ -7,7 +7,7 @@
 #include <clocale>
 #include <csignal>
 
-#include "common/process.h"
+#include "common/base/process.h"
 
 // Its macros have names such as `move` and `erase`.
 #define NCURSES_NOMACROS

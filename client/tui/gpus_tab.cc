@@ -2,7 +2,7 @@
 
 #include "client/gpu_text.h"
 #include "client/tui/screens.h"
-#include "common/json.h"
+#include "common/base/json.h"
 
 namespace mlstack::tui {
 namespace {

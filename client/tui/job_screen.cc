@@ -5,7 +5,7 @@
 #include "client/run_text.h"
 #include "client/tui/screens.h"
 #include "client/upkeep_text.h"
-#include "common/json.h"
+#include "common/base/json.h"
 
 namespace mlstack::tui {
 namespace {

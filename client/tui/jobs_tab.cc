@@ -1,5 +1,5 @@
 #include "client/tui/screens.h"
-#include "common/json.h"
+#include "common/base/json.h"
 
 namespace mlstack::tui {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "client/cli/command.h"
 #include "client/tui/screens.h"
-#include "common/version.h"
+#include "common/base/mlstack_version.h"
 
 namespace mlstack::tui {
 namespace {

@@ -1,6 +1,6 @@
 #include "client/tui/screens.h"
 #include "client/upkeep_text.h"
-#include "common/json.h"
+#include "common/base/json.h"
 
 namespace mlstack::tui {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <filesystem>
 
-#include "common/files.h"
-#include "common/process.h"
+#include "common/base/files.h"
+#include "common/base/process.h"
 
 namespace mlstack {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <functional>
 
-#include "common/status.h"
+#include "common/base/status.h"
 
 namespace mlstack {
 

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "common/files.h"
+#include "common/base/files.h"
 
 namespace mlstack {
 

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "common/status.h"
+#include "common/base/status.h"
 
 namespace mlstack {
 

@@ -8,7 +8,7 @@
 #include <array>
 #include <cstdlib>
 
-#include "common/files.h"
+#include "common/base/files.h"
 
 namespace mlstack {
 

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "common/status.h"
+#include "common/base/status.h"
 
 struct evp_md_ctx_st;
 

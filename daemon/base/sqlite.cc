@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#include "common/files.h"
+#include "common/base/files.h"
 
 namespace mlstack {
 namespace {

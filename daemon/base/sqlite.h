@@ -11,7 +11,7 @@
 #include <variant>
 #include <vector>
 
-#include "common/status.h"
+#include "common/base/status.h"
 
 struct sqlite3;
 struct sqlite3_stmt;

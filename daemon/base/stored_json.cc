@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <google/protobuf/util/json_util.h>
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "daemon/base/plain_file.h"
 #include "daemon/base/tree.h"
 

@@ -10,7 +10,7 @@
 #include <optional>
 #include <string>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace mlstack {
 

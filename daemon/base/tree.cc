@@ -7,7 +7,7 @@
 
 #include <deque>
 
-#include "common/files.h"
+#include "common/base/files.h"
 
 namespace mlstack {
 namespace {

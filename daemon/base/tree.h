@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "common/status.h"
-#include "common/unique_fd.h"
+#include "common/base/status.h"
+#include "common/base/unique_fd.h"
 
 namespace mlstack {
 

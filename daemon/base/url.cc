@@ -7,7 +7,7 @@
 
 #include <memory>
 
-#include "common/files.h"
+#include "common/base/files.h"
 
 namespace mlstack {
 namespace {

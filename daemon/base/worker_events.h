@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "common/status.h"
+#include "common/base/status.h"
 #include "mlstack/internal/worker.pb.h"
 
 namespace mlstack {

@@ -5,7 +5,7 @@
 
 #include <filesystem>
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "daemon/base/config/toml_reader.h"
 #include "daemon/base/log.h"
 #include "daemon/base/plain_file.h"

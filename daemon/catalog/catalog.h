@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "daemon/catalog/site_files.h"
 #include "mlstack/internal/catalog.pb.h"
 

@@ -2,7 +2,7 @@
 
 #include <absl/strings/str_split.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "mlstack/internal/catalog.pb.h"
 
 namespace mlstack {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace mlstack {
 

@@ -5,8 +5,8 @@
 
 #include <set>
 
-#include "common/kfd.h"
-#include "common/packaging/requirement.h"
+#include "common/python/requirement.h"
+#include "common/rocm/kfd.h"
 #include "daemon/base/config/check_ids.h"
 #include "daemon/base/url.h"
 #include "daemon/catalog/kernel_faults.h"

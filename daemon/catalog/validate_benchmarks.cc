@@ -1,6 +1,6 @@
 #include "daemon/catalog/validate_benchmarks.h"
 
-#include "common/packaging/requirement.h"
+#include "common/python/requirement.h"
 #include "daemon/catalog/validate.h"
 
 namespace mlstack {

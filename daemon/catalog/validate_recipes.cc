@@ -4,8 +4,8 @@
 #include <absl/strings/str_replace.h>
 #include <re2/re2.h>
 
-#include "common/files.h"
-#include "common/packaging/requirement.h"
+#include "common/base/files.h"
+#include "common/python/requirement.h"
 #include "daemon/base/sha256.h"
 #include "daemon/base/url.h"
 #include "daemon/catalog/validate.h"

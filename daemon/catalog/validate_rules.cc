@@ -1,7 +1,7 @@
 #include "daemon/catalog/validate_rules.h"
 
-#include "common/packaging/version.h"
-#include "common/signs.h"
+#include "common/python/version.h"
+#include "common/rocm/signs.h"
 #include "daemon/catalog/validate.h"
 
 namespace mlstack {

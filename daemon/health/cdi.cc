@@ -5,8 +5,8 @@
 #include <re2/re2.h>
 #include <sys/stat.h>
 
-#include "common/files.h"
-#include "common/json.h"
+#include "common/base/files.h"
+#include "common/base/json.h"
 #include "daemon/base/log.h"
 
 namespace mlstack {

@@ -4,7 +4,7 @@
 #include <sys/eventfd.h>
 #include <systemd/sd-journal.h>
 
-#include "common/files.h"
+#include "common/base/files.h"
 
 namespace mlstack {
 namespace {

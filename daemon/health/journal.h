@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include "common/unique_fd.h"
+#include "common/base/unique_fd.h"
 #include "daemon/health/judges/kernel_lines.h"
 
 namespace mlstack {

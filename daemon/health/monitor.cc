@@ -4,8 +4,8 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
-#include "common/files.h"
-#include "common/json.h"
+#include "common/base/files.h"
+#include "common/base/json.h"
 #include "daemon/base/log.h"
 #include "daemon/health/sysfs/uevents.h"
 

@@ -1,7 +1,7 @@
 #include "daemon/jobs/job.h"
 
-#include "common/files.h"
-#include "common/trials.h"
+#include "common/base/files.h"
+#include "common/rocm/trials.h"
 
 namespace mlstack {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "common/unique_fd.h"
+#include "common/base/unique_fd.h"
 #include "daemon/jobs/workers.h"
 #include "mlstack/v1/job.pb.h"
 

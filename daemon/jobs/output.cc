@@ -3,7 +3,7 @@
 #include <google/protobuf/io/coded_stream.h>
 #include <re2/re2.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace mlstack {
 namespace {

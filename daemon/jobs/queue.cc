@@ -4,8 +4,8 @@
 #include <malloc.h>
 #include <systemd/sd-daemon.h>
 
-#include "common/files.h"
-#include "common/json.h"
+#include "common/base/files.h"
+#include "common/base/json.h"
 #include "daemon/base/bus/logind.h"
 #include "daemon/base/log.h"
 

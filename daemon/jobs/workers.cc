@@ -11,7 +11,7 @@
 #include <cstring>
 #include <thread>
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "daemon/base/config/config.h"
 #include "daemon/base/log.h"
 #include "daemon/base/tree.h"

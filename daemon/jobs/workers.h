@@ -9,7 +9,7 @@
 #include <mutex>
 #include <string>
 
-#include "common/process.h"
+#include "common/base/process.h"
 #include "daemon/base/worker_events.h"
 #include "daemon/jobs/sandbox/sandbox.h"
 #include "mlstack/internal/config.pb.h"

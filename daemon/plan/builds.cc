@@ -4,7 +4,7 @@
 #include <fnmatch.h>
 #include <re2/re2.h>
 
-#include "common/packaging/requirement.h"
+#include "common/python/requirement.h"
 #include "daemon/base/sha256.h"
 #include "daemon/base/url.h"
 #include "daemon/plan/components.h"

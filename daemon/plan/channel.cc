@@ -2,7 +2,7 @@
 
 #include <tuple>
 
-#include "common/kfd.h"
+#include "common/rocm/kfd.h"
 #include "daemon/health/sysfs/inventory.h"
 #include "daemon/plan/explain.h"
 

@@ -5,7 +5,7 @@
 
 #include <set>
 
-#include "common/packaging/requirement.h"
+#include "common/python/requirement.h"
 #include "daemon/plan/explain.h"
 #include "daemon/plan/support.h"
 

@@ -1,6 +1,6 @@
 #include "daemon/plan/fit.h"
 
-#include "common/packaging/requirement.h"
+#include "common/python/requirement.h"
 #include "daemon/plan/explain.h"
 
 namespace mlstack {

@@ -6,7 +6,7 @@
 #include <deque>
 #include <set>
 
-#include "common/packaging/requirement.h"
+#include "common/python/requirement.h"
 #include "daemon/base/logins.h"
 #include "daemon/plan/components.h"
 #include "daemon/plan/known_bad.h"

@@ -1,6 +1,6 @@
 #include "daemon/plan/kernel_needs.h"
 
-#include "common/packaging/requirement.h"
+#include "common/python/requirement.h"
 #include "daemon/plan/channel.h"
 #include "daemon/plan/components.h"
 #include "daemon/plan/release_set.h"

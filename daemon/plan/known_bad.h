@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "common/packaging/version.h"
+#include "common/python/version.h"
 #include "daemon/catalog/catalog.h"
 #include "mlstack/v1/generation.pb.h"
 

@@ -1,6 +1,6 @@
 #include "daemon/plan/optional_members.h"
 
-#include "common/packaging/requirement.h"
+#include "common/python/requirement.h"
 #include "daemon/plan/release_set.h"
 
 namespace mlstack {

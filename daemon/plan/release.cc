@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "common/packaging/requirement.h"
+#include "common/python/requirement.h"
 #include "daemon/catalog/packages/candidates.h"
 #include "daemon/plan/components.h"
 #include "daemon/plan/explain.h"

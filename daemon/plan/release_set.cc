@@ -6,7 +6,7 @@
 #include <set>
 #include <tuple>
 
-#include "common/packaging/requirement.h"
+#include "common/python/requirement.h"
 #include "daemon/catalog/packages/candidates.h"
 
 namespace mlstack {

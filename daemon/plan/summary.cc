@@ -4,8 +4,8 @@
 
 #include <map>
 
-#include "common/files.h"
-#include "common/text.h"
+#include "common/base/files.h"
+#include "common/base/text.h"
 #include "daemon/base/sha256.h"
 #include "daemon/base/url.h"
 #include "daemon/plan/explain.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/status.h"
+#include "common/base/status.h"
 #include "mlstack/v1/job.pb.h"
 
 namespace mlstack {

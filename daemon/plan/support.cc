@@ -1,6 +1,6 @@
 #include "daemon/plan/support.h"
 
-#include "common/packaging/version.h"
+#include "common/python/version.h"
 
 namespace mlstack {
 namespace {

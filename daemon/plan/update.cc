@@ -1,7 +1,7 @@
 #include "daemon/plan/update.h"
 
-#include "common/json.h"
-#include "common/packaging/requirement.h"
+#include "common/base/json.h"
+#include "common/python/requirement.h"
 #include "daemon/plan/components.h"
 
 namespace mlstack {

@@ -1,6 +1,6 @@
 #include "daemon/probes/benchmarks.h"
 
-#include "common/packaging/requirement.h"
+#include "common/python/requirement.h"
 
 namespace mlstack {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "common/text.h"
-#include "common/trials.h"
+#include "common/base/text.h"
+#include "common/rocm/trials.h"
 
 namespace mlstack {
 

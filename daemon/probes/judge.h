@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/status.h"
+#include "common/base/status.h"
 #include "mlstack/internal/config.pb.h"
 #include "mlstack/v1/trial.pb.h"
 

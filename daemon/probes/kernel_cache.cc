@@ -4,7 +4,7 @@
 #include <re2/re2.h>
 #include <sys/stat.h>
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "daemon/base/tree.h"
 
 namespace mlstack {

@@ -1,6 +1,6 @@
 #include "daemon/probes/program.h"
 
-#include "common/include_file.h"
+#include "common/base/include_file.h"
 
 MLSTACK_INCLUDE_FILE(probe_program, MLSTACK_PROBE_PATH);
 

@@ -1,7 +1,7 @@
 #include <array>
 #include <set>
 
-#include "common/trials.h"
+#include "common/rocm/trials.h"
 #include "daemon/base/log.h"
 #include "daemon/probes/judge.h"
 #include "daemon/probes/kernel_cache.h"

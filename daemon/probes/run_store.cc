@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "common/files.h"
+#include "common/base/files.h"
 
 namespace mlstack {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "common/trials.h"
-#include "common/version.h"
+#include "common/base/mlstack_version.h"
+#include "common/rocm/trials.h"
 
 namespace mlstack {
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <set>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace mlstack {
 namespace {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "common/unique_fd.h"
+#include "common/base/unique_fd.h"
 
 namespace mlstack {
 

@@ -6,8 +6,8 @@
 #include <cstring>
 #include <span>
 
-#include "common/launch.h"
-#include "common/pci.h"
+#include "common/rocm/launch.h"
+#include "common/rocm/pci.h"
 #include "daemon/store/generations/venv.h"
 
 namespace mlstack {

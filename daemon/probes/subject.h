@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "common/process.h"
+#include "common/base/process.h"
 #include "daemon/health/sysfs/processes.h"
 #include "mlstack/v1/generation.pb.h"
 

@@ -3,7 +3,7 @@
 #include <absl/strings/strip.h>
 #include <google/protobuf/util/json_util.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "daemon/probes/statistics.h"
 #include "mlstack/internal/worker.pb.h"
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "common/status.h"
+#include "common/base/status.h"
 #include "mlstack/v1/trial.pb.h"
 
 namespace mlstack {

@@ -3,7 +3,7 @@
 #include <absl/strings/str_replace.h>
 #include <google/protobuf/descriptor.pb.h>
 
-#include "common/json.h"
+#include "common/base/json.h"
 
 namespace mlstack {
 

@@ -7,7 +7,7 @@
 #include <grpcpp/server_posix.h>
 #include <poll.h>
 
-#include "common/connection.h"
+#include "common/base/connection.h"
 #include "daemon/service/session.h"
 #include "grpc/health/v1/health.pb.h"
 #include "mlstack/v1/health.grpc.pb.h"

@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <systemd/sd-daemon.h>
 
-#include "common/connection.h"
+#include "common/base/connection.h"
 #include "daemon/base/log.h"
 #include "daemon/service/rpcs.h"
 

@@ -5,7 +5,7 @@
 #include <list>
 #include <thread>
 
-#include "common/unique_fd.h"
+#include "common/base/unique_fd.h"
 #include "daemon/service/wiring.h"
 
 namespace mlstack {

@@ -5,8 +5,8 @@
 
 #include <fstream>
 
-#include "common/locations.h"
-#include "common/version.h"
+#include "common/base/locations.h"
+#include "common/base/mlstack_version.h"
 #include "daemon/change/commands/commands.h"
 #include "daemon/change/upgrade/upgrade.h"
 #include "daemon/probes/telemetry/telemetry.h"

@@ -6,7 +6,7 @@
 
 #include <atomic>
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "daemon/base/log.h"
 #include "daemon/base/tree.h"
 #include "daemon/health/cdi.h"

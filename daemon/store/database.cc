@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "common/files.h"
-#include "common/json.h"
+#include "common/base/files.h"
+#include "common/base/json.h"
 #include "daemon/base/log.h"
 #include "daemon/base/tree.h"
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "daemon/base/sqlite.h"
 #include "mlstack/v1/job.pb.h"
 

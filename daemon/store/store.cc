@@ -6,7 +6,7 @@
 
 #include <set>
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "daemon/base/sha256.h"
 #include "daemon/base/stored_json.h"
 #include "daemon/base/tree.h"

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "mlstack/v1/generation.pb.h"
 
 namespace mlstack {

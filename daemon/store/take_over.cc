@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "daemon/base/tree.h"
 
 namespace mlstack {

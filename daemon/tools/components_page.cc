@@ -1,6 +1,6 @@
 #include "daemon/tools/components_page.h"
 
-#include "common/json.h"
+#include "common/base/json.h"
 
 namespace mlstack {
 namespace {

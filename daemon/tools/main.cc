@@ -1,9 +1,9 @@
 // What a site needs to publish a signed catalog.
 
-#include "common/command_line.h"
-#include "common/files.h"
-#include "common/packaging/version.h"
-#include "common/version.h"
+#include "common/base/command_line.h"
+#include "common/base/files.h"
+#include "common/base/mlstack_version.h"
+#include "common/python/version.h"
 #include "daemon/base/config/toml_reader.h"
 #include "daemon/catalog/signed/release_list.h"
 #include "daemon/catalog/signed/signed_catalog.h"

@@ -68,7 +68,7 @@ if(missing)
 endif()
 
 file(CONFIGURE OUTPUT ${out}/built_in_code.cc @ONLY CONTENT [[
-#include "common/include_file.h"
+#include "common/base/include_file.h"
 #include "gpu/probe/code.h"
 
 MLSTACK_INCLUDE_FILE(kernel_source, "@out@/kernels.hip");

@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "client/daemon.h"
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace mlstack {
 namespace {

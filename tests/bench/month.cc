@@ -6,7 +6,7 @@
 
 #include <filesystem>
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "daemon/base/config/health_config.h"
 #include "daemon/health/memory.h"
 #include "daemon/health/sysfs/sampler.h"

@@ -1,6 +1,6 @@
 #include <thread>
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "daemon/catalog/signed/remote_catalog.h"
 #include "tests/unit/testing.h"
 

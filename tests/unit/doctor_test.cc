@@ -4,7 +4,7 @@
 #include "client/doctor/origins.h"
 #include "client/doctor/visibility.h"
 #include "client/explain/ranking.h"
-#include "common/process.h"
+#include "common/base/process.h"
 #include "daemon/catalog/catalog.h"
 #include "gpu/bundle.h"
 #include "gpu/kernels.h"

@@ -3,7 +3,7 @@
 #include "client/fleet/hosts.h"
 #include "client/fleet/reply.h"
 #include "client/since.h"
-#include "common/json.h"
+#include "common/base/json.h"
 #include "tests/unit/testing.h"
 
 namespace mlstack::testing {

@@ -1,4 +1,4 @@
-#include "common/json.h"
+#include "common/base/json.h"
 #include "daemon/base/config/config.h"
 #include "daemon/base/config/health_config.h"
 #include "daemon/health/memory.h"

@@ -3,8 +3,8 @@
 #include <zip.h>
 
 #include "client/fleet/reply.h"
-#include "common/files.h"
-#include "common/packaging/requirement.h"
+#include "common/base/files.h"
+#include "common/python/requirement.h"
 #include "daemon/base/config/config.h"
 #include "daemon/base/config/toml_text.h"
 #include "daemon/base/stored_json.h"

@@ -1,4 +1,4 @@
-#include "common/packaging/requirement.h"
+#include "common/python/requirement.h"
 #include "daemon/catalog/packages/candidates.h"
 #include "tests/unit/testing.h"
 

@@ -1,7 +1,7 @@
 #include <absl/strings/str_replace.h>
 
-#include "common/launch.h"
-#include "common/packaging/requirement.h"
+#include "common/python/requirement.h"
+#include "common/rocm/launch.h"
 #include "daemon/plan/channel.h"
 #include "daemon/plan/release_set.h"
 #include "tests/unit/testing.h"

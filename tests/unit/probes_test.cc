@@ -1,6 +1,6 @@
 #include "client/report/charts.h"
-#include "common/json.h"
-#include "common/trials.h"
+#include "common/base/json.h"
+#include "common/rocm/trials.h"
 #include "daemon/probes/statistics.h"
 #include "daemon/probes/subject.h"
 #include "daemon/probes/telemetry/payload.h"

@@ -1,4 +1,4 @@
-#include "common/kfd.h"
+#include "common/rocm/kfd.h"
 #include "daemon/base/config/config.h"
 #include "daemon/base/url.h"
 #include "daemon/catalog/catalog.h"

@@ -1,6 +1,6 @@
 #include "tests/unit/testing.h"
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "daemon/base/tree.h"
 
 namespace mlstack::testing {

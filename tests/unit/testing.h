@@ -10,7 +10,7 @@
 
 #include <random>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace mlstack::testing {
 

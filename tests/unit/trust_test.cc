@@ -1,7 +1,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "daemon/base/tree.h"
 #include "daemon/service/gate.h"
 #include "daemon/store/take_over.h"

@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace mlstack {
 

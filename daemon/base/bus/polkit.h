@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "common/status.h"
+#include "common/base/status.h"
 #include "daemon/base/bus/caller.h"
 
 namespace mlstack {

@@ -6,7 +6,7 @@
 #include <array>
 #include <filesystem>
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "daemon/base/config/health_config.h"
 #include "daemon/base/ed25519.h"
 #include "daemon/base/url.h"

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "common/locations.h"
-#include "common/process.h"
+#include "common/base/locations.h"
+#include "common/base/process.h"
 #include "mlstack/internal/config.pb.h"
 
 namespace mlstack {

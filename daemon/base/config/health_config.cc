@@ -2,8 +2,8 @@
 
 #include <absl/strings/str_replace.h>
 
-#include "common/pci.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/rocm/pci.h"
 #include "daemon/base/config/check_ids.h"
 
 namespace mlstack {

@@ -8,8 +8,8 @@
 #include <limits>
 #include <set>
 
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 #include "daemon/base/config/toml_text.h"
 
 namespace mlstack {

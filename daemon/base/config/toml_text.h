@@ -2,7 +2,7 @@
 
 #include <toml++/toml.h>
 
-#include "common/status.h"
+#include "common/base/status.h"
 
 namespace mlstack {
 

@@ -6,7 +6,7 @@
 #include <map>
 #include <tuple>
 
-#include "common/packaging/requirement.h"
+#include "common/python/requirement.h"
 
 namespace mlstack {
 namespace {

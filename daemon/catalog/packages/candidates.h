@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "common/packaging/version.h"
+#include "common/python/version.h"
 #include "mlstack/internal/worker.pb.h"
 
 namespace mlstack {

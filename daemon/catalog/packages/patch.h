@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "common/status.h"
+#include "common/base/status.h"
 #include "mlstack/internal/catalog.pb.h"
 
 namespace mlstack {

@@ -1,6 +1,6 @@
 #include "daemon/catalog/signed/release_list.h"
 
-#include "common/packaging/version.h"
+#include "common/python/version.h"
 #include "daemon/base/config/toml_reader.h"
 #include "daemon/base/sha256.h"
 #include "daemon/base/url.h"

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "common/status.h"
+#include "common/base/status.h"
 #include "mlstack/internal/release.pb.h"
 #include "mlstack/v1/job.pb.h"
 #include "mlstack/v1/machine.pb.h"

@@ -1,6 +1,6 @@
 #include "daemon/catalog/signed/remote_catalog.h"
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "daemon/base/log.h"
 #include "daemon/base/stored_json.h"
 

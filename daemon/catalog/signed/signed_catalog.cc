@@ -5,8 +5,8 @@
 #include <absl/time/time.h>
 #include <re2/re2.h>
 
-#include "common/packaging/version.h"
-#include "common/version.h"
+#include "common/base/mlstack_version.h"
+#include "common/python/version.h"
 
 namespace mlstack {
 namespace {

@@ -1,4 +1,4 @@
-#include "common/trials.h"
+#include "common/rocm/trials.h"
 #include "daemon/change/commands/commands.h"
 #include "daemon/probes/benchmarks.h"
 #include "daemon/probes/judge.h"

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "daemon/base/tree.h"
 #include "daemon/change/commands/commands.h"
 #include "daemon/store/gc/programs.h"

@@ -1,8 +1,8 @@
 #include <absl/strings/str_split.h>
 #include <re2/re2.h>
 
-#include "common/files.h"
-#include "common/packaging/requirement.h"
+#include "common/base/files.h"
+#include "common/python/requirement.h"
 #include "daemon/change/commands/commands.h"
 #include "daemon/change/pipeline/pipeline.h"
 #include "daemon/change/pipeline/planner.h"

@@ -1,4 +1,4 @@
-#include "common/files.h"
+#include "common/base/files.h"
 #include "daemon/change/commands/commands.h"
 #include "daemon/change/pipeline/pipeline.h"
 

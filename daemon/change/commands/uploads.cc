@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "daemon/base/tree.h"
 #include "daemon/store/generations/lockfile.h"
 

@@ -3,7 +3,7 @@
 #include <google/protobuf/util/json_util.h>
 #include <re2/re2.h>
 
-#include "common/packaging/requirement.h"
+#include "common/python/requirement.h"
 #include "daemon/base/parallel.h"
 #include "daemon/base/resources.h"
 #include "daemon/base/sha256.h"

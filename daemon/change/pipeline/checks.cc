@@ -4,9 +4,9 @@
 
 #include <set>
 
-#include "common/files.h"
-#include "common/launch.h"
-#include "common/packaging/requirement.h"
+#include "common/base/files.h"
+#include "common/python/requirement.h"
+#include "common/rocm/launch.h"
 #include "daemon/base/log.h"
 #include "daemon/base/resources.h"
 #include "daemon/base/sha256.h"

@@ -1,7 +1,7 @@
 #include "daemon/change/pipeline/kernel_gate.h"
 
-#include "common/files.h"
-#include "common/packaging/requirement.h"
+#include "common/base/files.h"
+#include "common/python/requirement.h"
 #include "daemon/plan/builds.h"
 #include "daemon/plan/kernel_needs.h"
 #include "daemon/store/generations/venv.h"

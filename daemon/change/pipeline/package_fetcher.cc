@@ -5,7 +5,7 @@
 #include <condition_variable>
 #include <deque>
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "daemon/base/parallel.h"
 #include "daemon/base/sha256.h"
 #include "daemon/tasks/net/download.h"

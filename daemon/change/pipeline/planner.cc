@@ -1,6 +1,6 @@
 #include "daemon/change/pipeline/planner.h"
 
-#include "common/packaging/requirement.h"
+#include "common/python/requirement.h"
 #include "daemon/change/pipeline/builder.h"
 #include "daemon/change/pipeline/package_fetcher.h"
 #include "daemon/change/toolchain/uv.h"

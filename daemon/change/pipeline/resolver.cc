@@ -4,8 +4,8 @@
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
-#include "common/files.h"
-#include "common/packaging/requirement.h"
+#include "common/base/files.h"
+#include "common/python/requirement.h"
 #include "daemon/base/resources.h"
 #include "daemon/base/url.h"
 #include "daemon/change/pipeline/package_fetcher.h"

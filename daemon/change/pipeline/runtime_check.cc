@@ -1,6 +1,6 @@
 #include "daemon/change/pipeline/runtime_check.h"
 
-#include "common/trials.h"
+#include "common/rocm/trials.h"
 #include "daemon/probes/runner.h"
 
 namespace mlstack {

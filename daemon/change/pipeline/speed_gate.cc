@@ -1,6 +1,6 @@
 #include "daemon/change/pipeline/speed_gate.h"
 
-#include "common/trials.h"
+#include "common/rocm/trials.h"
 #include "daemon/probes/benchmarks.h"
 #include "daemon/probes/statistics.h"
 

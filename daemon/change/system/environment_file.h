@@ -2,7 +2,7 @@
 
 #include <absl/strings/str_replace.h>
 
-#include "common/process.h"
+#include "common/base/process.h"
 
 namespace mlstack {
 

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "daemon/base/resources.h"
 #include "daemon/base/tree.h"
 #include "daemon/store/generations/venv.h"

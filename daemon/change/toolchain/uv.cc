@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <re2/re2.h>
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "daemon/base/logins.h"
 #include "daemon/base/resources.h"
 #include "daemon/base/tree.h"

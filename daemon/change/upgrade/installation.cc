@@ -3,8 +3,8 @@
 #include <absl/strings/match.h>
 #include <absl/strings/strip.h>
 
-#include "common/files.h"
-#include "common/process.h"
+#include "common/base/files.h"
+#include "common/base/process.h"
 
 namespace mlstack {
 namespace {

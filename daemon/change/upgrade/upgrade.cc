@@ -1,8 +1,8 @@
 #include "daemon/change/upgrade/upgrade.h"
 
-#include "common/files.h"
-#include "common/locations.h"
-#include "common/version.h"
+#include "common/base/files.h"
+#include "common/base/locations.h"
+#include "common/base/mlstack_version.h"
 #include "daemon/base/resources.h"
 #include "daemon/base/stored_json.h"
 #include "daemon/base/tree.h"

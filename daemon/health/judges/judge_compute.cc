@@ -1,7 +1,7 @@
 #include "daemon/health/judges/judge_compute.h"
 
-#include "common/json.h"
-#include "common/trials.h"
+#include "common/base/json.h"
+#include "common/rocm/trials.h"
 #include "daemon/base/config/check_ids.h"
 
 namespace mlstack {

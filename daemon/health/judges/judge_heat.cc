@@ -1,6 +1,6 @@
 #include <absl/strings/str_format.h>
 
-#include "common/verdict.h"
+#include "common/rocm/verdict.h"
 #include "daemon/base/config/check_ids.h"
 #include "daemon/health/judges/judges.h"
 

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "common/pci.h"
+#include "common/rocm/pci.h"
 
 namespace mlstack {
 namespace {

@@ -1,6 +1,6 @@
 #include "daemon/health/judges/logbook.h"
 
-#include "common/verdict.h"
+#include "common/rocm/verdict.h"
 
 namespace mlstack {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "daemon/health/judges/clock.h"
 #include "mlstack/internal/config.pb.h"
 #include "mlstack/internal/stored.pb.h"

@@ -1,6 +1,6 @@
-#include "common/json.h"
-#include "common/verdict.h"
-#include "common/version.h"
+#include "common/base/json.h"
+#include "common/base/mlstack_version.h"
+#include "common/rocm/verdict.h"
 #include "daemon/health/metrics/families.h"
 
 namespace mlstack {

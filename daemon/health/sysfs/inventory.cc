@@ -6,7 +6,7 @@
 #include <absl/strings/strip.h>
 #include <sys/stat.h>
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "daemon/health/sysfs/distro.h"
 #include "daemon/health/sysfs/names.h"
 

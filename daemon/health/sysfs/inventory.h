@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "common/kfd.h"
+#include "common/rocm/kfd.h"
 #include "daemon/catalog/catalog.h"
 #include "daemon/health/sysfs/sensors.h"
 #include "mlstack/v1/machine.pb.h"

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace mlstack {
 

@@ -3,7 +3,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 
-#include "common/files.h"
+#include "common/base/files.h"
 
 namespace mlstack {
 namespace {

@@ -10,7 +10,7 @@
 #include <array>
 #include <set>
 
-#include "common/files.h"
+#include "common/base/files.h"
 
 namespace mlstack {
 namespace {

@@ -5,7 +5,7 @@
 #include <absl/strings/strip.h>
 #include <re2/re2.h>
 
-#include "common/files.h"
+#include "common/base/files.h"
 
 namespace mlstack {
 namespace {

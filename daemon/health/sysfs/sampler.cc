@@ -1,6 +1,6 @@
 #include "daemon/health/sysfs/sampler.h"
 
-#include "common/files.h"
+#include "common/base/files.h"
 
 namespace mlstack {
 

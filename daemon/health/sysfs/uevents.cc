@@ -6,7 +6,7 @@
 
 #include <array>
 
-#include "common/status.h"
+#include "common/base/status.h"
 
 namespace mlstack {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/unique_fd.h"
+#include "common/base/unique_fd.h"
 
 namespace mlstack {
 

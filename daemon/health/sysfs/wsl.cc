@@ -2,7 +2,7 @@
 
 #include <re2/re2.h>
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "daemon/base/resources.h"
 #include "daemon/health/sysfs/names.h"
 #include "daemon/jobs/workers.h"

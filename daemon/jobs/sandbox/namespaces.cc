@@ -9,8 +9,8 @@
 #include <array>
 #include <csignal>
 
-#include "common/files.h"
-#include "common/process.h"
+#include "common/base/files.h"
+#include "common/base/process.h"
 
 namespace mlstack {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <vector>
 
-#include "common/text.h"
-#include "common/unique_fd.h"
+#include "common/base/text.h"
+#include "common/base/unique_fd.h"
 
 namespace mlstack {
 

@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include "common/files.h"
+#include "common/base/files.h"
 
 namespace mlstack {
 namespace {

@@ -14,7 +14,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "common/files.h"
+#include "common/base/files.h"
 
 namespace mlstack {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/status.h"
-#include "common/unique_fd.h"
+#include "common/base/status.h"
+#include "common/base/unique_fd.h"
 
 // Takes the network from a worker that has no network namespace.
 //

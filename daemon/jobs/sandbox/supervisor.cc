@@ -17,8 +17,8 @@
 #include <cstring>
 #include <mutex>
 
-#include "common/files.h"
-#include "common/process.h"
+#include "common/base/files.h"
+#include "common/base/process.h"
 #include "daemon/jobs/sandbox/landlock.h"
 #include "daemon/jobs/sandbox/namespaces.h"
 #include "daemon/jobs/sandbox/seccomp.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace mlstack {
 

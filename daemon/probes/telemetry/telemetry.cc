@@ -6,7 +6,7 @@
 #include <cmath>
 #include <mutex>
 
-#include "common/json.h"
+#include "common/base/json.h"
 #include "daemon/base/stored_json.h"
 #include "daemon/base/url.h"
 #include "daemon/probes/telemetry/payload.h"

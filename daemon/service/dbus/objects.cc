@@ -2,8 +2,8 @@
 
 #include <absl/strings/ascii.h>
 
-#include "common/json.h"
-#include "common/version.h"
+#include "common/base/json.h"
+#include "common/base/mlstack_version.h"
 
 namespace mlstack {
 namespace {

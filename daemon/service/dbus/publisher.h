@@ -5,7 +5,7 @@
 #include <mutex>
 #include <thread>
 
-#include "common/unique_fd.h"
+#include "common/base/unique_fd.h"
 #include "daemon/base/bus/connection.h"
 
 namespace mlstack {

@@ -3,8 +3,8 @@
 #include <re2/re2.h>
 #include <sys/utsname.h>
 
-#include "common/json.h"
-#include "common/version.h"
+#include "common/base/json.h"
+#include "common/base/mlstack_version.h"
 #include "daemon/health/metrics/families.h"
 
 namespace mlstack {

@@ -1,4 +1,4 @@
-#include "common/packaging/requirement.h"
+#include "common/python/requirement.h"
 #include "daemon/service/queries/stack_queries.h"
 
 namespace mlstack {

@@ -1,8 +1,8 @@
 #include "daemon/service/queries/stack_queries.h"
 
-#include "common/files.h"
-#include "common/packaging/requirement.h"
-#include "common/version.h"
+#include "common/base/files.h"
+#include "common/base/mlstack_version.h"
+#include "common/python/requirement.h"
 #include "daemon/base/log.h"
 #include "daemon/plan/channel.h"
 #include "daemon/plan/components.h"

@@ -1,6 +1,6 @@
 #include "daemon/store/gc/leases.h"
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "daemon/base/log.h"
 #include "daemon/base/sha256.h"
 #include "daemon/base/stored_json.h"

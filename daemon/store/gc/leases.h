@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "common/status.h"
+#include "common/base/status.h"
 #include "mlstack/v1/upkeep.pb.h"
 
 namespace mlstack {

@@ -2,7 +2,7 @@
 
 #include <fstream>
 
-#include "common/files.h"
+#include "common/base/files.h"
 
 namespace mlstack {
 

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "daemon/base/tree.h"
 
 namespace mlstack {

@@ -5,7 +5,7 @@
 #include <string>
 #include <unordered_map>
 
-#include "common/status.h"
+#include "common/base/status.h"
 #include "mlstack/internal/config.pb.h"
 #include "mlstack/v1/generation.pb.h"
 

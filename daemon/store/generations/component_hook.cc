@@ -3,7 +3,7 @@
 #include <absl/strings/str_split.h>
 #include <nlohmann/json.hpp>
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "daemon/base/resources.h"
 #include "daemon/store/generations/venv.h"
 

@@ -7,9 +7,9 @@
 #include <set>
 #include <sstream>
 
-#include "common/json.h"
-#include "common/kfd.h"
-#include "common/packaging/requirement.h"
+#include "common/base/json.h"
+#include "common/python/requirement.h"
+#include "common/rocm/kfd.h"
 #include "daemon/base/config/toml_text.h"
 #include "daemon/base/logins.h"
 #include "daemon/base/sha256.h"

@@ -6,7 +6,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "daemon/base/sha256.h"
 #include "daemon/base/tree.h"
 

@@ -4,8 +4,8 @@
 
 #include <span>
 
-#include "common/files.h"
-#include "common/packaging/version.h"
+#include "common/base/files.h"
+#include "common/python/version.h"
 #include "daemon/store/generations/venv.h"
 
 namespace mlstack {

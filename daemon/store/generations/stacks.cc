@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <set>
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "daemon/base/log.h"
 #include "daemon/base/stored_json.h"
 #include "daemon/base/tree.h"

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "daemon/base/shared_work.h"
 #include "daemon/store/database.h"
 #include "mlstack/internal/stored.pb.h"

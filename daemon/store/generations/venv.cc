@@ -8,8 +8,8 @@
 #include <mutex>
 #include <set>
 
-#include "common/files.h"
-#include "common/packaging/requirement.h"
+#include "common/base/files.h"
+#include "common/python/requirement.h"
 #include "daemon/base/parallel.h"
 #include "daemon/base/resources.h"
 #include "daemon/base/tree.h"

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "daemon/store/store.h"
 
 namespace mlstack {

@@ -11,8 +11,8 @@
 
 #include <set>
 
-#include "common/files.h"
-#include "common/packaging/requirement.h"
+#include "common/base/files.h"
+#include "common/python/requirement.h"
 #include "daemon/base/parallel.h"
 #include "daemon/base/sha256.h"
 #include "daemon/base/tree.h"

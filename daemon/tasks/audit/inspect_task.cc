@@ -1,6 +1,6 @@
 #include "daemon/tasks/audit/inspect_task.h"
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "gpu/elf_file.h"
 #include "gpu/kernels.h"
 

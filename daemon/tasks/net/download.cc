@@ -5,7 +5,7 @@
 #include <fcntl.h>
 #include <re2/re2.h>
 
-#include "common/files.h"
+#include "common/base/files.h"
 #include "daemon/base/sha256.h"
 #include "daemon/base/url.h"
 

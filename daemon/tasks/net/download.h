@@ -7,7 +7,7 @@
 #include <span>
 #include <string>
 
-#include "common/unique_fd.h"
+#include "common/base/unique_fd.h"
 #include "daemon/tasks/net/extents.h"
 #include "mlstack/internal/worker.pb.h"
 

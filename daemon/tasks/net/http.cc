@@ -11,7 +11,7 @@
 #include <filesystem>
 #include <thread>
 
-#include "common/version.h"
+#include "common/base/mlstack_version.h"
 #include "daemon/base/config/config.h"
 #include "daemon/base/url.h"
 

@@ -7,8 +7,8 @@
 #include <microhttpd.h>
 #include <sys/random.h>
 
-#include "common/json.h"
-#include "common/packaging/requirement.h"
+#include "common/base/json.h"
+#include "common/python/requirement.h"
 
 namespace mlstack {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <absl/strings/match.h>
 
-#include "common/files.h"
-#include "common/packaging/requirement.h"
+#include "common/base/files.h"
+#include "common/python/requirement.h"
 #include "daemon/base/parallel.h"
 #include "daemon/base/url.h"
 #include "daemon/tasks/resolve/listing.h"

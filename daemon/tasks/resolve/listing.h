@@ -3,7 +3,7 @@
 #include <set>
 #include <string>
 
-#include "common/status.h"
+#include "common/base/status.h"
 #include "mlstack/internal/worker.pb.h"
 
 namespace mlstack {

@@ -2,7 +2,7 @@
 
 #include <absl/strings/match.h>
 
-#include "common/packaging/requirement.h"
+#include "common/python/requirement.h"
 #include "daemon/base/url.h"
 #include "daemon/catalog/packages/candidates.h"
 #include "daemon/tasks/resolve/routing.h"

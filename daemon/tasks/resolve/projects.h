@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "common/packaging/version.h"
+#include "common/python/version.h"
 #include "daemon/store/store.h"
 #include "daemon/tasks/net/download.h"
 #include "daemon/tasks/resolve/indexes.h"

@@ -8,9 +8,9 @@
 
 #include <csignal>
 
-#include "common/files.h"
-#include "common/packaging/requirement.h"
-#include "common/process.h"
+#include "common/base/files.h"
+#include "common/base/process.h"
+#include "common/python/requirement.h"
 #include "daemon/base/parallel.h"
 #include "daemon/tasks/resolve/gateway.h"
 

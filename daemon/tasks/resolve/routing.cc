@@ -1,6 +1,6 @@
 #include "daemon/tasks/resolve/routing.h"
 
-#include "common/packaging/requirement.h"
+#include "common/python/requirement.h"
 #include "daemon/base/logins.h"
 
 namespace mlstack {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "mlstack/internal/worker.pb.h"
 
 namespace mlstack {

@@ -9,9 +9,9 @@
 #include <set>
 #include <span>
 
-#include "common/files.h"
-#include "common/packaging/requirement.h"
-#include "common/process.h"
+#include "common/base/files.h"
+#include "common/base/process.h"
+#include "common/python/requirement.h"
 #include "daemon/base/parallel.h"
 #include "daemon/base/resources.h"
 #include "daemon/base/sha256.h"

@@ -7,8 +7,8 @@
 
 #include <set>
 
-#include "common/files.h"
-#include "common/packaging/requirement.h"
+#include "common/base/files.h"
+#include "common/python/requirement.h"
 #include "daemon/base/sha256.h"
 #include "daemon/base/tree.h"
 

@@ -8,7 +8,7 @@
 #include <cstring>
 #include <vector>
 
-#include "common/include_file.h"
+#include "common/base/include_file.h"
 
 MLSTACK_INCLUDE_FILE(kernels_as_ptx, MLSTACK_PTX_PATH);
 

@@ -1,8 +1,8 @@
-#include "common/connection.h"
+#include "common/base/connection.h"
 
 #include <sys/stat.h>
 
-#include "common/files.h"
+#include "common/base/files.h"
 
 namespace mlstack {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 // A sign of a fault in a log. docs/catalog.md gives the syntax.
 

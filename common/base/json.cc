@@ -1,4 +1,4 @@
-#include "common/json.h"
+#include "common/base/json.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_format.h>

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "common/status.h"
-#include "common/text.h"
-#include "common/unique_fd.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/base/unique_fd.h"
 
 namespace mlstack {
 

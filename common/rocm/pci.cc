@@ -1,8 +1,8 @@
-#include "common/pci.h"
+#include "common/rocm/pci.h"
 
 #include <re2/re2.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace mlstack {
 

@@ -1,4 +1,4 @@
-#include "common/packaging/version.h"
+#include "common/python/version.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "common/kfd.h"
-#include "common/process.h"
+#include "common/base/process.h"
+#include "common/rocm/kfd.h"
 #include "mlstack/v1/stack.pb.h"
 
 namespace mlstack {

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "common/packaging/version.h"
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/python/version.h"
 
 namespace mlstack {
 

@@ -3,7 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <absl/strings/str_format.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace mlstack {
 

@@ -1,4 +1,4 @@
-#include "common/files.h"
+#include "common/base/files.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>

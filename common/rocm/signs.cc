@@ -1,4 +1,4 @@
-#include "common/signs.h"
+#include "common/rocm/signs.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_replace.h>

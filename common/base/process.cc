@@ -1,4 +1,4 @@
-#include "common/process.h"
+#include "common/base/process.h"
 
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/match.h>
@@ -11,7 +11,7 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "common/files.h"
+#include "common/base/files.h"
 
 namespace mlstack {
 namespace {

@@ -1,4 +1,4 @@
-#include "common/status.h"
+#include "common/base/status.h"
 
 #include <absl/strings/cord.h>
 
@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <system_error>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "mlstack/v1/job.pb.h"
 
 namespace mlstack {

@@ -1,11 +1,11 @@
-#include "common/trials.h"
+#include "common/rocm/trials.h"
 
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
 
 #include <cmath>
 
-#include "common/json.h"
+#include "common/base/json.h"
 
 namespace mlstack {
 

@@ -60,7 +60,7 @@ endif()
 
 # In a file of its own, so that a new version compiles nothing else.
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/version.cc CONTENT [[
-#include "common/version.h"
+#include "common/base/mlstack_version.h"
 const char* const mlstack::kVersion = "@PROJECT_VERSION@";
 ]])
 
@@ -73,7 +73,7 @@ endmacro()
 # executable works wherever it is.
 function(mlstack_embed header function)
   mlstack_sources(resources *.toml *.py *.css *.ps1)
-  set(script ${PROJECT_SOURCE_DIR}/common/embed.cmake)
+  set(script ${PROJECT_SOURCE_DIR}/common/cmake/embed.cmake)
   add_custom_command(
     OUTPUT resource_table.cc
     COMMAND ${CMAKE_COMMAND} -DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/resource_table.cc

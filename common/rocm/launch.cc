@@ -1,11 +1,11 @@
-#include "common/launch.h"
+#include "common/rocm/launch.h"
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_split.h>
 
 #include <array>
 
-#include "common/files.h"
+#include "common/base/files.h"
 
 namespace mlstack {
 namespace {

@@ -1,4 +1,4 @@
-#include "common/packaging/requirement.h"
+#include "common/python/requirement.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>

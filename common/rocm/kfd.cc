@@ -1,10 +1,10 @@
-#include "common/kfd.h"
+#include "common/rocm/kfd.h"
 
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
-#include "common/files.h"
+#include "common/base/files.h"
 
 namespace mlstack {
 namespace {

@@ -1,4 +1,4 @@
-#include "common/locations.h"
+#include "common/base/locations.h"
 
 #include <fcntl.h>
 #include <pwd.h>
@@ -8,8 +8,8 @@
 
 #include <system_error>
 
-#include "common/files.h"
-#include "common/process.h"
+#include "common/base/files.h"
+#include "common/base/process.h"
 
 namespace mlstack {
 namespace {
