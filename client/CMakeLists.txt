@@ -1,6 +1,6 @@
 mlstack_sources(sources *.cc)
 list(FILTER sources EXCLUDE REGEX "^(main.cc|exporter/|tui/|windows/)")
-mlstack_embed(client/scripts.h ClientScripts)
+mlstack_embed(client/user/scripts.h ClientScripts)
 add_library(mlstack_client STATIC ${sources} resource_table.cc)
 # Its tar reader needs no other library, so a lone copy of the client can have it.
 find_library(TAR_LIBRARY NAMES libarchive.a archive REQUIRED)

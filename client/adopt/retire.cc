@@ -6,8 +6,8 @@
 
 #include "client/doctor/mends.h"
 #include "client/doctor/origins.h"
-#include "client/env_file.h"
-#include "client/owner.h"
+#include "client/shell/env_file.h"
+#include "client/user/owner.h"
 #include "common/base/files.h"
 
 namespace mlstack {

@@ -9,7 +9,7 @@
 
 #include <set>
 
-#include "client/owner.h"
+#include "client/user/owner.h"
 #include "common/base/files.h"
 
 namespace mlstack {

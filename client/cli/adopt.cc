@@ -1,7 +1,7 @@
 #include "client/adopt/equivalent.h"
 #include "client/adopt/retire.h"
 #include "client/cli/install.h"
-#include "client/owner.h"
+#include "client/user/owner.h"
 #include "common/base/files.h"
 #include "common/base/process.h"
 

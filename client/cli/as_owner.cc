@@ -1,7 +1,7 @@
 #include "client/cli/as_owner.h"
 
-#include "client/connect.h"
-#include "client/owner.h"
+#include "client/rpc/connect.h"
+#include "client/user/owner.h"
 #include "common/base/files.h"
 
 namespace mlstack::cli {

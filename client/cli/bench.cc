@@ -1,5 +1,5 @@
 #include "client/cli/job_view.h"
-#include "client/run_text.h"
+#include "client/render/run_text.h"
 
 namespace mlstack::cli {
 namespace {

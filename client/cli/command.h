@@ -5,8 +5,8 @@
 #include <string>
 #include <variant>
 
-#include "client/daemon.h"
-#include "client/terminal.h"
+#include "client/render/terminal.h"
+#include "client/rpc/daemon.h"
 
 namespace mlstack::cli {
 

@@ -1,5 +1,5 @@
 #include "client/cli/command.h"
-#include "client/upkeep_text.h"
+#include "client/render/change_text.h"
 
 namespace mlstack::cli {
 namespace {

@@ -1,7 +1,7 @@
 #include "client/cli/examine.h"
 #include "client/doctor/mends.h"
 #include "client/doctor/report.h"
-#include "client/own_output.h"
+#include "client/user/own_output.h"
 
 namespace mlstack::cli {
 namespace {

@@ -1,5 +1,5 @@
 #include "client/cli/enter.h"
-#include "client/env_file.h"
+#include "client/shell/env_file.h"
 #include "common/base/process.h"
 #include "common/rocm/launch.h"
 

@@ -3,7 +3,7 @@
 #include "client/cli/command.h"
 #include "client/doctor/exam.h"
 #include "client/explain/matcher.h"
-#include "client/owner.h"
+#include "client/user/owner.h"
 
 namespace mlstack::cli {
 

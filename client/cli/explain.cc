@@ -3,7 +3,7 @@
 #include "client/cli/examine.h"
 #include "client/doctor/report.h"
 #include "client/explain/ranking.h"
-#include "client/owner.h"
+#include "client/user/owner.h"
 
 namespace mlstack::cli {
 namespace {

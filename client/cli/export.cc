@@ -1,9 +1,9 @@
 #include <sys/stat.h>
 
 #include "client/cli/export_windows.h"
-#include "client/own_output.h"
-#include "client/owner.h"
-#include "client/scripts.h"
+#include "client/user/own_output.h"
+#include "client/user/owner.h"
+#include "client/user/scripts.h"
 #include "common/base/files.h"
 #include "common/base/json.h"
 

@@ -1,8 +1,8 @@
 #include "client/cli/export_windows.h"
 
 #include "client/cli/job_view.h"
-#include "client/own_output.h"
-#include "client/owner.h"
+#include "client/user/own_output.h"
+#include "client/user/owner.h"
 #include "common/base/files.h"
 
 namespace mlstack::cli {

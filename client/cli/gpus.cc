@@ -1,5 +1,5 @@
 #include "client/cli/command.h"
-#include "client/gpu_text.h"
+#include "client/render/gpu_text.h"
 
 namespace mlstack::cli {
 namespace {

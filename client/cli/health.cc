@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "client/cli/command.h"
-#include "client/gpu_text.h"
-#include "client/since.h"
+#include "client/cli/since.h"
+#include "client/render/gpu_text.h"
 #include "common/base/json.h"
 #include "common/base/process.h"
 #include "common/rocm/verdict.h"

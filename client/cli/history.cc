@@ -1,5 +1,5 @@
 #include "client/cli/command.h"
-#include "client/plan_text.h"
+#include "client/render/plan_text.h"
 #include "common/base/json.h"
 
 namespace mlstack::cli {

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "client/cli/command.h"
-#include "client/owner.h"
+#include "client/user/owner.h"
 #include "common/base/files.h"
 #include "gpu/kernels.h"
 

@@ -1,7 +1,7 @@
 #include "client/cli/install.h"
 
 #include "client/cli/job_view.h"
-#include "client/plan_text.h"
+#include "client/render/plan_text.h"
 #include "common/base/process.h"
 
 namespace mlstack::cli {

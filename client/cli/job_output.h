@@ -1,6 +1,6 @@
 #pragma once
 
-#include "client/daemon.h"
+#include "client/rpc/daemon.h"
 #include "common/base/text.h"
 
 namespace mlstack::cli {

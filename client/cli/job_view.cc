@@ -1,8 +1,8 @@
 #include "client/cli/job_view.h"
 
 #include "client/doctor/report.h"
-#include "client/plan_text.h"
-#include "client/run_text.h"
+#include "client/render/plan_text.h"
+#include "client/render/run_text.h"
 
 namespace mlstack::cli {
 

@@ -4,9 +4,9 @@
 
 #include "client/cli/command.h"
 #include "client/cli/job_output.h"
-#include "client/consent.h"
-#include "client/progress.h"
-#include "client/upkeep_text.h"
+#include "client/flows/consent.h"
+#include "client/render/change_text.h"
+#include "client/render/progress.h"
 
 namespace mlstack::cli {
 

@@ -1,6 +1,6 @@
 #include "client/cli/leases.h"
 
-#include "client/terminal.h"
+#include "client/render/terminal.h"
 #include "client/venv/witness.h"
 #include "common/base/files.h"
 

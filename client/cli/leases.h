@@ -1,6 +1,6 @@
 #pragma once
 
-#include "client/daemon.h"
+#include "client/rpc/daemon.h"
 
 // A lease names a venv by its path, which the daemon never opens. So it is the client that finds
 // out what became of its user's venvs, by their witnesses (client/venv/witness.h).

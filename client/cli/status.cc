@@ -1,6 +1,6 @@
 #include "client/cli/command.h"
-#include "client/gpu_text.h"
-#include "client/plan_text.h"
+#include "client/render/gpu_text.h"
+#include "client/render/plan_text.h"
 #include "common/base/json.h"
 #include "common/base/mlstack_version.h"
 #include "common/python/version.h"

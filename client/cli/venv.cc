@@ -5,7 +5,7 @@
 
 #include "client/cli/enter.h"
 #include "client/cli/leases.h"
-#include "client/scripts.h"
+#include "client/user/scripts.h"
 #include "common/base/files.h"
 #include "common/base/json.h"
 

@@ -1,5 +1,5 @@
 #include "client/cli/job_view.h"
-#include "client/plan_text.h"
+#include "client/render/plan_text.h"
 
 namespace mlstack::cli {
 namespace {

@@ -9,8 +9,8 @@
 #include <filesystem>
 
 #include "client/doctor/origins.h"
-#include "client/owner.h"
-#include "client/terminal.h"
+#include "client/render/terminal.h"
+#include "client/user/owner.h"
 #include "gpu/elf_file.h"
 
 namespace mlstack {

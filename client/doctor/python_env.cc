@@ -7,8 +7,8 @@
 
 #include <filesystem>
 
-#include "client/owner.h"
-#include "client/scripts.h"
+#include "client/user/owner.h"
+#include "client/user/scripts.h"
 #include "common/base/files.h"
 #include "common/python/requirement.h"
 #include "gpu/file_span.h"

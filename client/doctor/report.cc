@@ -6,7 +6,7 @@
 #include <pwd.h>
 #include <re2/re2.h>
 
-#include "client/terminal.h"
+#include "client/render/terminal.h"
 #include "common/base/mlstack_version.h"
 
 namespace mlstack {

@@ -6,8 +6,8 @@
 
 #include <csignal>
 
-#include "client/daemon.h"
-#include "client/terminal.h"
+#include "client/render/terminal.h"
+#include "client/rpc/daemon.h"
 #include "common/base/command_line.h"
 #include "common/base/mlstack_version.h"
 #include "common/base/unique_fd.h"

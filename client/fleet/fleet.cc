@@ -2,10 +2,10 @@
 
 #include <re2/re2.h>
 
+#include "client/cli/since.h"
 #include "client/fleet/fleet_text.h"
 #include "client/fleet/hosts.h"
 #include "client/fleet/reply.h"
-#include "client/since.h"
 #include "common/base/files.h"
 #include "common/base/process.h"
 #include "common/rocm/verdict.h"

@@ -1,7 +1,7 @@
 #include "client/fleet/fleet_text.h"
 
-#include "client/gpu_text.h"
-#include "client/plan_text.h"
+#include "client/render/gpu_text.h"
+#include "client/render/plan_text.h"
 #include "common/base/json.h"
 
 namespace mlstack::fleet {

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "client/run_text.h"
+#include "client/render/run_text.h"
 #include "common/rocm/trials.h"
 
 namespace mlstack {

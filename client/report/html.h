@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "client/terminal.h"
+#include "client/render/terminal.h"
 
 namespace mlstack {
 

@@ -2,11 +2,11 @@
 
 #include <absl/strings/str_format.h>
 
-#include "client/gpu_text.h"
-#include "client/plan_text.h"
+#include "client/render/gpu_text.h"
+#include "client/render/plan_text.h"
+#include "client/render/run_text.h"
 #include "client/report/charts.h"
-#include "client/run_text.h"
-#include "client/scripts.h"
+#include "client/user/scripts.h"
 #include "common/base/json.h"
 #include "common/rocm/trials.h"
 #include "common/rocm/verdict.h"

@@ -6,8 +6,8 @@
 
 #include <filesystem>
 
-#include "client/own_output.h"
-#include "client/owner.h"
+#include "client/user/own_output.h"
+#include "client/user/owner.h"
 #include "common/base/files.h"
 #include "common/base/process.h"
 

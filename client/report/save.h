@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "client/daemon.h"
 #include "client/report/page.h"
+#include "client/rpc/daemon.h"
 
 namespace mlstack {
 

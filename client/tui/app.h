@@ -6,7 +6,7 @@
 #include <mutex>
 #include <thread>
 
-#include "client/daemon.h"
+#include "client/rpc/daemon.h"
 #include "client/tui/display.h"
 #include "common/base/unique_fd.h"
 

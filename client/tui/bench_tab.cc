@@ -1,7 +1,7 @@
 #include <absl/strings/str_format.h>
 
+#include "client/render/run_text.h"
 #include "client/report/save.h"
-#include "client/run_text.h"
 #include "client/tui/screens.h"
 #include "common/base/json.h"
 #include "common/rocm/trials.h"

@@ -1,6 +1,6 @@
 #include <absl/strings/str_format.h>
 
-#include "client/gpu_text.h"
+#include "client/render/gpu_text.h"
 #include "client/tui/screens.h"
 #include "common/base/json.h"
 

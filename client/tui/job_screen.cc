@@ -1,10 +1,10 @@
 #include "client/cli/job_output.h"
 #include "client/doctor/report.h"
-#include "client/plan_text.h"
-#include "client/progress.h"
-#include "client/run_text.h"
+#include "client/render/change_text.h"
+#include "client/render/plan_text.h"
+#include "client/render/progress.h"
+#include "client/render/run_text.h"
 #include "client/tui/screens.h"
-#include "client/upkeep_text.h"
 #include "common/base/json.h"
 
 namespace mlstack::tui {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "client/terminal.h"
+#include "client/render/terminal.h"
 
 // What a screen shows, as values. Nothing here knows of a terminal.
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "client/consent.h"
+#include "client/flows/consent.h"
 #include "client/tui/app.h"
 
 namespace mlstack::tui {

@@ -1,6 +1,6 @@
-#include "client/plan_text.h"
+#include "client/render/change_text.h"
+#include "client/render/plan_text.h"
 #include "client/tui/screens.h"
-#include "client/upkeep_text.h"
 #include "common/base/json.h"
 
 namespace mlstack::tui {

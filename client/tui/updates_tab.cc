@@ -1,5 +1,5 @@
+#include "client/render/change_text.h"
 #include "client/tui/screens.h"
-#include "client/upkeep_text.h"
 #include "common/base/json.h"
 
 namespace mlstack::tui {

@@ -6,7 +6,7 @@
 #include <atomic>
 #include <thread>
 
-#include "client/daemon.h"
+#include "client/rpc/daemon.h"
 #include "common/base/text.h"
 
 namespace mlstack {

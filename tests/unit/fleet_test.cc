@@ -1,8 +1,8 @@
 #include <re2/re2.h>
 
+#include "client/cli/since.h"
 #include "client/fleet/hosts.h"
 #include "client/fleet/reply.h"
-#include "client/since.h"
 #include "common/base/json.h"
 #include "tests/unit/testing.h"
 

@@ -7,7 +7,7 @@
 
 #include <thread>
 
-#include "client/daemon.h"
+#include "client/rpc/daemon.h"
 #include "common/base/files.h"
 #include "common/base/locations.h"
 #include "mlstack/v1/stack.grpc.pb.h"

@@ -1,4 +1,4 @@
-#include "client/env_file.h"
+#include "client/shell/env_file.h"
 #include "daemon/catalog/signed/signed_catalog.h"
 #include "daemon/plan/update.h"
 #include "daemon/store/generations/lockfile.h"

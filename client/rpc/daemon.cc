@@ -1,4 +1,4 @@
-#include "client/daemon.h"
+#include "client/rpc/daemon.h"
 
 #include <fcntl.h>
 #include <grpcpp/create_channel_posix.h>
@@ -9,9 +9,9 @@
 #include <condition_variable>
 #include <thread>
 
-#include "client/connect.h"
-#include "client/interrupt.h"
-#include "client/password_agent.h"
+#include "client/rpc/connect.h"
+#include "client/rpc/interrupt.h"
+#include "client/rpc/password_agent.h"
 #include "common/base/connection.h"
 #include "common/base/locations.h"
 #include "common/base/mlstack_version.h"

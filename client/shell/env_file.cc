@@ -1,4 +1,4 @@
-#include "client/env_file.h"
+#include "client/shell/env_file.h"
 
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>

@@ -1,4 +1,4 @@
-#include "client/since.h"
+#include "client/cli/since.h"
 
 #include <absl/strings/strip.h>
 #include <absl/time/time.h>

@@ -1,4 +1,4 @@
-#include "client/password_agent.h"
+#include "client/rpc/password_agent.h"
 
 #include <csignal>
 

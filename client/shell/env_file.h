@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "client/shell_code.h"
+#include "client/shell/shell_code.h"
 
 namespace mlstack {
 

@@ -1,4 +1,4 @@
-#include "client/gpu_text.h"
+#include "client/render/gpu_text.h"
 
 #include <absl/strings/str_format.h>
 

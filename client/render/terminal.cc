@@ -1,4 +1,4 @@
-#include "client/terminal.h"
+#include "client/render/terminal.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_replace.h>

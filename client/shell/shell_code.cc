@@ -1,4 +1,4 @@
-#include "client/shell_code.h"
+#include "client/shell/shell_code.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_replace.h>

@@ -1,8 +1,8 @@
-#include "client/upkeep_text.h"
+#include "client/render/change_text.h"
 
 #include <absl/strings/str_replace.h>
 
-#include "client/terminal.h"
+#include "client/render/terminal.h"
 #include "common/base/json.h"
 
 namespace mlstack {

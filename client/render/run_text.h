@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "client/terminal.h"
+#include "client/render/terminal.h"
 #include "mlstack/v1/trial.pb.h"
 
 namespace mlstack {

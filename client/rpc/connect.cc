@@ -1,4 +1,4 @@
-#include "client/connect.h"
+#include "client/rpc/connect.h"
 
 #include <absl/strings/ascii.h>
 #include <fcntl.h>
@@ -10,7 +10,7 @@
 #include <array>
 #include <thread>
 
-#include "client/terminal.h"
+#include "client/render/terminal.h"
 #include "common/base/connection.h"
 #include "common/base/files.h"
 #include "common/base/locations.h"

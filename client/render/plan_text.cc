@@ -1,6 +1,6 @@
-#include "client/plan_text.h"
+#include "client/render/plan_text.h"
 
-#include "client/terminal.h"
+#include "client/render/terminal.h"
 #include "common/base/json.h"
 
 namespace mlstack {

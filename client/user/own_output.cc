@@ -1,9 +1,9 @@
-#include "client/own_output.h"
+#include "client/user/own_output.h"
 
 #include <absl/strings/match.h>
 #include <re2/re2.h>
 
-#include "client/owner.h"
+#include "client/user/owner.h"
 #include "gpu/file_span.h"
 
 namespace mlstack {

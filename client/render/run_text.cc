@@ -1,4 +1,4 @@
-#include "client/run_text.h"
+#include "client/render/run_text.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_format.h>

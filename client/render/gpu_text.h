@@ -1,6 +1,6 @@
 #pragma once
 
-#include "client/terminal.h"
+#include "client/render/terminal.h"
 #include "mlstack/v1/health.pb.h"
 #include "mlstack/v1/machine.pb.h"
 

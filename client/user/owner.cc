@@ -1,4 +1,4 @@
-#include "client/owner.h"
+#include "client/user/owner.h"
 
 #include <absl/strings/str_split.h>
 #include <grp.h>

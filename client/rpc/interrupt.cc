@@ -1,4 +1,4 @@
-#include "client/interrupt.h"
+#include "client/rpc/interrupt.h"
 
 #include <semaphore.h>
 

@@ -1,8 +1,8 @@
-#include "client/progress.h"
+#include "client/render/progress.h"
 
 #include <absl/strings/str_format.h>
 
-#include "client/terminal.h"
+#include "client/render/terminal.h"
 #include "common/base/files.h"
 
 namespace mlstack {

@@ -1,6 +1,6 @@
-#include "client/scripts.h"
+#include "client/user/scripts.h"
 
-#include "client/owner.h"
+#include "client/user/owner.h"
 #include "common/base/files.h"
 #include "common/base/process.h"
 
