@@ -1,9 +1,10 @@
 add_subdirectory(man)
 
-install(FILES prometheus-alerts.yml DESTINATION ${CMAKE_INSTALL_DATADIR}/mlstack)
-mlstack_install_template(node-problem-detector.json ${CMAKE_INSTALL_DATADIR}/mlstack)
-install(DIRECTORY ansible DESTINATION ${CMAKE_INSTALL_DATADIR}/mlstack)
-install(PROGRAMS slurm-health-check.sh TYPE SBIN RENAME mlstack-slurm-health-check)
+install(FILES integrations/prometheus-alerts.yml DESTINATION ${CMAKE_INSTALL_DATADIR}/mlstack)
+mlstack_install_template(integrations/node-problem-detector.json ${CMAKE_INSTALL_DATADIR}/mlstack)
+install(DIRECTORY integrations/ansible DESTINATION ${CMAKE_INSTALL_DATADIR}/mlstack)
+install(PROGRAMS integrations/slurm-health-check.sh TYPE SBIN
+        RENAME mlstack-slurm-health-check)
 
 # Debian 12's polkit and D-Bus read their policies only from /usr/share, so an install into
 # /usr/local puts these files there.
@@ -23,9 +24,9 @@ install(CODE "
   if(NOT dbus)
     set(dbus \"\${share}/dbus-1\")
   endif()
-  file(INSTALL \"${here}/org.mlstack.policy\" DESTINATION \"\${polkit}/actions\")
-  file(INSTALL \"${here}/50-mlstack.rules\" DESTINATION \"\${polkit}/rules.d\")
-  file(INSTALL \"${here}/org.mlstack.Daemon1.conf\" DESTINATION \"\${dbus}/system.d\")
-  file(INSTALL \"${here}/org.mlstack.Daemon1.xml\" DESTINATION \"\${dbus}/interfaces\")
+  file(INSTALL \"${here}/polkit/org.mlstack.policy\" DESTINATION \"\${polkit}/actions\")
+  file(INSTALL \"${here}/polkit/50-mlstack.rules\" DESTINATION \"\${polkit}/rules.d\")
+  file(INSTALL \"${here}/dbus/org.mlstack.Daemon1.conf\" DESTINATION \"\${dbus}/system.d\")
+  file(INSTALL \"${here}/dbus/org.mlstack.Daemon1.xml\" DESTINATION \"\${dbus}/interfaces\")
 ")
-mlstack_install_template(org.mlstack.Daemon1.service "\${dbus}/system-services")
+mlstack_install_template(dbus/org.mlstack.Daemon1.service "\${dbus}/system-services")

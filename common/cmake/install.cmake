@@ -1,8 +1,9 @@
-# Installs `name`.in as `name`, with the folders of the programs filled in. That is done when
+# Installs `path`.in under its name, with the folders of the programs filled in. That is done when
 # installing, since `cmake --install --prefix` can still move them.
-function(mlstack_install_template name destination)
+function(mlstack_install_template path destination)
+  get_filename_component(name ${path} NAME)
   install(CODE "
-    set(template \"${CMAKE_CURRENT_SOURCE_DIR}/${name}.in\")
+    set(template \"${CMAKE_CURRENT_SOURCE_DIR}/${path}.in\")
     set(target \"${destination}/${name}\")
     set(CMAKE_INSTALL_FULL_BINDIR \"${CMAKE_INSTALL_BINDIR}\")
     set(CMAKE_INSTALL_FULL_SBINDIR \"${CMAKE_INSTALL_SBINDIR}\")")

@@ -1,6 +1,6 @@
 find_program(MLSTACK_PYTHON python3 HINTS /usr/bin REQUIRED)
 
-set(programs ${CMAKE_CURRENT_SOURCE_DIR}/../slurm-health-check.sh)
+set(programs ${CMAKE_CURRENT_SOURCE_DIR}/../integrations/slurm-health-check.sh)
 foreach(target mlstack mlstackd mlstack-catalog mlstack-exporter mlstack-tui)
   list(APPEND programs $<TARGET_FILE:${target}>)
 endforeach()

@@ -44,7 +44,7 @@ def play(folder, *words):
     """The counts of changed and of failed tasks on each host that was reached, and the output."""
     command = [UV.with_name("ansible-playbook"), "-i", folder / "hosts.json", *words]
     output = subprocess.run(
-        [*command, ROOT / "policy/ansible/rollout.yml"],
+        [*command, ROOT / "policy/integrations/ansible/rollout.yml"],
         env={**PLAIN_ENV, "HOME": str(folder), "ANSIBLE_PIPELINING": "1"},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,

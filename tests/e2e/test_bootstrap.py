@@ -116,12 +116,14 @@ def test_a_deb_is_refused_on_other_distros_before_anything_is_built(bootstrap):
 
 
 def test_every_row_of_the_table_has_every_column():
-    lines = (ROOT / "policy/packages.txt").read_text().splitlines()
+    lines = (ROOT / "policy/packaging/packages.txt").read_text().splitlines()
     heading, *rows = [line.split() for line in lines if line and not line.startswith("#")]
     assert [row for row in rows if len(row) != len(heading)] == []
 
 
 def test_the_packages_that_an_installed_mlstack_needs_include_a_compiler():
     """The .deb depends on the group `run`, and not on `build`."""
-    rows = [line.split() for line in (ROOT / "policy/packages.txt").read_text().splitlines()]
+    rows = [
+        line.split() for line in (ROOT / "policy/packaging/packages.txt").read_text().splitlines()
+    ]
     assert {"g++", "python3-dev"} <= {row[1] for row in rows if row[:1] == ["run"]}

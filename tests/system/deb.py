@@ -30,7 +30,7 @@ def built():
     container.debian_release()
     env = {key: value for key, value in os.environ.items() if not key.startswith("DEB")}
     env["DPKG_DEB_COMPRESSOR_LEVEL"] = "0"
-    command = [ROOT / "policy/debian/build.sh", BUILD, scratch()]
+    command = [ROOT / "policy/packaging/debian/build.sh", BUILD, scratch()]
     return Path(subprocess.check_output(command, env=env, text=True).strip())
 
 

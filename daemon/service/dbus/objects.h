@@ -8,7 +8,7 @@
 
 namespace mlstack {
 
-// What the daemon shows on D-Bus. policy/org.mlstack.Daemon1.xml documents it.
+// What the daemon shows on D-Bus. policy/dbus/org.mlstack.Daemon1.xml documents it.
 
 inline constexpr char kBusName[] = "org.mlstack.Daemon1";
 
