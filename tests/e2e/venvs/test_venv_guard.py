@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.e2e.test_venv import NOBODY, Venv, digest
+from tests.e2e.venvs.test_venv import NOBODY, Venv, digest
 from tests.support import sysroot
 from tests.support.daemon import MLSTACK, PYTHON, UV
 from tests.support.packages import wheel

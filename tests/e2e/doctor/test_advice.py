@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.e2e.test_explain import NO_MEMORY, explain, ids
+from tests.e2e.doctor.test_explain import NO_MEMORY, explain, ids
 from tests.support import binaries, sysroot
 from tests.support.daemon import SHARED_DATA
 from tests.support.environment import Environment

@@ -1,4 +1,4 @@
-rule_files: [../../policy/integrations/prometheus-alerts.yml]
+rule_files: [../../../policy/integrations/prometheus-alerts.yml]
 tests:
   - interval: 1m
     input_series:

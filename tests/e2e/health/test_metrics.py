@@ -53,7 +53,7 @@ def test_what_is_unknown_has_no_series(watch, gpus):
 
 def test_the_alert_rules():
     promtool("check", "rules", ROOT / "policy/integrations/prometheus-alerts.yml")
-    promtool("test", "rules", ROOT / "tests/e2e/alerts_test.yml")
+    promtool("test", "rules", ROOT / "tests/e2e/health/alerts_test.yml")
 
 
 def test_the_exporter_follows_the_daemon(watch):
