@@ -4,15 +4,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import diagnosis, gpus, monitoring, nvidia, pytorch, throttled, upkeep
+from tests.bench import diagnosis, gpus, monitoring, nvidia, pytorch, throttled, updates
 
 BENCHMARKS = {"pytorch": pytorch.run, "throttled": throttled.run, "gpus": gpus.run}
 BENCHMARKS |= {
     "scrape": monitoring.scrape,
     "polling": monitoring.polling,
     "month": monitoring.month,
-    "venv": upkeep.pytorch,
-    "growth": upkeep.growth,
+    "venv": updates.pytorch,
+    "growth": updates.growth,
     "diagnosis": diagnosis.run,
     "nvidia": nvidia.run,
 }

@@ -27,7 +27,7 @@ class Bus:
         self.address = f"unix:path={self.socket}"
         self.env = {"DBUS_SYSTEM_BUS_ADDRESS": self.address}
         self.config = folder / "bus.conf"
-        policy = ROOT / f"policy/{NAME}.conf"
+        policy = ROOT / f"policy/dbus/{NAME}.conf"
         self.config.write_text(CONFIG.format(address=self.address, policy=policy))
         self.process = None
 

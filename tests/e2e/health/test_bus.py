@@ -47,7 +47,7 @@ def test_the_shipped_xml_is_what_the_daemon_serves(daemon, bus):
         served |= members(
             subprocess.check_output(bus.busctl("introspect", "--xml-interface", NAME, path))
         )
-    assert served == members((ROOT / f"policy/{NAME}.xml").read_bytes())
+    assert served == members((ROOT / f"policy/dbus/{NAME}.xml").read_bytes())
 
 
 def test_a_fault_is_signalled_without_anyone_polling(daemon, bus, gpus):
