@@ -14,5 +14,6 @@ endfunction()
 find_library(ELF_LIBRARY NAMES libelf.a elf VALIDATOR elf_links REQUIRED)
 target_link_libraries(mlstack_gpu PUBLIC mlstack_common ${ELF_LIBRARY} ${ZSTD_LIBRARY} ${Z_LIBRARY})
 target_precompile_headers(mlstack_gpu REUSE_FROM mlstack_common)
+mlstack_unity(mlstack_gpu)
 
 add_subdirectory(probe)

@@ -4,6 +4,9 @@ find_program(GRPC_PLUGIN grpc_cpp_plugin REQUIRED)
 set(out ${PROJECT_BINARY_DIR}/generated)
 file(GLOB api CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} mlstack/v1/*.proto)
 file(GLOB internal CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} mlstack/internal/*.proto)
+# The client needs these two as well.
+set(shared mlstack/internal/report.proto mlstack/internal/undo_log.proto)
+list(REMOVE_ITEM internal ${shared})
 set(services mlstack/v1/health.proto mlstack/v1/job.proto mlstack/v1/machine.proto
              mlstack/v1/probe.proto mlstack/v1/rules.proto mlstack/v1/stack.proto
              mlstack/v1/upkeep.proto)
@@ -24,9 +27,12 @@ function(generate target language suffix)
   target_compile_options(${target} PRIVATE -w -O1)
 endfunction()
 
-generate(mlstack_messages cpp .pb ${api})
+generate(mlstack_messages cpp .pb ${api} ${shared})
 generate(mlstack_internal_messages cpp .pb ${internal} grpc/health/v1/health.proto)
 generate(mlstack_services grpc .grpc.pb ${services})
+target_precompile_headers(mlstack_messages PRIVATE ${PROJECT_SOURCE_DIR}/common/cmake/pch.h)
+target_precompile_headers(mlstack_internal_messages REUSE_FROM mlstack_messages)
+set_target_properties(mlstack_services PROPERTIES UNITY_BUILD ON)
 target_link_libraries(mlstack_messages PUBLIC mlstack::rpc)
 target_link_libraries(mlstack_internal_messages PUBLIC mlstack_messages)
 target_link_libraries(mlstack_services PUBLIC mlstack_messages)

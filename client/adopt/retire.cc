@@ -63,15 +63,15 @@ void FindRetirements(const Strings& files, const v1::Rules& rules, v1::Adoption&
 
 Status Retire(v1::Adoption& adoption) {
   ASSIGN_OR_RETURN(const std::string journal, JournalFolder());
-  v1::MendBatch batch;
+  v1::FileFixes batch;
   std::set<std::string> copied;
   for (const v1::RetiredLine& line : adoption.retirements()) {
     if (copied.insert(line.path()).second) {
       ASSIGN_OR_RETURN(*adoption.add_backups(),
                        AsOwnerOf(line.path(), [&] { return BackUp(line.path()); }));
     }
-    v1::Mend& mend = *batch.add_mends();
-    mend.set_kind(v1::MEND_KIND_DISABLE_LINE);
+    v1::FileFix& mend = *batch.add_mends();
+    mend.set_kind(v1::FILE_FIX_KIND_DISABLE_LINE);
     mend.set_path(line.path());
     mend.set_line(line.line());
   }

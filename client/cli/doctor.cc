@@ -7,10 +7,10 @@ namespace mlstack::cli {
 namespace {
 
 // False after a dry run.
-StatusOr<bool> Agree(const Invocation& invocation, const v1::MendBatch& batch,
+StatusOr<bool> Agree(const Invocation& invocation, const v1::FileFixes& batch,
                      string_view heading) {
   Say(heading);
-  for (const v1::Mend& mend : batch.mends()) Say(StrCat("  ", MendText(mend)));
+  for (const v1::FileFix& mend : batch.mends()) Say(StrCat("  ", MendText(mend)));
   if (invocation.dry_run) return false;
   RETURN_IF_ERROR(AskToGoAhead(invocation));
   return true;
@@ -18,7 +18,7 @@ StatusOr<bool> Agree(const Invocation& invocation, const v1::MendBatch& batch,
 
 StatusOr<int> Undo(const Invocation& invocation) {
   ASSIGN_OR_RETURN(const std::string journal, JournalFolder());
-  ASSIGN_OR_RETURN(const v1::MendBatch batch, LastMends(journal));
+  ASSIGN_OR_RETURN(const v1::FileFixes batch, LastMends(journal));
   ASSIGN_OR_RETURN(const bool go,
                    Agree(invocation, batch, "These changes were made, and will be taken back:"));
   if (go) {
@@ -30,7 +30,7 @@ StatusOr<int> Undo(const Invocation& invocation) {
 }
 
 StatusOr<int> Fix(const Invocation& invocation, const v1::Findings& found) {
-  v1::MendBatch batch;
+  v1::FileFixes batch;
   for (const v1::Finding& finding : found.findings())
     batch.mutable_mends()->MergeFrom(finding.mends());
   if (batch.mends().empty()) {

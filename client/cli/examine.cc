@@ -67,10 +67,11 @@ void Examination::AddStackSettings(Daemon& daemon, const Invocation& invocation)
 v1::Findings Examination::Findings() const {
   v1::Findings found = book_.result();
   for (v1::Finding& finding : *found.mutable_findings()) {
-    const bool foreign = owner_ && std::ranges::any_of(finding.mends(), [&](const v1::Mend& mend) {
-                           const auto user = OwnerOf(mend.path()).user;
-                           return !user || user->uid != owner_->uid;
-                         });
+    const bool foreign =
+        owner_ && std::ranges::any_of(finding.mends(), [&](const v1::FileFix& mend) {
+          const auto user = OwnerOf(mend.path()).user;
+          return !user || user->uid != owner_->uid;
+        });
     if (foreign) finding.clear_mends();
   }
   return found;

@@ -8,6 +8,7 @@
 #include "client/render/gpu_text.h"
 #include "common/base/json.h"
 #include "common/base/process.h"
+#include "common/base/time.h"
 #include "common/rocm/verdict.h"
 
 namespace mlstack::cli {

@@ -21,7 +21,8 @@ StatusOr<std::string> ChannelAskedFor(const Invocation& invocation) {
                   "set it to 1 (legacy), 2 (stable) or 3 (latest), or give --channel");
 }
 
-StatusOr<int> InstallInSystem(Daemon& daemon, const Invocation& invocation, const v1::Leg& leg) {
+StatusOr<int> InstallInSystem(Daemon& daemon, const Invocation& invocation,
+                              const v1::InstallPart& leg) {
   v1::InstallSystemRequest request;
   *request.mutable_components() = leg.components();
   request.set_channel(leg.channel());
@@ -57,7 +58,7 @@ StatusOr<int> InstallInSystem(Daemon& daemon, const Invocation& invocation, cons
   return view.Conclude(result);
 }
 
-StatusOr<int> InstallInStack(Daemon& daemon, Invocation invocation, const v1::Leg& leg) {
+StatusOr<int> InstallInStack(Daemon& daemon, Invocation invocation, const v1::InstallPart& leg) {
   invocation.stack = leg.stack();
   invocation.arguments = ToStrings(leg.components());
   v1::InstallRequest request;
@@ -92,7 +93,7 @@ constexpr std::array kInstallFlags = {
 }  // namespace
 
 StatusOr<int> InstallRoute(Daemon& daemon, const Invocation& invocation, const v1::Route& route) {
-  for (const v1::Leg& leg : route.legs()) {
+  for (const v1::InstallPart& leg : route.legs()) {
     ASSIGN_OR_RETURN(const int status, (leg.system() ? InstallInSystem(daemon, invocation, leg)
                                                      : InstallInStack(daemon, invocation, leg)));
     if (status != 0) return status;

@@ -38,7 +38,7 @@ void ExamineMiopen(Exam& exam) {
       if (writable && (head.empty() || head == "SQLite format 3")) return;
       AddMend(exam.book.Add("miopen-cache",
                             StrCat(path, writable ? " is damaged" : " cannot be written")),
-              v1::MEND_KIND_MOVE_ASIDE, path);
+              v1::FILE_FIX_KIND_MOVE_ASIDE, path);
     });
   }
 }
@@ -73,7 +73,7 @@ void ExamineMigraphx(Exam& exam) {
       StrCat("onnxruntime-migraphx is installed, and ", kVariable,
              folder.empty() ? " is not set" : " names no folder that this user can write"));
   if (!folder.empty()) return;
-  AddMend(finding, v1::MEND_KIND_ADD_LINE, OwnStartUpFile(exam.variables),
+  AddMend(finding, v1::FILE_FIX_KIND_ADD_LINE, OwnStartUpFile(exam.variables),
           StrCat("mkdir -p ~/.cache/migraphx; export ", kVariable,
                  "=$HOME/.cache/migraphx ORT_MIGRAPHX_CACHE_PATH=$HOME/.cache/migraphx"));
 }

@@ -23,7 +23,7 @@ void FindStubArchives(Exam& exam, const v1::KernelFile& file, const std::string&
                              ", and hides the full archive for ", gfx),
                       {{"file", ShellWord(archive.path())}});
     if (!exam.over_a_stack && finding.mends().empty())
-      AddMend(finding, v1::MEND_KIND_MOVE_ASIDE, archive.path());
+      AddMend(finding, v1::FILE_FIX_KIND_MOVE_ASIDE, archive.path());
   }
 }
 

@@ -146,7 +146,7 @@ class LibraryExam {
         const auto system = loader_.Resolve(kCxxLibrary, "");
         const ElfFile* newer = system ? loader_.Read(*system) : nullptr;
         if (from_conda && newer != nullptr && Contains(newer->versions_defined, version))
-          AddMend(finding, v1::MEND_KIND_MOVE_ASIDE, conda);
+          AddMend(finding, v1::FILE_FIX_KIND_MOVE_ASIDE, conda);
         return;
       }
     }
@@ -169,7 +169,7 @@ class LibraryExam {
                                           {{"library", absl::StrJoin(files, " ", quoted)}});
     for (const std::string& file : files) {
       if (!exam_.over_a_stack && loader_.Read(file)->stack_flags_at)
-        AddMend(finding, v1::MEND_KIND_CLEAR_EXECUTABLE_STACK, file);
+        AddMend(finding, v1::FILE_FIX_KIND_CLEAR_EXECUTABLE_STACK, file);
     }
   }
 

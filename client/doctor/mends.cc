@@ -27,8 +27,8 @@ Status FlushedReplace(const std::string& path, string_view text, mode_t mode) {
   return ::fsync(file.get()) == 0 ? absl::OkStatus() : ErrnoError("cannot write ", path);
 }
 
-std::string Edited(const std::string& text, const v1::Mend& mend, bool undo) {
-  const bool adds = mend.kind() == v1::MEND_KIND_ADD_LINE;
+std::string Edited(const std::string& text, const v1::FileFix& mend, bool undo) {
+  const bool adds = mend.kind() == v1::FILE_FIX_KIND_ADD_LINE;
   const std::string changed =
       adds ? mend.line() + kAddedMark
            : StrCat(DisabledPrefix({.file = mend.path()}), "mlstack doctor: ", mend.line());
@@ -52,7 +52,7 @@ std::string Edited(const std::string& text, const v1::Mend& mend, bool undo) {
   return StrCat(mark, absl::StrJoin(lines, "\n"));
 }
 
-Status EditLines(const v1::Mend& mend, bool undo) {
+Status EditLines(const v1::FileFix& mend, bool undo) {
   // It may be a link into a folder of dotfiles.
   const std::string path = RealPath(mend.path()).value_or(mend.path());
   struct stat info{.st_mode = 0644};
@@ -96,11 +96,11 @@ Status Move(const std::string& from, const std::string& to, bool undo) {
              : ErrnoError("cannot move ", from, " to ", to);
 }
 
-Status MakeChange(const v1::Mend& mend, bool undo) {
+Status MakeChange(const v1::FileFix& mend, bool undo) {
   switch (mend.kind()) {
-    case v1::MEND_KIND_CLEAR_EXECUTABLE_STACK:
+    case v1::FILE_FIX_KIND_CLEAR_EXECUTABLE_STACK:
       return undo && !Exists(mend.path()) ? absl::OkStatus() : SetStackFlag(mend.path(), undo);
-    case v1::MEND_KIND_MOVE_ASIDE:
+    case v1::FILE_FIX_KIND_MOVE_ASIDE:
       return undo ? Move(mend.path() + kAside, mend.path(), true)
                   : Move(mend.path(), mend.path() + kAside, false);
     default:
@@ -109,11 +109,11 @@ Status MakeChange(const v1::Mend& mend, bool undo) {
 }
 
 // Root makes a change as the owner of its file.
-Status Change(const v1::Mend& mend, bool undo) {
-  const bool aside = undo && mend.kind() == v1::MEND_KIND_MOVE_ASIDE;
+Status Change(const v1::FileFix& mend, bool undo) {
+  const bool aside = undo && mend.kind() == v1::FILE_FIX_KIND_MOVE_ASIDE;
   const PathOwner owner = OwnerOf(aside ? mend.path() + kAside : mend.path());
   // A user might put a link where nothing is now.
-  if (owner.missing && !owner.user && (undo || mend.kind() != v1::MEND_KIND_ADD_LINE)) {
+  if (owner.missing && !owner.user && (undo || mend.kind() != v1::FILE_FIX_KIND_ADD_LINE)) {
     if (undo) SayNotice(StrCat(mend.path(), " no longer has that change, and is left as it is"));
     return absl::OkStatus();
   }
@@ -131,26 +131,26 @@ std::string BatchFile(const std::string& journal, uint64_t number) {
   return JoinPath(journal, StrCat(number, ".json"));
 }
 
-Status NoteAndApply(const v1::MendBatch& batch, const std::string& journal) {
-  v1::MendBatch stored = batch;
+Status NoteAndApply(const v1::FileFixes& batch, const std::string& journal) {
+  v1::FileFixes stored = batch;
   stored.set_format(kJournalFormat);
   std::string text;
   (void)google::protobuf::util::MessageToJsonString(stored, &text);
   RETURN_IF_ERROR(FlushedReplace(BatchFile(journal, LastBatch(journal) + 1), text, 0600));
-  for (const v1::Mend& mend : batch.mends()) {
+  for (const v1::FileFix& mend : batch.mends()) {
     RETURN_IF_ERROR(WithHint(Change(mend, false),
                              "`mlstack doctor --undo` takes back what was done before this"));
   }
   return absl::OkStatus();
 }
 
-StatusOr<v1::MendBatch> ReadLastBatch(const std::string& journal) {
+StatusOr<v1::FileFixes> ReadLastBatch(const std::string& journal) {
   const std::string path = BatchFile(journal, LastBatch(journal));
   if (!Exists(path))
     return Failure(Reason::kNotFound, "there is no fix to undo",
                    "`mlstack doctor --fix` makes them");
   ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
-  v1::MendBatch batch;
+  v1::FileFixes batch;
   if (!google::protobuf::util::JsonStringToMessage(text, &batch).ok() ||
       batch.format() != kJournalFormat) {
     return Failure(StrCat(path, " is damaged, or from a newer mlstack"),
@@ -160,7 +160,7 @@ StatusOr<v1::MendBatch> ReadLastBatch(const std::string& journal) {
 }
 
 Status UndoLastBatch(const std::string& journal) {
-  ASSIGN_OR_RETURN(const v1::MendBatch batch, ReadLastBatch(journal));
+  ASSIGN_OR_RETURN(const v1::FileFixes batch, ReadLastBatch(journal));
   for (int left = batch.mends_size(); left > 0; --left) {
     RETURN_IF_ERROR(WithHint(Change(batch.mends(left - 1), true),
                              "mend that, and run `mlstack doctor --undo` again"));
@@ -179,13 +179,13 @@ StatusOr<std::string> JournalFolder() {
                   "mlstack/fixes");
 }
 
-std::string MendText(const v1::Mend& mend) {
+std::string MendText(const v1::FileFix& mend) {
   switch (mend.kind()) {
-    case v1::MEND_KIND_DISABLE_LINE:
+    case v1::FILE_FIX_KIND_DISABLE_LINE:
       return StrCat("in ", mend.path(), ", disable: ", mend.line());
-    case v1::MEND_KIND_ADD_LINE:
+    case v1::FILE_FIX_KIND_ADD_LINE:
       return StrCat("to ", mend.path(), ", add: ", mend.line());
-    case v1::MEND_KIND_CLEAR_EXECUTABLE_STACK:
+    case v1::FILE_FIX_KIND_CLEAR_EXECUTABLE_STACK:
       return StrCat("in ", mend.path(), ", clear the flag for an executable stack");
     default:
       return StrCat("rename ", mend.path(), " to end in ", kAside);
@@ -193,11 +193,11 @@ std::string MendText(const v1::Mend& mend) {
 }
 
 // Whoever can write the journal decides what is undone, so all three act as its owner.
-Status ApplyMends(const v1::MendBatch& batch, const std::string& journal) {
+Status ApplyMends(const v1::FileFixes& batch, const std::string& journal) {
   return AsOwnerOf(journal, [&] { return NoteAndApply(batch, journal); });
 }
 
-StatusOr<v1::MendBatch> LastMends(const std::string& journal) {
+StatusOr<v1::FileFixes> LastMends(const std::string& journal) {
   return AsOwnerOf(journal, [&] { return ReadLastBatch(journal); });
 }
 

@@ -12,12 +12,12 @@ namespace mlstack {
 // The caller's own.
 StatusOr<std::string> JournalFolder();
 
-std::string MendText(const v1::Mend& mend);
+std::string MendText(const v1::FileFix& mend);
 
-Status ApplyMends(const v1::MendBatch& batch, const std::string& journal);
+Status ApplyMends(const v1::FileFixes& batch, const std::string& journal);
 
 // NOT_FOUND if there is none.
-StatusOr<v1::MendBatch> LastMends(const std::string& journal);
+StatusOr<v1::FileFixes> LastMends(const std::string& journal);
 // Takes back the last batch, and only its own changes: what the user has edited since stays.
 Status UndoLastMends(const std::string& journal);
 

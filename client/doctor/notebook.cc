@@ -107,11 +107,11 @@ void Notebook::Note(string_view name, string_view value) {
   fact.set_value(Printable(value));
 }
 
-void AddMend(v1::Finding& finding, v1::MendKind kind, const std::string& path,
+void AddMend(v1::Finding& finding, v1::FileFixKind kind, const std::string& path,
              const std::string& line) {
   // What is shown must be what is changed.
   if (Printable(path + line) != path + line) return;
-  v1::Mend& mend = *finding.add_mends();
+  v1::FileFix& mend = *finding.add_mends();
   mend.set_kind(kind);
   mend.set_path(path);
   if (!line.empty()) mend.set_line(line);

@@ -54,7 +54,7 @@ class Notebook {
   v1::Findings result_;
 };
 
-void AddMend(v1::Finding& finding, v1::MendKind kind, const std::string& path,
+void AddMend(v1::Finding& finding, v1::FileFixKind kind, const std::string& path,
              const std::string& line = "");
 // Puts a command before the others.
 void AddFirstCommand(v1::Finding& finding, const std::string& command);

@@ -88,7 +88,7 @@ class VariableExam {
       v1::Finding& finding =
           exam_.book.Add("igpu-selected", StrCat(seen, ", and torch has no kernels for it"));
       if (!masks.empty()) return AddFirstCommand(finding, "unset " + absl::StrJoin(masks, " "));
-      AddMend(finding, v1::MEND_KIND_ADD_LINE, OwnStartUpFile(variables_),
+      AddMend(finding, v1::FILE_FIX_KIND_ADD_LINE, OwnStartUpFile(variables_),
               StrCat("export ", kRocrMask, "=", mask));
     }
   }
@@ -218,7 +218,7 @@ class VariableExam {
       AddFirstCommand(finding, StrCat(writable ? "" : "sudo ", "sed -i --follow-symlinks '",
                                       place.number, "s/^/", DisabledPrefix(place), "/' ",
                                       ShellWord(exam_.Shown(place.file))));
-      if (writable) AddMend(finding, v1::MEND_KIND_DISABLE_LINE, place.file, place.line);
+      if (writable) AddMend(finding, v1::FILE_FIX_KIND_DISABLE_LINE, place.file, place.line);
     }
     return finding;
   }

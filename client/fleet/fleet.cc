@@ -8,6 +8,7 @@
 #include "client/fleet/reply.h"
 #include "common/base/files.h"
 #include "common/base/process.h"
+#include "common/base/time.h"
 #include "common/rocm/verdict.h"
 
 namespace mlstack::fleet {

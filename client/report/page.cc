@@ -8,6 +8,7 @@
 #include "client/report/charts.h"
 #include "client/user/scripts.h"
 #include "common/base/json.h"
+#include "common/base/time.h"
 #include "common/rocm/trials.h"
 #include "common/rocm/verdict.h"
 

@@ -13,7 +13,6 @@
 #include "client/rpc/interrupt.h"
 #include "client/rpc/password_agent.h"
 #include "common/base/connection.h"
-#include "common/base/locations.h"
 #include "common/base/mlstack_version.h"
 #include "common/base/text.h"
 #include "mlstack/v1/health.grpc.pb.h"

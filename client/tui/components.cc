@@ -15,7 +15,7 @@ std::string CategoryOf(const v1::Component& component) {
 // Each leg has its own plan, and begins when the one before it has succeeded.
 void InstallLegs(App& app, const v1::Route& route, int index) {
   if (index == route.legs_size()) return app.ShowDashboard();
-  const v1::Leg& leg = route.legs(index);
+  const v1::InstallPart& leg = route.legs(index);
   const auto order_of = [&](auto request) {
     *request.mutable_components() = leg.components();
     request.set_channel(leg.channel());

@@ -49,7 +49,7 @@ class Doctor final : public Screen {
       app_.Push(Dialogue(app_, "Finding", FindingsText(one, false)));
     }
     if (chosen != nullptr && key == 'f' && !chosen->mends().empty()) {
-      v1::MendBatch batch;
+      v1::FileFixes batch;
       *batch.mutable_mends() = chosen->mends();
       Offer("Make these changes? They can be undone.", batch,
             [batch](const std::string& journal) { return ApplyMends(batch, journal); });
@@ -80,10 +80,10 @@ class Doctor final : public Screen {
     if (last.ok()) Offer("Take these changes back?", *last, UndoLastMends);
   }
 
-  void Offer(const std::string& question, const v1::MendBatch& batch,
+  void Offer(const std::string& question, const v1::FileFixes& batch,
              const std::function<Status(const std::string&)>& change) {
     Strings lines;
-    for (const v1::Mend& mend : batch.mends()) lines.push_back(MendText(mend));
+    for (const v1::FileFix& mend : batch.mends()) lines.push_back(MendText(mend));
     app_.Push(Dialogue(app_, question, absl::StrJoin(lines, "\n"), [this, change] {
       const auto journal = JournalFolder();
       const Status status = journal.ok() ? change(*journal) : journal.status();

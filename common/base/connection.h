@@ -4,10 +4,22 @@
 #include <string>
 
 #include "common/base/status.h"
+#include "common/base/unique_fd.h"
 
 // What the daemon and the client agree on below gRPC.
 
 namespace mlstack {
+
+// These take a path of any length, which a sockaddr_un does not. They fail with UNAVAILABLE
+// when nobody listens and with PERMISSION_DENIED when the socket is out of reach.
+StatusOr<UniqueFd> ConnectSocket(const std::string& path);
+StatusOr<UniqueFd> ListenOnSocket(const std::string& path);
+
+// gRPC metadata keys.
+inline constexpr char kHintTrailer[] = "mlstack-hint-bin";
+inline constexpr char kReasonTrailer[] = "mlstack-reason";
+// Sent as "1" by a client whose user can answer a password prompt.
+inline constexpr char kInteractiveHeader[] = "mlstack-interactive";
 
 inline constexpr size_t kMostRequestBytes = size_t{64} << 10U;
 

@@ -120,15 +120,30 @@ Status CreateFile(const std::string& path, string_view data, mode_t mode) {
   return WriteAll(fd.get(), data, path);
 }
 
-Status ReplaceFile(const std::string& path, string_view data, mode_t mode) {
+Status FlushFolder(const std::string& path) {
+  ASSIGN_OR_RETURN(const UniqueFd folder, Open(path, O_RDONLY | O_DIRECTORY));
+  return ::fsync(folder.get()) == 0 ? absl::OkStatus() : ErrnoError("cannot flush ", path);
+}
+
+Status ReplaceFile(const std::string& path, string_view data, mode_t mode, Flush flush) {
   const std::string temporary = StrCat(path, ".", ::gettid(), ".tmp");
+  const auto replace = [&]() -> Status {
+    ASSIGN_OR_RETURN(const UniqueFd file, Open(temporary, O_WRONLY | O_CREAT | O_EXCL, mode));
+    RETURN_IF_ERROR(WriteAll(file.get(), data, path));
+    if (flush == Flush::kYes && ::fsync(file.get()) != 0) return ErrnoError("cannot flush ", path);
+    if (::rename(temporary.c_str(), path.c_str()) != 0) return ErrnoError("cannot replace ", path);
+    return flush == Flush::kYes ? FlushFolder(ParentOf(path)) : absl::OkStatus();
+  };
   ::unlink(temporary.c_str());
-  Status status = CreateFile(temporary, data, mode);
-  if (status.ok() && ::rename(temporary.c_str(), path.c_str()) != 0) {
-    status = ErrnoError("cannot replace ", path);
-  }
+  Status status = replace();
   if (!status.ok()) ::unlink(temporary.c_str());
   return status;
+}
+
+void RemoveUnfinishedReplacements(const std::string& folder) {
+  for (const std::string& name : ListDir(folder)) {
+    if (name.ends_with(".tmp")) ::unlink(JoinPath(folder, name).c_str());
+  }
 }
 
 Status MakeDirs(const std::string& path, mode_t mode) {

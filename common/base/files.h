@@ -43,8 +43,15 @@ std::optional<uint64_t> ReadNumber(const std::string& path);
 Status WriteAll(int fd, string_view data, string_view name);
 // Creates a file that must not exist yet.
 Status CreateFile(const std::string& path, string_view data, mode_t mode);
-// Readers see the old contents or the new. It does not flush.
-Status ReplaceFile(const std::string& path, string_view data, mode_t mode);
+enum class Flush : bool { kNo, kYes };
+// Replaces a file in one step, so that readers see the old contents or the new. With Flush::kYes
+// the same holds after a power cut, and the new contents are on disk when this returns.
+Status ReplaceFile(const std::string& path, string_view data, mode_t mode,
+                   Flush flush = Flush::kNo);
+// Removes the temporary files that ReplaceFile left in `folder` when its process was killed.
+void RemoveUnfinishedReplacements(const std::string& folder);
+// Writes the folder's list of names to disk.
+Status FlushFolder(const std::string& path);
 
 // Creates the folder and its missing parents.
 Status MakeDirs(const std::string& path, mode_t mode = 0755);

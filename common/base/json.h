@@ -2,6 +2,7 @@
 
 #include <google/protobuf/generated_enum_reflection.h>
 #include <google/protobuf/message.h>
+#include <nlohmann/json_fwd.hpp>
 
 #include <string>
 
@@ -17,8 +18,8 @@ std::string ToJson(const google::protobuf::Message& message);
 // The same without line breaks, for a stream of messages.
 std::string ToJsonLine(const google::protobuf::Message& message);
 
-// A JSON string literal. For valid UTF-8 it is also a TOML one.
-std::string JsonString(string_view text);
+// The same as a value, for a larger document.
+nlohmann::ordered_json JsonValue(const google::protobuf::Message& message);
 
 // OUTCOME_PASS is "pass".
 std::string EnumWord(const google::protobuf::EnumValueDescriptor& value);

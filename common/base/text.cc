@@ -6,11 +6,11 @@
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
-#include <absl/time/clock.h>
 
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <locale>
 #include <numeric>
 
 namespace mlstack {
@@ -21,21 +21,19 @@ namespace {
 size_t PrintableLength(string_view text) {
   const auto lead = static_cast<unsigned char>(text[0]);
   if (lead < 0x80) return (lead >= 0x20 && lead != 0x7f) || lead == '\n' || lead == '\t' ? 1 : 0;
-  const auto length = static_cast<size_t>(std::countl_one(lead));
-  if (length < 2 || length > 4 || length > text.size()) return 0;
-  uint32_t code = lead & (0x7fU >> length);
-  for (size_t i = 1; i < length; ++i) {
-    const auto next = static_cast<unsigned char>(text[i]);
-    if ((next & 0xc0U) != 0x80) return 0;
-    code = (code << 6U) | (next & 0x3fU);
-  }
-  constexpr std::array<uint32_t, 5> kSmallest = {0, 0, 0xa0, 0x800, 0x10000};
+  using Decoder = std::codecvt<char32_t, char8_t, std::mbstate_t>;
+  const auto* begin = reinterpret_cast<const char8_t*>(text.data());
+  const char8_t* end = begin;
+  std::mbstate_t state{};
+  char32_t code = 0;
+  char32_t* written = nullptr;
+  std::use_facet<Decoder>(std::locale::classic())
+      .in(state, begin, begin + text.size(), end, &code, &code + 1, written);
   const bool surrogate = code >= 0xd800 && code <= 0xdfff;
   const bool direction = (code >= 0x202a && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
   // D-Bus refuses these.
   const bool noncharacter = (code >= 0xfdd0 && code <= 0xfdef) || (code & 0xfffeU) == 0xfffe;
-  const bool valid = code >= kSmallest[length] && code <= 0x10ffff && !surrogate;
-  return valid && !direction && !noncharacter ? length : 0;
+  return code >= 0xa0 && !surrogate && !direction && !noncharacter ? end - begin : 0;
 }
 
 size_t ColourCodeLength(string_view text) {
@@ -107,12 +105,6 @@ std::string FormatSeconds(double seconds) {
 
 std::string Counted(size_t count, string_view noun) {
   return StrCat(count, " ", noun, count == 1 ? "" : "s");
-}
-
-int64_t Now() { return absl::ToUnixSeconds(absl::Now()); }
-
-std::string Timestamp(int64_t time) {
-  return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::FromUnixSeconds(time), absl::UTCTimeZone());
 }
 
 std::string OneLine(string_view text, size_t most) {

@@ -24,10 +24,7 @@ std::string FormatBytes(uint64_t bytes);
 std::string FormatSeconds(double seconds);
 // "1 package", "2 packages".
 std::string Counted(size_t count, string_view noun);
-// Seconds from 1970.
-int64_t Now();
-// In RFC 3339 and UTC.
-std::string Timestamp(int64_t time = Now());
+
 // One printable line of at most `most` bytes, which ends in "..." if it was cut.
 std::string OneLine(string_view text, size_t most);
 // Lines of at most `width` bytes, except that a longer word stays whole, as a path must.

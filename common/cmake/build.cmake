@@ -2,6 +2,9 @@
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
+# These two are only headers.
+find_path(JSON_HEADERS nlohmann/json.hpp REQUIRED)
+find_path(CLI11_HEADERS CLI/CLI.hpp REQUIRED)
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
@@ -20,7 +23,7 @@ add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
                     $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 add_link_options(LINKER:--gc-sections,--as-needed,-z,relro,-z,now)
 include_directories(${PROJECT_SOURCE_DIR})
-include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
+include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated ${JSON_HEADERS} ${CLI11_HEADERS})
 
 # mlstack::rpc is gRPC, Protocol Buffers, Abseil and RE2. Loading them as 57 shared libraries takes
 # five times as long as a whole `mlstack gpus`, so they are linked statically where possible.
@@ -69,6 +72,23 @@ macro(mlstack_sources variable)
   file(GLOB_RECURSE ${variable} CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${ARGN})
 endmacro()
 
+# Compiles the sources of each of the target's folders together, a few at a time. Most of a small
+# file's cost is in its headers, so this builds about three times as fast. The files of one folder
+# must therefore give their private functions and constants different names.
+function(mlstack_unity target)
+  set(most_in_group 10)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "^[^/].*\\.cc$")
+  foreach(source IN LISTS sources)
+    get_filename_component(folder ${source} DIRECTORY)
+    string(MAKE_C_IDENTIFIER "${folder}" folder)
+    math(EXPR group "(0${count_${folder}}) / ${most_in_group}")
+    math(EXPR count_${folder} "0${count_${folder}} + 1")
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder}_${group})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+endfunction()
+
 # Makes resource_table.cc from the data and scripts below the current folder, so that the
 # executable works wherever it is.
 function(mlstack_embed header function)
@@ -86,5 +106,6 @@ endfunction()
 # For a source that uses MLSTACK_INCLUDE_FILE on the other files. ccache does not cache such a one.
 function(mlstack_includes_files source)
   set_source_files_properties(${source} PROPERTIES OBJECT_DEPENDS "${ARGN}"
-                                                   SKIP_PRECOMPILE_HEADERS ON)
+                                                   SKIP_PRECOMPILE_HEADERS ON
+                                                   SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()

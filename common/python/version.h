@@ -21,6 +21,10 @@ class Version {
   std::string Series() const;
   // What follows the plus sign.
   std::string Local() const;
+  Version WithoutLocal() const;
+  uint64_t epoch() const { return epoch_; }
+  // Returns a number of the release, where index 0 is the major one. A missing number counts as 0.
+  uint64_t Number(size_t index) const { return index < release_.size() ? release_[index] : 0; }
   bool IsPrerelease() const { return pre_ || dev_; }
 
   std::weak_ordering operator<=>(const Version& other) const;
@@ -29,8 +33,6 @@ class Version {
  private:
   friend class Specifier;
 
-  Version WithoutLocal() const;
-  uint64_t Number(size_t index) const { return index < release_.size() ? release_[index] : 0; }
   std::weak_ordering CompareRelease(const Version& other) const;
   bool StartsWith(const Version& prefix, size_t length) const;
 

@@ -21,18 +21,7 @@ std::string ToStoredJson(const google::protobuf::Message& message) {
 
 Status WriteStoredJson(const std::string& path, const google::protobuf::Message& message,
                        mode_t mode) {
-  const std::string next = path + ".new";
-  const auto write = [&]() -> Status {
-    ASSIGN_OR_RETURN(const UniqueFd file, Open(next, O_WRONLY | O_CREAT | O_TRUNC, mode));
-    RETURN_IF_ERROR(WriteAll(file.get(), ToStoredJson(message), path));
-    if (::fsync(file.get()) != 0) return ErrnoError("cannot flush ", path);
-    return Rename(next, path);
-  };
-  if (Status written = write(); !written.ok()) {
-    ::unlink(next.c_str());
-    return written;
-  }
-  return FlushFolder(ParentOf(path));
+  return ReplaceFile(path, ToStoredJson(message), mode, Flush::kYes);
 }
 
 Status ReadStoredJson(const std::string& path, uint32_t newest_format,

@@ -61,10 +61,7 @@ Status RemoveContents(const std::string& path, dev_t device) {
   return absl::OkStatus();
 }
 
-Status Flush(const std::string& path, int (*flush)(int)) {
-  ASSIGN_OR_RETURN(const UniqueFd folder, Open(path, O_RDONLY | O_DIRECTORY));
-  return flush(folder.get()) == 0 ? absl::OkStatus() : ErrnoError("cannot flush ", path);
-}
+
 
 }  // namespace
 
@@ -134,9 +131,10 @@ Status WalkTree(
   return walk(AT_FDCWD, folder, "", 0);
 }
 
-Status FlushFilesystem(const std::string& path) { return Flush(path, ::syncfs); }
-
-Status FlushFolder(const std::string& path) { return Flush(path, ::fsync); }
+Status FlushFilesystem(const std::string& path) {
+  ASSIGN_OR_RETURN(const UniqueFd folder, Open(path, O_RDONLY | O_DIRECTORY));
+  return ::syncfs(folder.get()) == 0 ? absl::OkStatus() : ErrnoError("cannot flush ", path);
+}
 
 Status Rename(const std::string& from, const std::string& to) {
   if (::rename(from.c_str(), to.c_str()) == 0) return absl::OkStatus();

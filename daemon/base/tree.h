@@ -38,8 +38,6 @@ Status WalkTree(
 
 // Puts on disk everything that was written to the filesystem that holds `path`.
 Status FlushFilesystem(const std::string& path);
-// Puts on disk the names in one folder.
-Status FlushFolder(const std::string& path);
 
 Status Rename(const std::string& from, const std::string& to);
 Status Symlink(const std::string& target, const std::string& link);

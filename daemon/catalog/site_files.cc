@@ -6,6 +6,7 @@
 #include <set>
 #include <thread>
 
+#include "common/base/time.h"
 #include "daemon/base/config/toml_reader.h"
 #include "daemon/base/plain_file.h"
 #include "daemon/base/timed_reader.h"

@@ -3,6 +3,8 @@
 #include <array>
 #include <cmath>
 
+#include "common/base/time.h"
+
 namespace mlstack {
 namespace {
 

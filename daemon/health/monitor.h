@@ -5,6 +5,7 @@
 #include <memory>
 #include <thread>
 
+#include "common/base/time.h"
 #include "daemon/health/memory.h"
 #include "daemon/health/sysfs/sampler.h"
 #include "daemon/health/sysfs/scanner.h"

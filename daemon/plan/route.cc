@@ -6,8 +6,8 @@
 namespace mlstack {
 namespace {
 
-v1::Leg& LegFor(const v1::Leg& wanted, std::vector<v1::Leg>& legs) {
-  const auto found = std::ranges::find_if(legs, [&](const v1::Leg& leg) {
+v1::InstallPart& LegFor(const v1::InstallPart& wanted, std::vector<v1::InstallPart>& legs) {
+  const auto found = std::ranges::find_if(legs, [&](const v1::InstallPart& leg) {
     return leg.system() == wanted.system() && leg.stack() == wanted.stack();
   });
   return found != legs.end() ? *found : legs.emplace_back(wanted);
@@ -73,10 +73,10 @@ StatusOr<v1::Route> RouteInstall(
   ASSIGN_OR_RETURN(const auto ids, ExpandNames(catalog, ToStrings(request.components())));
   const std::string preferred = PreferredChannel(catalog, machine, request);
   v1::Route route;
-  std::vector<v1::Leg> legs;
+  std::vector<v1::InstallPart> legs;
   for (const auto& [id, named] : ids) {
     const catalog::Component& component = catalog.component().at(id);
-    v1::Leg leg;
+    v1::InstallPart leg;
     leg.set_stack(request.stack().empty() ? component.stack() : request.stack());
     leg.set_channel(request.channel());
     const v1::Recipe before = active(leg.stack());
@@ -110,7 +110,7 @@ StatusOr<v1::Route> RouteInstall(
     }
     LegFor(leg, legs).add_components(id);
   }
-  std::ranges::stable_partition(legs, &v1::Leg::system);
+  std::ranges::stable_partition(legs, &v1::InstallPart::system);
   route.mutable_legs()->Assign(legs.begin(), legs.end());
   return route;
 }

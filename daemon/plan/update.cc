@@ -138,15 +138,9 @@ Step StepBetween(const std::string& from, const std::string& to) {
   if (!before || !after) return from == to ? Step::kNone : Step::kMajor;
   if (*after == *before) return Step::kNone;
   // A local part names a build, and says nothing of which is newer.
-  const auto without_local = [](const std::string& text) {
-    return *Version::Parse(text.substr(0, text.find('+')));
-  };
-  if (without_local(to) < without_local(from)) return Step::kDowngrade;
-  const auto head = [](const Version& version) {
-    const std::string text = version.ToString();
-    return text.substr(0, text.find_first_not_of("0123456789!"));
-  };
-  if (head(*before) != head(*after)) return Step::kMajor;
+  if (after->WithoutLocal() < before->WithoutLocal()) return Step::kDowngrade;
+  if (before->epoch() != after->epoch() || before->Number(0) != after->Number(0))
+    return Step::kMajor;
   if (before->Series() != after->Series()) return Step::kMinor;
   if (after->IsPrerelease()) return Step::kPrerelease;
   return before->Local() != after->Local() ? Step::kBuild : Step::kPatch;

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "common/base/mlstack_version.h"
+#include "common/base/time.h"
 #include "common/rocm/trials.h"
 
 namespace mlstack {
@@ -14,7 +15,7 @@ ProbeOrder QuickProbes() {
 
 std::pair<v1::ProbeOutcome, std::string> EndingOf(const WorkerExit& exit) {
   const auto last = std::find_if(exit.tail.rbegin(), exit.tail.rend(), [](const std::string& line) {
-    return !line.starts_with("mlstack-probe: ");
+    return !line.starts_with("mlstack-report: ");
   });
   const std::string said = last == exit.tail.rend() ? "" : ": " + OneLine(*last, 600);
   const char* signal = exit.status > 128 ? ::sigabbrev_np(exit.status - 128) : nullptr;

@@ -37,7 +37,7 @@ v1::Trial Cleaned(const v1::Trial& said) {
 bool Transcript::Take(const std::string& line) {
   string_view json = line;
   worker::ProbeEvent event;
-  if (!absl::ConsumePrefix(&json, "mlstack-probe: ")) return false;
+  if (!absl::ConsumePrefix(&json, "mlstack-report: ")) return false;
   if (!google::protobuf::util::JsonStringToMessage(std::string(json), &event).ok()) {
     // It may have been a measurement, without which the trial must not pass.
     if (measurements_.size() <= kMostMeasurements) measurements_.emplace_back();

@@ -5,7 +5,7 @@
 
 #include <fstream>
 
-#include "common/base/locations.h"
+#include "common/base/connection.h"
 #include "common/base/mlstack_version.h"
 #include "daemon/change/commands/commands.h"
 #include "daemon/change/upgrade/upgrade.h"

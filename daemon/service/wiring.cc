@@ -7,6 +7,7 @@
 #include <atomic>
 
 #include "common/base/files.h"
+#include "common/base/time.h"
 #include "daemon/base/log.h"
 #include "daemon/base/tree.h"
 #include "daemon/health/cdi.h"

@@ -4,6 +4,7 @@
 
 #include "common/base/files.h"
 #include "common/base/json.h"
+#include "common/base/time.h"
 #include "daemon/base/log.h"
 #include "daemon/base/tree.h"
 

@@ -3,6 +3,7 @@
 #include "common/base/command_line.h"
 #include "common/base/files.h"
 #include "common/base/mlstack_version.h"
+#include "common/base/time.h"
 #include "common/python/version.h"
 #include "daemon/base/config/toml_reader.h"
 #include "daemon/catalog/signed/release_list.h"

@@ -15,7 +15,7 @@ using nlohmann::json;
 
 // The runtime may have left a line of its own open.
 std::string Line(const json& event) {
-  return Text("\nmlstack-probe: ", event.dump(-1, ' ', false, json::error_handler_t::replace),
+  return Text("\nmlstack-report: ", event.dump(-1, ' ', false, json::error_handler_t::replace),
               "\n");
 }
 

@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "common/base/files.h"
+#include "common/base/time.h"
 #include "daemon/base/config/health_config.h"
 #include "daemon/health/memory.h"
 #include "daemon/health/sysfs/sampler.h"

@@ -13,7 +13,7 @@ def run(_folder):
         print("nvidia: skipped, as it needs nvcc and an NVIDIA GPU")
         return
     command = [PROBE, "--runtime", HIP_ON_NVIDIA, "--test", "device-copy"]
-    lines = subprocess.check_output(command, text=True).split("mlstack-probe: ")[1:]
+    lines = subprocess.check_output(command, text=True).split("mlstack-report: ")[1:]
     events = [json.loads(line) for line in lines]
     ours, theirs = (
         statistics.median(e["measurement"]["samples"]) for e in events if "measurement" in e

@@ -44,7 +44,7 @@ CLIENT_MESSAGES = [
     "Findings",
     "FleetReport",
     "Inspection",
-    "MendBatch",
+    "FileFixes",
     "SavedReport",
 ]
 

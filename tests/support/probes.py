@@ -10,7 +10,7 @@ HIP_ON_NVIDIA = BUILD / "lib/libhip_on_nvidia.so"
 
 def events(*said):
     """A benchmark's script that reports these."""
-    return "".join(f"print('mlstack-probe:', {json.dumps(event)!r})\n" for event in said)
+    return "".join(f"print('mlstack-report:', {json.dumps(event)!r})\n" for event in said)
 
 
 def outcomes(result):

@@ -1,6 +1,7 @@
 #include <thread>
 
 #include "common/base/files.h"
+#include "common/base/time.h"
 #include "daemon/catalog/signed/remote_catalog.h"
 #include "tests/unit/testing.h"
 

@@ -8,8 +8,8 @@
 #include <thread>
 
 #include "client/rpc/daemon.h"
+#include "common/base/connection.h"
 #include "common/base/files.h"
-#include "common/base/locations.h"
 #include "mlstack/v1/stack.grpc.pb.h"
 #include "tests/unit/testing.h"
 

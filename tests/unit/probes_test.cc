@@ -91,9 +91,9 @@ TEST_CASE("another card in the same slot has no figure before") {
 
 TEST_CASE("whatever a probe prints, its trials are printable and their figures usable") {
   const Strings lines = {
-      R"(mlstack-probe: {"begin":{"name":"a\u001b[2J","device":{"pci":"0000:03:00.0"}}})",
-      R"(mlstack-probe: {"measurement":{"name":"\u0007x","unit":"GB/s","samples":[1.5,2e3,10]}})",
-      R"(mlstack-probe: {"trial":{"name":"a","outcome":1,"detail":"\u009b1m","device":{"name":"\r"}}})"};
+      R"(mlstack-report: {"begin":{"name":"a\u001b[2J","device":{"pci":"0000:03:00.0"}}})",
+      R"(mlstack-report: {"measurement":{"name":"\u0007x","unit":"GB/s","samples":[1.5,2e3,10]}})",
+      R"(mlstack-report: {"trial":{"name":"a","outcome":1,"detail":"\u009b1m","device":{"name":"\r"}}})"};
   testing::Random random;
   int measured = 0;
   for (int round = 0; round < 3000; ++round) {

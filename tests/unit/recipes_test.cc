@@ -15,7 +15,7 @@ const Catalog& Builtin() {
 }
 
 // As far as a plan goes without an index.
-Status PlanLeg(const v1::Machine& machine, const v1::Leg& leg) {
+Status PlanLeg(const v1::Machine& machine, const v1::InstallPart& leg) {
   if (!leg.system()) {
     v1::Plan plan;
     RETURN_IF_ERROR(ChooseChannel(Builtin(), machine, {.channel = leg.channel()}, nullptr, plan));

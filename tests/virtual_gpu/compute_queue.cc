@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "common/base/time.h"
 #include "tests/virtual_gpu/dispatch.h"
 #include "tests/virtual_gpu/events.h"
 #include "tests/virtual_gpu/queue.h"

@@ -1,5 +1,6 @@
 // Serves a queue of the SDMA engine, which copies and fills memory without a kernel.
 
+#include "common/base/time.h"
 #include "tests/virtual_gpu/events.h"
 #include "tests/virtual_gpu/memory.h"
 #include "tests/virtual_gpu/queue.h"

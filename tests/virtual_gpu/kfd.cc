@@ -3,6 +3,7 @@
 #include <mutex>
 #include <span>
 
+#include "common/base/time.h"
 #include "tests/virtual_gpu/events.h"
 #include "tests/virtual_gpu/memory.h"
 #include "tests/virtual_gpu/queue.h"

@@ -10,6 +10,8 @@
 #include <map>
 #include <string>
 
+#include "common/base/time.h"
+
 namespace virtual_gpu {
 
 // The driver runs inside the runtime's process, so the addresses that it is given are its own.

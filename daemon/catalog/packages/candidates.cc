@@ -41,8 +41,8 @@ std::optional<FileName> ParseSource(string_view stem, const std::string& name) {
 
 // 11 in "3.11.2", and 36 in glibc's "2.36".
 uint64_t Minor(const std::string& version) {
-  const Strings parts = absl::StrSplit(version, '.');
-  return parts.size() > 1 ? ParseUnsigned(parts[1]).value_or(0) : 0;
+  const auto parsed = Version::Parse(version);
+  return parsed ? parsed->Number(1) : 0;
 }
 
 std::optional<int> PlatformFit(string_view tag, const v1::Python& python) {

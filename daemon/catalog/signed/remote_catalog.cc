@@ -1,6 +1,7 @@
 #include "daemon/catalog/signed/remote_catalog.h"
 
 #include "common/base/files.h"
+#include "common/base/time.h"
 #include "daemon/base/log.h"
 #include "daemon/base/stored_json.h"
 

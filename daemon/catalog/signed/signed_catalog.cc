@@ -6,6 +6,7 @@
 #include <re2/re2.h>
 
 #include "common/base/mlstack_version.h"
+#include "common/base/time.h"
 #include "common/python/version.h"
 
 namespace mlstack {

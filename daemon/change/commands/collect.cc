@@ -4,6 +4,7 @@
 #include <set>
 
 #include "common/base/files.h"
+#include "common/base/time.h"
 #include "daemon/base/tree.h"
 #include "daemon/change/commands/commands.h"
 #include "daemon/store/gc/programs.h"

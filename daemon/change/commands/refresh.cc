@@ -1,3 +1,4 @@
+#include "common/base/time.h"
 #include "daemon/change/commands/commands.h"
 #include "daemon/change/pipeline/fetch_text.h"
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "common/base/files.h"
+#include "common/base/time.h"
 #include "common/python/requirement.h"
 #include "common/rocm/launch.h"
 #include "daemon/base/log.h"

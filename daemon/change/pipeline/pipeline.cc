@@ -1,6 +1,7 @@
 #include "daemon/change/pipeline/pipeline.h"
 
 #include "common/base/files.h"
+#include "common/base/time.h"
 #include "daemon/base/log.h"
 #include "daemon/base/tree.h"
 #include "daemon/change/commands/commands.h"

@@ -1,5 +1,6 @@
 #include "daemon/change/pipeline/runtime_check.h"
 
+#include "common/base/time.h"
 #include "common/rocm/trials.h"
 #include "daemon/probes/runner.h"
 

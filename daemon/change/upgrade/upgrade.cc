@@ -3,6 +3,7 @@
 #include "common/base/files.h"
 #include "common/base/locations.h"
 #include "common/base/mlstack_version.h"
+#include "common/base/time.h"
 #include "daemon/base/resources.h"
 #include "daemon/base/stored_json.h"
 #include "daemon/base/tree.h"

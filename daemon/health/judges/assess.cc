@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "common/base/time.h"
 #include "common/rocm/pci.h"
 #include "daemon/base/config/check_ids.h"
 #include "daemon/catalog/kernel_faults.h"

@@ -1,6 +1,7 @@
 #include "daemon/health/judges/judge_compute.h"
 
 #include "common/base/json.h"
+#include "common/base/time.h"
 #include "common/rocm/trials.h"
 #include "daemon/base/config/check_ids.h"
 

@@ -1,5 +1,6 @@
 #include "daemon/health/judges/logbook.h"
 
+#include "common/base/time.h"
 #include "common/rocm/verdict.h"
 
 namespace mlstack {

@@ -1,5 +1,6 @@
 #include "daemon/health/judges/report.h"
 
+#include "common/base/time.h"
 #include "common/rocm/verdict.h"
 #include "daemon/base/config/check_ids.h"
 #include "daemon/health/judges/judge_compute.h"

@@ -4,6 +4,7 @@
 #include <absl/strings/strip.h>
 
 #include "common/base/files.h"
+#include "common/base/time.h"
 
 namespace mlstack {
 namespace {

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "common/base/files.h"
+#include "common/base/time.h"
 
 namespace mlstack {
 

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "common/base/json.h"
+#include "common/base/time.h"
 #include "daemon/base/stored_json.h"
 #include "daemon/base/url.h"
 #include "daemon/probes/telemetry/payload.h"

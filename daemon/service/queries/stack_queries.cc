@@ -2,6 +2,7 @@
 
 #include "common/base/files.h"
 #include "common/base/mlstack_version.h"
+#include "common/base/time.h"
 #include "common/python/requirement.h"
 #include "daemon/base/log.h"
 #include "daemon/plan/channel.h"
@@ -178,7 +179,7 @@ StatusOr<v1::Route> Answer(Context& context, const v1::RouteRequest& request) {
   // The install first fetches a signed catalog that is due, which may know the name. Else it says
   // what is wrong.
   v1::Route plain;
-  v1::Leg& leg = *plain.add_legs();
+  v1::InstallPart& leg = *plain.add_legs();
   leg.set_stack(request.stack());
   leg.set_channel(request.channel());
   *leg.mutable_components() = request.components();

@@ -390,7 +390,7 @@ Status Stacks::Index(const std::string& stack) {
 
 Status Stacks::Recover() {
   for (const std::string& stack : ListDir(folder_)) {
-    LogIfFailed(RemoveTree(JoinPath(folder_, stack, StrCat(kSettings, ".new"))));
+    RemoveUnfinishedReplacements(JoinPath(folder_, stack));
     LogIfFailed(RemoveTree(JoinPath(folder_, stack, kSwitching)));
     LogIfFailed(Abandon(stack));
     RETURN_IF_ERROR(Index(stack));

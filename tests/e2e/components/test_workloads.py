@@ -12,7 +12,7 @@ import pytest
 from tests.support.daemon import ROOT
 
 BENCHMARKS = ROOT / "daemon/catalog/builtin/benchmarks"
-PREFIX = "mlstack-probe: "
+PREFIX = "mlstack-report: "
 
 
 class Machine:

@@ -24,7 +24,7 @@ import json, os
 mask = os.environ.get("ROCR_VISIBLE_DEVICES", "all")
 device = os.getenv("MLSTACK_BENCH_DEVICE")
 trial = {"outcome": "PROBE_OUTCOME_PASS", "detail": f"{device} of {mask}"}
-print("mlstack-probe:", json.dumps({"trial": trial}))
+print("mlstack-report:", json.dumps({"trial": trial}))
 """
 
 

@@ -139,7 +139,7 @@ def test_hip_6_3_is_offered_no_generic_object_and_a_crash_of_hiprtc_is_survived(
 def test_the_kernels_are_right_on_an_nvidia_gpu():
     tests = "host-copy,vector-add,device-copy,memory,gemm-fp32,gemm-fp16,softmax,rmsnorm,attention"
     command = [PROBE, "--runtime", HIP_ON_NVIDIA, "--test", f"{tests},stress", "--seconds", "3"]
-    lines = subprocess.check_output(command, text=True).split("mlstack-probe: ")[1:]
+    lines = subprocess.check_output(command, text=True).split("mlstack-report: ")[1:]
     events = [json.loads(line) for line in lines]
     ended = {e["trial"]["name"]: e["trial"]["outcome"] for e in events if "trial" in e}
     assert ended == dict.fromkeys([*tests.split(","), "stress"], "PROBE_OUTCOME_PASS")

@@ -106,7 +106,7 @@ SCRIPT = """
 import json, small
 speed = 100 / int(small.__version__)
 def say(**event):
-    print("mlstack-probe:", json.dumps(event))
+    print("mlstack-report:", json.dumps(event))
 assert speed > 1, "far too slow"
 say(measurement={"name": "speed", "unit": "GB/s", "samples": [speed, speed * 1.001, speed]})
 say(trial={"outcome": "PROBE_OUTCOME_PASS"})

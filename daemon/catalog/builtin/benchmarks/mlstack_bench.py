@@ -104,7 +104,7 @@ def timings(run: Callable[[], object], samples: int = 7) -> list[float]:
 
 def _print(**message: object) -> None:
     # A library may have left a line open.
-    print(f"\nmlstack-probe: {json.dumps(message)}", flush=True)
+    print(f"\nmlstack-report: {json.dumps(message)}", flush=True)
 
 
 def report(name: str, unit: str, samples: Sequence[float], work: int | None = None) -> None:
