@@ -1,23 +1,50 @@
-pkg_check_modules(DAEMON REQUIRED IMPORTED_TARGET libcrypto libcurl libisal libmicrohttpd libssl
-                  libsystemd libzip prometheus-cpp-core sdbus-c++ sqlite3 tomlplusplus)
+# One static library for each layer, from the lowest up. docs/architecture.md describes them, and
+# tests/layers.py checks their includes.
 
-mlstack_embed(daemon/base/resources.h Resources)
-mlstack_sources(sources *.cc)
-list(REMOVE_ITEM sources main.cc tools/main.cc)
-add_library(mlstack_daemon STATIC ${sources} resource_table.cc)
-target_link_libraries(mlstack_daemon PUBLIC mlstack_gpu mlstack_internal_messages
-                                            mlstack_services PkgConfig::DAEMON)
-target_precompile_headers(mlstack_daemon PRIVATE ${PROJECT_SOURCE_DIR}/common/cmake/pch.h)
+pkg_check_modules(BASE REQUIRED IMPORTED_TARGET libcrypto libcurl libsystemd sdbus-c++ sqlite3
+                  tomlplusplus)
+pkg_check_modules(HEALTH REQUIRED IMPORTED_TARGET prometheus-cpp-core)
+pkg_check_modules(TASKS REQUIRED IMPORTED_TARGET libisal libmicrohttpd libssl libzip)
+
+# Makes mlstack_NAME from the folder NAME. The other arguments are the libraries that it uses.
+function(layer name)
+  mlstack_sources(sources ${name}/*.cc)
+  list(REMOVE_ITEM sources tools/main.cc)
+  add_library(mlstack_${name} STATIC ${sources})
+  target_link_libraries(mlstack_${name} PUBLIC ${ARGN})
+  if(name STREQUAL base)
+    target_precompile_headers(mlstack_base PRIVATE ${PROJECT_SOURCE_DIR}/common/cmake/pch.h
+      <mlstack/internal/config.pb.h> <mlstack/internal/worker.pb.h> <mlstack/v1/upkeep.pb.h>)
+  else()
+    target_precompile_headers(mlstack_${name} REUSE_FROM mlstack_base)
+  endif()
+  mlstack_unity(mlstack_${name})
+endfunction()
+
+layer(base mlstack_common mlstack_internal_messages PkgConfig::BASE)
+layer(catalog mlstack_base mlstack_gpu)
+layer(plan mlstack_catalog)
+layer(store mlstack_catalog)
+layer(jobs mlstack_store)
+layer(health mlstack_jobs PkgConfig::HEALTH)
+layer(probes mlstack_health)
+layer(change mlstack_probes mlstack_plan)
+layer(service mlstack_change mlstack_services)
+layer(tasks mlstack_store PkgConfig::TASKS)
+layer(tools mlstack_catalog)
+
+mlstack_embed(daemon/base/resources.h base::Resources)
+target_sources(mlstack_base PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/resource_table.cc)
 set(probe ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/mlstack-probe)
 mlstack_includes_files(probes/program.cc ${probe})
 set_source_files_properties(probes/program.cc PROPERTIES COMPILE_DEFINITIONS
                                                          MLSTACK_PROBE_PATH="${probe}")
 
 add_executable(mlstackd main.cc)
-target_link_libraries(mlstackd PRIVATE mlstack_daemon)
+target_link_libraries(mlstackd PRIVATE mlstack_service mlstack_tasks)
 install(TARGETS mlstackd DESTINATION ${CMAKE_INSTALL_SBINDIR})
 
-# It judges a catalog with the daemon's own code, and needs OpenSSL, which the client does without.
+# It checks a catalog with the daemon's own code, and needs OpenSSL, which the client does without.
 add_executable(mlstack-catalog tools/main.cc)
-target_link_libraries(mlstack-catalog PRIVATE mlstack_daemon)
+target_link_libraries(mlstack-catalog PRIVATE mlstack_tools)
 install(TARGETS mlstack-catalog)

@@ -1,91 +1,21 @@
-#include <malloc.h>
-#include <sys/resource.h>
-#include <sys/signalfd.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <systemd/sd-daemon.h>
-
-#include <csignal>
+// mlstackd is two programs in one file: the daemon, and with --worker the sandboxed process that
+// the daemon starts for each task.
 
 #include "common/base/command_line.h"
-#include "common/base/connection.h"
-#include "common/base/files.h"
-#include "common/base/locations.h"
 #include "common/base/mlstack_version.h"
-#include "daemon/base/config/config.h"
 #include "daemon/base/log.h"
 #include "daemon/jobs/sandbox/supervisor.h"
-#include "daemon/service/server.h"
+#include "daemon/service/serve.h"
+#include "daemon/tasks/dispatch.h"
 
 namespace mlstack {
 namespace {
 
-struct Options {
-  std::optional<std::string> config;
-  uint32_t idle_seconds = 0;
-};
-
-// Returns a descriptor for the signals that stop the daemon. No thread may exist yet.
-UniqueFd PrepareProcess() {
-  // Every user must be able to read what is installed.
-  ::umask(022);
-  (void)std::signal(SIGPIPE, SIG_IGN);
-  (void)std::signal(SIGCHLD, SIG_DFL);
-  // An arena for each of many short-lived threads would only keep memory.
-  ::mallopt(M_ARENA_MAX, 2);
-  // Workers inherit this limit, and a download holds a descriptor for each file.
-  if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
-    files.rlim_cur = std::min<rlim_t>(files.rlim_max, 65536);
-    ::setrlimit(RLIMIT_NOFILE, &files);
-  }
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGTERM);
-  sigaddset(&signals, SIGINT);
-  ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  return UniqueFd(::signalfd(-1, &signals, SFD_CLOEXEC));
-}
-
-// Clients look for the spare socket only in place of the default one.
-StatusOr<UniqueFd> Listen(std::string& socket) {
-  auto listener = ListenOnSocket(socket);
-  if (listener.ok() || socket != DefaultLocations().socket) return listener;
-  const bool unwritable =
-      Is(Reason::kExhausted, listener.status()) || ::access(ParentOf(socket).c_str(), W_OK) != 0;
-  const auto spare = unwritable ? SpareSocket(socket, true) : listener.status();
-  if (!spare.ok() || ConnectSocket(socket).ok()) return listener;
-  socket = *spare;
-  return ListenOnSocket(socket);
-}
-
-Status Serve(const Options& options) {
-  const UniqueFd signals = PrepareProcess();
-  const bool activated =
-      sd_listen_fds(1) == 1 && sd_is_socket(SD_LISTEN_FDS_START, AF_UNIX, SOCK_STREAM, 1) > 0;
-  ASSIGN_OR_RETURN(Config config, LoadConfig(options.config));
-  // The folder that it was started in must stay free to be unmounted.
-  if (::chdir("/") != 0) return ErrnoError("cannot enter /");
-  ASSIGN_OR_RETURN(const auto context, Context::Open(std::move(config)));
-  for (const std::string& warning : context->workers->warnings()) Log(Level::kWarning, warning);
-  // This logs a mistake in it. What needs no catalog, such as a rollback, must work even so.
-  context->catalog->GetOrBuiltin();
-
-  std::string socket = context->config.socket();
-  ASSIGN_OR_RETURN(UniqueFd listener, activated ? UniqueFd(SD_LISTEN_FDS_START) : Listen(socket));
-  context->StartWatching();
-  Server server(*context, std::move(listener));
-  Log(Level::kInfo,
-      StrCat("version ", kVersion, " is listening on ", activated ? "systemd's socket" : socket));
-  server.Run(signals.get(), std::chrono::seconds(options.idle_seconds));
-  if (!activated) ::unlink(socket.c_str());
-  return absl::OkStatus();
-}
-
 int Main(int argc, char** argv) {
-  if (argc > 1 && string_view(argv[1]) == kWorkerFlag) {
-    return SupervisorMain(Strings(argv + 2, argv + argc));
+  if (argc > 1 && string_view(argv[1]) == jobs::kWorkerFlag) {
+    return jobs::SupervisorMain(Strings(argv + 2, argv + argc), tasks::RunBuiltinTask);
   }
-  Options options;
+  service::ServeOptions options;
   CommandLine app("The daemon of mlstack. It stays in the foreground.", "mlstackd");
   app.add_option("--config", options.config,
                  "Configuration (default: /etc/mlstack/mlstackd.toml for root, else "
@@ -95,10 +25,10 @@ int Main(int argc, char** argv) {
       ->type_name("SECONDS");
   app.set_version_flag("--version", StrCat("mlstackd ", kVersion));
   if (const auto ended = app.Read(argc, argv)) return *ended;
-  const Status status = Serve(options);
+  const Status status = service::Serve(options);
   if (status.ok()) return 0;
   const auto hint = HintOf(status);
-  Log(Level::kError, StrCat(status.message(), hint ? "; " : "", hint.value_or("")));
+  base::Log(base::Level::kError, StrCat(status.message(), hint ? "; " : "", hint.value_or("")));
   return Is(Reason::kBadInput, status) ? 2 : 1;
 }
 

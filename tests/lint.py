@@ -1,7 +1,7 @@
 """Runs every formatter check and linter over the repository.
 
 clang-tidy spends nearly all of its time in the libraries' headers. So the files of a folder are
-checked as one unit, which asks that their private names differ, and a pass is remembered by the
+checked as one unit, as the build compiles them, and a pass is remembered by the
 contents of each file and of the project's headers that it includes.
 """
 
@@ -17,6 +17,8 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+from tests import layers
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
@@ -79,11 +81,19 @@ def tidy(batch):
     return True
 
 
+def parts(entry):
+    """The sources of one compile command. In a unity build, its file only includes them."""
+    file = Path(entry["file"])
+    return includes(file) if file.parent.name == "Unity" else [file]
+
+
 def tidy_all():
     PASSES.mkdir(parents=True, exist_ok=True)
     version = subprocess.check_output([TIDY, "--version"]).splitlines()[0]
     commands = json.loads((BUILD / "compile_commands.json").read_text())
-    entries = {entry["file"]: entry for entry in commands}
+    entries = {
+        str(file): {**entry, "file": str(file)} for entry in commands for file in parts(entry)
+    }
     batches = collections.defaultdict(dict)
     for name in tracked("*.cc"):
         if "nvidia" in name and str(ROOT / name) not in entries:
@@ -105,6 +115,19 @@ def errors_have_reasons():
     return not run("git", "--no-pager", "grep", "-nP", pattern, "--", "*.cc", "*.h")
 
 
+def layers_hold():
+    sources = tracked("*.cc", "*.h")
+    found = [
+        line for name in sources for line in layers.violations(name, (ROOT / name).read_text())
+    ]
+    for name in tracked("*.h", ":!tests"):
+        if not (ROOT / name).read_text().startswith("// "):
+            found.append(f"{name} must open with a comment that says what it is for")
+    for line in found:
+        print(line)
+    return not found
+
+
 def run(*command):
     return subprocess.run(command, cwd=ROOT).returncode == 0
 
@@ -119,6 +142,7 @@ def main():
         "mypy": lambda: run(TOOLS / "mypy", "--no-error-summary", *tracked("*.py", ":!tests")),
         "shellcheck": lambda: run("shellcheck", "bootstrap", ".ci/run", *tracked("*.sh", "*.bash")),
         "error reasons": errors_have_reasons,
+        "layers": layers_hold,
         "clang-tidy": tidy_all,
     }
     failed = [name for name, check in checks.items() if not check()]

@@ -6,7 +6,7 @@
 
 #include <memory>
 
-namespace mlstack {
+namespace mlstack::base {
 namespace {
 
 constexpr size_t kKeyBytes = 32;
@@ -84,4 +84,4 @@ StatusOr<Signature> SignWith(string_view private_key, string_view message) {
   return Signature{absl::Base64Escape(raw_key), absl::Base64Escape(raw)};
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::base

@@ -4,7 +4,7 @@
 
 #include "common/base/status.h"
 
-namespace mlstack {
+namespace mlstack::base {
 
 // Public keys and signatures are in base64, and private keys in PEM.
 
@@ -18,4 +18,4 @@ struct Signature {
 };
 StatusOr<Signature> SignWith(string_view private_key, string_view message);
 
-}  // namespace mlstack
+}  // namespace mlstack::base

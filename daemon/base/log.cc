@@ -6,7 +6,7 @@
 #include "common/base/files.h"
 #include "common/base/process.h"
 
-namespace mlstack {
+namespace mlstack::base {
 namespace {
 
 bool WritesToJournal() {
@@ -34,4 +34,4 @@ void LogIfFailed(const Status& status) {
   if (!status.ok()) Log(Level::kWarning, status.message());
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::base

@@ -7,7 +7,7 @@
 #include "daemon/base/sha256.h"
 #include "daemon/base/url.h"
 
-namespace mlstack {
+namespace mlstack::base {
 namespace {
 
 constexpr size_t kPlaceholderDigits = 4;
@@ -116,4 +116,11 @@ std::string Logins::Reveal(std::string url) const {
   return url;
 }
 
-}  // namespace mlstack
+Strings IndexUrls(const worker::Routing& routing) {
+  Strings urls = {routing.channel_index(), routing.pypi_index()};
+  for (const std::string& pattern : SortedKeys(routing.indexes()))
+    urls.push_back(routing.indexes().at(pattern));
+  return urls;
+}
+
+}  // namespace mlstack::base

@@ -4,8 +4,9 @@
 #include <vector>
 
 #include "common/base/text.h"
+#include "mlstack/internal/worker.pb.h"
 
-namespace mlstack {
+namespace mlstack::base {
 
 // With four digits after it, this stands for a token in a URL that is shown, logged or stored.
 inline constexpr char kHiddenToken[] = "****";
@@ -16,6 +17,9 @@ std::string PublicIndex(const std::string& url);
 
 // For the output of a program that was given the index's full URL.
 std::string WithoutTokensOf(const std::string& index, std::string text);
+
+// Returns the URL of every index, each with its login.
+Strings IndexUrls(const worker::Routing& routing);
 
 // The secrets in the configured URLs. All other code sees only public URLs, and the HTTP client
 // puts the secrets back, for their own origin alone.
@@ -42,4 +46,4 @@ class Logins {
   std::vector<Login> logins_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::base

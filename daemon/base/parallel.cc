@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-namespace mlstack {
+namespace mlstack::base {
 
 size_t Cores(size_t most) {
   cpu_set_t allowed;
@@ -40,4 +40,4 @@ Status ParallelFor(size_t count, size_t threads,
   return first_failure;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::base

@@ -5,7 +5,7 @@
 
 #include "common/base/status.h"
 
-namespace mlstack {
+namespace mlstack::base {
 
 // The cores that this process may use, but no more than `most`.
 size_t Cores(size_t most);
@@ -14,4 +14,4 @@ size_t Cores(size_t most);
 // After a failure no further call starts, and the first failure is returned.
 Status ParallelFor(size_t count, size_t threads, const std::function<Status(size_t, size_t)>& work);
 
-}  // namespace mlstack
+}  // namespace mlstack::base

@@ -5,7 +5,7 @@
 
 #include "common/base/files.h"
 
-namespace mlstack {
+namespace mlstack::base {
 
 // As ReadFile, but it refuses a pipe, which would have the daemon wait for a writer.
 inline StatusOr<std::string> ReadPlainFile(const std::string& path,
@@ -17,4 +17,4 @@ inline StatusOr<std::string> ReadPlainFile(const std::string& path,
   return ReadAll(file.get(), path, limit);
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::base

@@ -10,7 +10,7 @@
 
 #include "common/base/files.h"
 
-namespace mlstack {
+namespace mlstack::base {
 
 Sha256::Sha256() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
   // Going on would call every file's hash the same.
@@ -51,4 +51,4 @@ bool IsSha256(string_view text) {
   return text.size() == 64 && text.find_first_not_of("0123456789abcdef") == string_view::npos;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::base

@@ -7,7 +7,7 @@
 
 struct evp_md_ctx_st;
 
-namespace mlstack {
+namespace mlstack::base {
 
 class Sha256 {
  public:
@@ -28,4 +28,4 @@ std::string Sha256Of(string_view data);
 StatusOr<std::string> RawSha256OfFile(const std::string& path);
 bool IsSha256(string_view text);
 
-}  // namespace mlstack
+}  // namespace mlstack::base

@@ -6,7 +6,7 @@
 #include <memory>
 #include <mutex>
 
-namespace mlstack {
+namespace mlstack::base {
 
 // Gives every caller a result that was begun after it asked, with one run at a time. Those who
 // ask during a run share the next one, so nobody waits for more than two, however many ask.
@@ -42,4 +42,4 @@ class SharedWork {
   std::shared_ptr<const T> result_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::base

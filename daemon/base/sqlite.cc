@@ -8,7 +8,7 @@
 
 #include "common/base/files.h"
 
-namespace mlstack {
+namespace mlstack::base {
 namespace {
 
 void Bind(sqlite3_stmt* statement, int index, const Sqlite::Value& value) {
@@ -204,4 +204,4 @@ Status Sqlite::Transaction(const std::function<Status()>& work) {
   return status;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::base

@@ -16,7 +16,7 @@
 struct sqlite3;
 struct sqlite3_stmt;
 
-namespace mlstack {
+namespace mlstack::base {
 
 // One SQLite connection that threads take turns on. Values are always bound, never pasted in.
 class Sqlite {
@@ -88,4 +88,4 @@ class Sqlite {
   std::vector<const char*> pragmas_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::base

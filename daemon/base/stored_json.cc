@@ -7,7 +7,7 @@
 #include "daemon/base/plain_file.h"
 #include "daemon/base/tree.h"
 
-namespace mlstack {
+namespace mlstack::base {
 
 std::string ToStoredJson(const google::protobuf::Message& message) {
   google::protobuf::util::JsonPrintOptions options;
@@ -41,4 +41,4 @@ Status ReadStoredJson(const std::string& path, uint32_t newest_format,
   return absl::OkStatus();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::base

@@ -7,7 +7,7 @@
 
 #include "common/base/status.h"
 
-namespace mlstack {
+namespace mlstack::base {
 
 // Files that outlive a release are in Protocol Buffers' JSON mapping, with a `format` field.
 
@@ -21,4 +21,4 @@ Status WriteStoredJson(const std::string& path, const google::protobuf::Message&
 Status ReadStoredJson(const std::string& path, uint32_t newest_format,
                       google::protobuf::Message& message);
 
-}  // namespace mlstack
+}  // namespace mlstack::base

@@ -9,7 +9,7 @@
 
 #include "common/base/files.h"
 
-namespace mlstack {
+namespace mlstack::base {
 namespace {
 
 // The list of bad pages is the longest file.
@@ -69,29 +69,30 @@ bool RunDetached(std::function<void()> work) {
 
 }  // namespace
 
-std::shared_ptr<Errand> Errand::Start(std::function<void(Errand&)> work, Strings avoided) {
-  auto errand = std::make_shared<Errand>();
-  errand->avoided_ = std::move(avoided);
-  const auto run = [errand, work = std::move(work)] {
-    work(*errand);
-    const std::lock_guard lock(errand->mutex_);
-    errand->done_ = true;
-    errand->finished_.notify_all();
+std::shared_ptr<TimedReader> TimedReader::Start(std::function<void(TimedReader&)> work,
+                                                Strings avoided) {
+  auto reader = std::make_shared<TimedReader>();
+  reader->avoided_ = std::move(avoided);
+  const auto run = [reader, work = std::move(work)] {
+    work(*reader);
+    const std::lock_guard lock(reader->mutex_);
+    reader->done_ = true;
+    reader->finished_.notify_all();
   };
   if (!RunDetached(run)) {
     // With no thread to be had, everything is unreadable.
-    errand->hung_ = true;
-    errand->hung_on_ = "(the daemon cannot start a thread)";
+    reader->hung_ = true;
+    reader->hung_on_ = "(the daemon cannot start a thread)";
     run();
   }
-  return errand;
+  return reader;
 }
 
-bool Errand::Avoids(const std::string& path) const {
+bool TimedReader::Avoids(const std::string& path) const {
   return std::ranges::any_of(avoided_, [&](const auto& folder) { return IsWithin(path, folder); });
 }
 
-Reading<std::string> Errand::Read(const std::string& path, bool is_text) {
+Reading<std::string> TimedReader::Read(const std::string& path, bool is_text) {
   std::unique_lock lock(mutex_);
   if (hung_ || Avoids(path)) return {.offered = true};
   path_ = path;
@@ -103,7 +104,7 @@ Reading<std::string> Errand::Read(const std::string& path, bool is_text) {
   return reading;
 }
 
-Reading<std::string> Errand::Text(const std::string& path) {
+Reading<std::string> TimedReader::Text(const std::string& path) {
   Reading<std::string> reading = Read(path, true);
   if (!reading.value) return reading;
   std::string& text = *reading.value;
@@ -114,12 +115,12 @@ Reading<std::string> Errand::Text(const std::string& path) {
   return reading;
 }
 
-Reading<uint64_t> Errand::Number(const std::string& path) {
+Reading<uint64_t> TimedReader::Number(const std::string& path) {
   const Reading<std::string> text = Text(path);
   return {.offered = text.offered, .value = ParseUnsigned(text.value.value_or(""))};
 }
 
-Errand::State Errand::Wait(Clock::duration patience, Clock::time_point deadline) {
+TimedReader::State TimedReader::Wait(Clock::duration patience, Clock::time_point deadline) {
   std::unique_lock lock(mutex_);
   while (!hung_ && !done_) {
     const Clock::time_point now = Clock::now();
@@ -137,14 +138,14 @@ Errand::State Errand::Wait(Clock::duration patience, Clock::time_point deadline)
   return hung_ ? State::kHung : State::kDone;
 }
 
-std::string Errand::HungOn() const {
+std::string TimedReader::HungOn() const {
   const std::lock_guard lock(mutex_);
   return hung_on_;
 }
 
-bool Errand::StillHung() const {
+bool TimedReader::StillHung() const {
   const std::lock_guard lock(mutex_);
   return hung_ && !done_ && FileIdentity(hung_on_) == hung_file_;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::base

@@ -12,7 +12,7 @@
 
 #include "common/base/text.h"
 
-namespace mlstack {
+namespace mlstack::base {
 
 // A reading that tells "the card has none" from "the card should have one".
 template <typename T>
@@ -24,17 +24,18 @@ struct Reading {
 };
 
 // A run of sysfs reads on a thread of its own. A read from a wedged driver may never return, and
-// no signal ends it, so whoever waits for an errand can leave it behind.
+// no signal ends it, so whoever waits for a reader can leave it behind.
 //
 // The thread shares no descriptors with the daemon, and so cannot keep its lock or its socket
 // alive. `work` must therefore use none but those it opens, and own all that it refers to.
-class Errand {
+class TimedReader {
  public:
   using Clock = std::chrono::steady_clock;
   enum class State : uint8_t { kDone, kSlow, kHung };
 
   // Files below the `avoided` folders count as unreadable, and are not touched.
-  static std::shared_ptr<Errand> Start(std::function<void(Errand&)> work, Strings avoided = {});
+  static std::shared_ptr<TimedReader> Start(std::function<void(TimedReader&)> work,
+                                            Strings avoided = {});
 
   // For `work`. Bytes gives a file as it is, and Text a value without surrounding space.
   Reading<std::string> Bytes(const std::string& path) { return Read(path, false); }
@@ -43,7 +44,7 @@ class Errand {
   std::optional<std::string> Value(const std::string& path) { return Text(path).value; }
   bool Avoids(const std::string& path) const;
 
-  // Returns when it is done, when one read has lasted `patience`, or at `deadline`. An errand
+  // Returns when it is done, when one read has lasted `patience`, or at `deadline`. A reader
   // that was found hung reads nothing more, even if that read returns.
   State Wait(Clock::duration patience, Clock::time_point deadline = Clock::time_point::max());
 
@@ -67,4 +68,4 @@ class Errand {
   std::pair<ino_t, mode_t> hung_file_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::base

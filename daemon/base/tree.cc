@@ -1,5 +1,6 @@
 #include "daemon/base/tree.h"
 
+#include <absl/strings/str_split.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -9,7 +10,7 @@
 
 #include "common/base/files.h"
 
-namespace mlstack {
+namespace mlstack::base {
 namespace {
 
 // Empties one folder of files, and moves its subfolders up beside `top`'s other entries. A tree of
@@ -60,8 +61,6 @@ Status RemoveContents(const std::string& path, dev_t device) {
   }
   return absl::OkStatus();
 }
-
-
 
 }  // namespace
 
@@ -152,4 +151,11 @@ StatusOr<uint64_t> FreeBytes(const std::string& path) {
   return uint64_t{info.f_bavail} * info.f_frsize;
 }
 
-}  // namespace mlstack
+bool IsSafePath(string_view path) {
+  if (path.empty() || path[0] == '/') return false;
+  if (std::ranges::any_of(path, absl::ascii_iscntrl)) return false;
+  const std::vector<string_view> parts = absl::StrSplit(path, absl::ByAnyChar("/\\"));
+  return !Contains(parts, "..") && parts.size() < kDeepestFolder - 10;
+}
+
+}  // namespace mlstack::base

@@ -8,7 +8,7 @@
 #include "common/base/status.h"
 #include "common/base/unique_fd.h"
 
-namespace mlstack {
+namespace mlstack::base {
 
 // Deeper folders are refused, which bounds recursion and open descriptors.
 inline constexpr int kDeepestFolder = 100;
@@ -45,4 +45,7 @@ Status Symlink(const std::string& target, const std::string& link);
 // What an unprivileged user may still write.
 StatusOr<uint64_t> FreeBytes(const std::string& path);
 
-}  // namespace mlstack
+// Whether a path from an archive stays inside the folder that it is unpacked in.
+bool IsSafePath(string_view path);
+
+}  // namespace mlstack::base

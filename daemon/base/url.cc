@@ -9,7 +9,7 @@
 
 #include "common/base/files.h"
 
-namespace mlstack {
+namespace mlstack::base {
 namespace {
 
 class Url {
@@ -94,4 +94,4 @@ std::string FileNameOf(const std::string& url) {
   return Printable(BaseName(Url(url).Get(CURLUPART_PATH, CURLU_URLDECODE)));
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::base

@@ -5,7 +5,7 @@
 
 #include "common/base/status.h"
 
-namespace mlstack {
+namespace mlstack::base {
 
 bool IsWebUrl(const std::string& url);
 // Also false if a login seems to hold an unescaped "/", which would make its rest a part of the
@@ -27,4 +27,4 @@ std::string OriginOf(const std::string& url);
 // The last part of the path, decoded.
 std::string FileNameOf(const std::string& url);
 
-}  // namespace mlstack
+}  // namespace mlstack::base

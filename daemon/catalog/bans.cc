@@ -1,6 +1,6 @@
 #include "daemon/catalog/bans.h"
 
-namespace mlstack {
+namespace mlstack::catalog {
 namespace {
 
 // A component that only the missing catalog defined stays, so that a lock cannot bring it in.
@@ -13,12 +13,12 @@ catalog::Component& Banned(Catalog& catalog, const std::string& id) {
 
 }  // namespace
 
-Status MergeBans(const CatalogFile& file, Catalog& catalog, Origins& origins) {
+Status MergeBans(const CatalogFile& file, Catalog& catalog, base::Origins& origins) {
   for (const std::string& text : file.bans) {
     // A rule may change only some keys of an earlier one.
     Catalog site;
     *site.mutable_known_bad() = catalog.known_bad();
-    RETURN_IF_ERROR(MergeKnownToml(text, file.path, site, origins));
+    RETURN_IF_ERROR(base::MergeKnownToml(text, file.path, site, origins));
     *catalog.mutable_known_bad() = site.known_bad();
     for (const auto& [id, source] : site.component()) {
       if (source.tier() == v1::TIER_BLOCKED) Banned(catalog, id).set_tier(v1::TIER_BLOCKED);
@@ -48,4 +48,4 @@ void DropStrayRefusals(Catalog& catalog) {
   }
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::catalog

@@ -13,10 +13,10 @@
 #include "daemon/catalog/bans.h"
 #include "daemon/catalog/validate.h"
 #include "daemon/catalog/validate_benchmarks.h"
-#include "daemon/catalog/validate_recipes.h"
+#include "daemon/catalog/validate_builds.h"
 #include "daemon/catalog/validate_rules.h"
 
-namespace mlstack {
+namespace mlstack::catalog {
 namespace {
 
 constexpr uint32_t kCatalogFormat = 1;
@@ -26,13 +26,13 @@ StatusOr<std::string> ReadCheckFile(const std::string& name, const std::string& 
                                     const ScriptReader& read) {
   const std::string path = name.starts_with('/') ? name : JoinPath(ParentOf(catalog_file), name);
   if (const string_view* builtin =
-          Find(Resources(), std::filesystem::path(path).lexically_normal().string()))
+          Find(base::Resources(), std::filesystem::path(path).lexically_normal().string()))
     return std::string(*builtin);
   return read(path);
 }
 
 // Runs after each file, so that a later file's `check` replaces an earlier one's `check_file`.
-Status ReadScripts(Catalog& catalog, const CatalogFile& source, const Origins& origins,
+Status ReadScripts(Catalog& catalog, const CatalogFile& source, const base::Origins& origins,
                    const ScriptReader& read_script) {
   const auto read = [&](const std::string& key, std::string& file, std::string& code) -> Status {
     if (file.empty()) return absl::OkStatus();
@@ -115,23 +115,23 @@ std::shared_ptr<const Catalog> LoadBuiltin() {
 }  // namespace
 
 StatusOr<Catalog> BuildCatalog(const std::vector<CatalogFile>& files) {
-  return BuildCatalog(files,
-                      [](const std::string& path) { return ReadPlainFile(path, kLargestToml); });
+  return BuildCatalog(
+      files, [](const std::string& path) { return base::ReadPlainFile(path, base::kLargestToml); });
 }
 
 StatusOr<Catalog> BuildCatalog(const std::vector<CatalogFile>& files, const ScriptReader& read) {
   Catalog catalog;
-  Origins origins;
+  base::Origins origins;
   const auto merge = [&](const CatalogFile& file) {
     RETURN_IF_ERROR(file.problem);
-    RETURN_IF_ERROR(MergeToml(file.text, file.path, kCatalogFormat, catalog, origins));
+    RETURN_IF_ERROR(base::MergeToml(file.text, file.path, kCatalogFormat, catalog, origins));
     for (auto& [id, component] : *catalog.mutable_component()) {
       if (const v1::Tier* tier = Find(file.tiers, id)) component.set_tier(*tier);
     }
     RETURN_IF_ERROR(MergeBans(file, catalog, origins));
     return ReadScripts(catalog, file, origins, read);
   };
-  for (const auto& [path, text] : Resources()) {
+  for (const auto& [path, text] : base::Resources()) {
     if (IsWithin(path, kBuiltinFolder) && absl::EndsWith(path, ".toml")) {
       RETURN_IF_ERROR(merge({.path = std::string(path), .text = std::string(text)}));
     }
@@ -140,7 +140,7 @@ StatusOr<Catalog> BuildCatalog(const std::vector<CatalogFile>& files, const Scri
   Normalize(catalog);
   if (!files.empty() && files[0].remote && files[0].text.empty()) DropIncomplete(catalog);
   if (!files.empty() && !files[0].bans.empty()) DropStrayRefusals(catalog);
-  RETURN_IF_ERROR(ValidateRecipes(catalog, origins));
+  RETURN_IF_ERROR(ValidateBuilds(catalog, origins));
   RETURN_IF_ERROR(Validate(catalog, origins));
   RETURN_IF_ERROR(ValidateRules(catalog, origins));
   RETURN_IF_ERROR(ValidateBenchmarks(catalog, origins));
@@ -182,7 +182,7 @@ void CatalogSource::Reload(SiteFiles::Clock::duration patience) {
     loaded_ = Load(loaded_overlay_.get(), texts_, asked);
     if (std::exchange(scripts_, asked) != asked) continue;
     if (!texts_.blocked.ok()) loaded_ = texts_.blocked;
-    return LogIfFailed(loaded_.status());
+    return base::LogIfFailed(loaded_.status());
   }
   loaded_ = Failure(Reason::kChanged, "the catalog's files keep changing", "try again");
 }
@@ -215,4 +215,10 @@ std::shared_ptr<const Catalog> CatalogSource::GetOrBuiltin() {
   return fallback_;
 }
 
-}  // namespace mlstack
+std::string KindOf(const catalog::Component& component) {
+  if (!component.system().empty()) return "system";
+  if (!component.has_build()) return "wheels";
+  return component.build().kind() == "wheel" ? "source" : component.build().kind();
+}
+
+}  // namespace mlstack::catalog

@@ -12,9 +12,12 @@
 #include "daemon/catalog/site_files.h"
 #include "mlstack/internal/catalog.pb.h"
 
+// Every layer above uses this name.
 namespace mlstack {
-
 using catalog::Catalog;
+}  // namespace mlstack
+
+namespace mlstack::catalog {
 
 struct CatalogFile {
   std::string path;
@@ -41,6 +44,9 @@ StatusOr<Catalog> BuildCatalog(const std::vector<CatalogFile>& files, const Scri
 
 // The id of the component that `name` means, with the nearest name suggested if there is none.
 StatusOr<std::string> FindComponent(const Catalog& catalog, string_view name);
+
+// Returns "wheels", "source", "cmake", "overlay", "app" or "system".
+std::string KindOf(const catalog::Component& component);
 
 // The catalog as it is on disk now: an admin's edit needs no restart.
 class CatalogSource {
@@ -76,4 +82,4 @@ class CatalogSource {
   StatusOr<std::shared_ptr<const Catalog>> loaded_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::catalog

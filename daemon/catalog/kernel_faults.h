@@ -5,7 +5,7 @@
 #include "common/base/text.h"
 #include "mlstack/internal/catalog.pb.h"
 
-namespace mlstack {
+namespace mlstack::catalog {
 
 // The ids in a rule's `ends`, which separates them with commas.
 inline Strings FaultsEndedBy(const catalog::KernelFault& rule) {
@@ -14,4 +14,4 @@ inline Strings FaultsEndedBy(const catalog::KernelFault& rule) {
   return ids;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::catalog

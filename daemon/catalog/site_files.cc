@@ -11,7 +11,7 @@
 #include "daemon/base/plain_file.h"
 #include "daemon/base/timed_reader.h"
 
-namespace mlstack {
+namespace mlstack::catalog {
 namespace {
 
 // One pass over the files. The thread that makes it shares it with the one that waits.
@@ -95,7 +95,7 @@ class Survey {
     const SiteTexts::File* known = Find(earlier_.files, path);
     if (known != nullptr && known->stamp == identity && known->text.ok()) return known->text;
     RETURN_IF_ERROR(Begin(path, StrCat("read ", path, " ", identity)));
-    ASSIGN_OR_RETURN(std::string text, ReadPlainFile(path, kLargestToml));
+    ASSIGN_OR_RETURN(std::string text, base::ReadPlainFile(path, base::kLargestToml));
     return std::make_shared<const std::string>(std::move(text));
   }
 
@@ -106,9 +106,9 @@ class Survey {
   Call call_{.begun = SiteFiles::Clock::now()};
 };
 
-bool EndsBy(Errand& errand, SiteFiles::Clock::time_point deadline) {
-  // The first limit is for the errand's own reads, which are not used here.
-  return errand.Wait(std::chrono::hours(1), deadline) != Errand::State::kSlow;
+bool EndsBy(base::TimedReader& reader, SiteFiles::Clock::time_point deadline) {
+  // The first limit is for the reader's own reads, which are not used here.
+  return reader.Wait(std::chrono::hours(1), deadline) != base::TimedReader::State::kSlow;
 }
 
 }  // namespace
@@ -126,7 +126,7 @@ SiteTexts SiteFiles::Read(const Strings& scripts, const SiteTexts& earlier,
                           Clock::duration patience) {
   // What an impatient caller gave up on may only be slow.
   std::erase_if(stuck_, [&](const auto& entry) {
-    return EndsBy(*entry.second.errand, entry.second.begun + patience);
+    return EndsBy(*entry.second.reader, entry.second.begun + patience);
   });
   std::set<std::string> avoided;
   for (const auto& [call, stuck] : stuck_) {
@@ -134,12 +134,14 @@ SiteTexts SiteFiles::Read(const Strings& scripts, const SiteTexts& earlier,
   }
   while (true) {
     const auto survey = std::make_shared<Survey>(earlier, avoided);
-    const auto errand = Errand::Start(
-        [survey, folders = folders_, scripts](Errand& /*self*/) { survey->Run(folders, scripts); });
+    const auto reader = base::TimedReader::Start(
+        [survey, folders = folders_, scripts](base::TimedReader& /*self*/) {
+          survey->Run(folders, scripts);
+        });
     Survey::Call call;
     do {
       call = survey->LatestCall();
-      if (EndsBy(*errand, call.begun + patience)) return survey->texts();
+      if (EndsBy(*reader, call.begun + patience)) return survey->texts();
       // Before the first call, the thread only waits for a processor.
       if (call.name.empty()) std::this_thread::yield();
     } while (call.name.empty() || survey->LatestCall().name != call.name);
@@ -148,11 +150,11 @@ SiteTexts SiteFiles::Read(const Strings& scripts, const SiteTexts& earlier,
     // they grow ever rarer.
     constexpr auto kFirstRest = std::chrono::seconds(10);
     Stuck& stuck = stuck_.try_emplace(call.name, Stuck{.first_begun = call.begun}).first->second;
-    stuck.errand = errand;
+    stuck.reader = reader;
     stuck.begun = call.begun;
     stuck.next_try = Clock::now() + kFirstRest + (call.begun - stuck.first_begun) / 4;
     avoided.insert(call.name);
   }
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::catalog

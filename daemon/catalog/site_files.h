@@ -6,10 +6,9 @@
 #include <string>
 
 #include "common/base/text.h"
+#include "daemon/base/timed_reader.h"
 
-namespace mlstack {
-
-class Errand;
+namespace mlstack::catalog {
 
 // What the site's catalog files, and the scripts that they name, held at one moment.
 struct SiteTexts {
@@ -45,7 +44,7 @@ class SiteFiles {
  private:
   // A call that has not returned.
   struct Stuck {
-    std::shared_ptr<Errand> errand;
+    std::shared_ptr<base::TimedReader> reader;
     Clock::time_point first_begun;
     Clock::time_point begun;
     Clock::time_point next_try;
@@ -55,4 +54,4 @@ class SiteFiles {
   std::map<std::string, Stuck> stuck_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::catalog

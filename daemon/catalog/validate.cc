@@ -11,7 +11,7 @@
 #include "daemon/base/url.h"
 #include "daemon/catalog/kernel_faults.h"
 
-namespace mlstack {
+namespace mlstack::catalog {
 namespace {
 
 using List = google::protobuf::RepeatedPtrField<std::string>;
@@ -22,7 +22,7 @@ void Fold(List& names) {
 
 class Validator {
  public:
-  Validator(const Catalog& catalog, const Origins& origins)
+  Validator(const Catalog& catalog, const base::Origins& origins)
       : catalog_(catalog), origins_(origins) {}
 
   Status Run() {
@@ -83,12 +83,13 @@ class Validator {
     if (channel.index().empty() && !(channel.rocm().empty() && channel.owns().empty())) {
       return origins_.Error(key, "has no `index`", R"(add index = "https://host/simple")");
     }
-    if (!channel.index().empty() && !IsIndexUrl(channel.index()))
-      return origins_.Error(StrCat(key, ".index"), "is not an http or https URL", kIndexUrlHint);
+    if (!channel.index().empty() && !base::IsIndexUrl(channel.index()))
+      return origins_.Error(StrCat(key, ".index"), "is not an http or https URL",
+                            base::kIndexUrlHint);
     for (const auto& [pattern, url] : channel.indexes()) {
-      if (IsIndexUrl(url)) continue;
+      if (base::IsIndexUrl(url)) continue;
       return origins_.Error(StrCat(key, ".indexes.", pattern), "is not an http or https URL",
-                            kIndexUrlHint);
+                            base::kIndexUrlHint);
     }
     static const RE2 kPattern(R"([\w.*?-]+)");
     for (const std::string& pattern : channel.owns()) {
@@ -155,9 +156,9 @@ class Validator {
       }
       return absl::OkStatus();
     }
-    if (!Contains(check::kAll, fault.check())) {
+    if (!Contains(base::check::kAll, fault.check())) {
       return origins_.Error(StrCat(key, ".check"), "must name a check",
-                            StrCat("use one of ", Commas(check::kAll)));
+                            StrCat("use one of ", Commas(base::check::kAll)));
     }
     if (fault.verdict() == v1::VERDICT_WARN || fault.verdict() == v1::VERDICT_FAIL) {
       return absl::OkStatus();
@@ -197,7 +198,7 @@ class Validator {
   }
 
   const Catalog& catalog_;
-  const Origins& origins_;
+  const base::Origins& origins_;
   // The length of the longest chain from each component that has been checked.
   std::map<std::string, size_t> chains_;
 };
@@ -244,8 +245,8 @@ void Normalize(Catalog& catalog) {
   for (auto& [id, device] : *catalog.mutable_device()) device.set_gfx(Folded(device.gfx()));
 }
 
-Status Validate(const Catalog& catalog, const Origins& origins) {
+Status Validate(const Catalog& catalog, const base::Origins& origins) {
   return Validator(catalog, origins).Run();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::catalog

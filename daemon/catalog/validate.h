@@ -3,7 +3,7 @@
 #include "daemon/base/config/toml_reader.h"
 #include "daemon/catalog/catalog.h"
 
-namespace mlstack {
+namespace mlstack::catalog {
 
 // Whether this may name a stack, a channel or a component. Such a name is safe as a file name.
 bool IsIdentifier(string_view name);
@@ -19,6 +19,6 @@ bool InstallsNothing(const catalog::Component& component);
 void Normalize(Catalog& catalog);
 
 // The first thing that is wrong, with its file and line.
-Status Validate(const Catalog& catalog, const Origins& origins);
+Status Validate(const Catalog& catalog, const base::Origins& origins);
 
-}  // namespace mlstack
+}  // namespace mlstack::catalog

@@ -3,9 +3,9 @@
 #include "common/python/requirement.h"
 #include "daemon/catalog/validate.h"
 
-namespace mlstack {
+namespace mlstack::catalog {
 
-Status ValidateBenchmarks(Catalog& catalog, const Origins& origins) {
+Status ValidateBenchmarks(Catalog& catalog, const base::Origins& origins) {
   constexpr uint32_t kDefaultTimeout = 600;
   for (const std::string& name : SortedKeys(catalog.benchmark())) {
     catalog::Benchmark& benchmark = catalog.mutable_benchmark()->at(name);
@@ -31,4 +31,4 @@ Status ValidateBenchmarks(Catalog& catalog, const Origins& origins) {
   return absl::OkStatus();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::catalog

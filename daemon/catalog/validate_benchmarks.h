@@ -3,9 +3,9 @@
 #include "daemon/base/config/toml_reader.h"
 #include "daemon/catalog/catalog.h"
 
-namespace mlstack {
+namespace mlstack::catalog {
 
 // It also fills in their defaults.
-Status ValidateBenchmarks(Catalog& catalog, const Origins& origins);
+Status ValidateBenchmarks(Catalog& catalog, const base::Origins& origins);
 
-}  // namespace mlstack
+}  // namespace mlstack::catalog

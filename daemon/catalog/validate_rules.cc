@@ -4,12 +4,12 @@
 #include "common/rocm/signs.h"
 #include "daemon/catalog/validate.h"
 
-namespace mlstack {
+namespace mlstack::catalog {
 namespace {
 
 constexpr char kPatternHint[] = "write it in RE2's syntax (docs/catalog.md)";
 
-Status CheckSign(const std::string& key, const std::string& sign, const Origins& origins) {
+Status CheckSign(const std::string& key, const std::string& sign, const base::Origins& origins) {
   const std::vector<SignTerm> terms = ParseSign(sign);
   std::string flaw = terms[0].negated ? "begins with a negation" : "";
   for (const SignTerm& term : terms) {
@@ -25,7 +25,7 @@ Status CheckSign(const std::string& key, const std::string& sign, const Origins&
 
 Status CheckSigns(const std::string& key,
                   const google::protobuf::RepeatedPtrField<std::string>& signs,
-                  const Origins& origins) {
+                  const base::Origins& origins) {
   // The tests hold that those are valid, and compiling them would slow every start.
   if (origins.Of(key).starts_with("catalog/builtin/")) return absl::OkStatus();
   for (const std::string& sign : signs) RETURN_IF_ERROR(CheckSign(key, sign, origins));
@@ -33,7 +33,7 @@ Status CheckSigns(const std::string& key,
 }
 
 Status CheckDiagnosis(const std::string& id, const v1::Diagnosis& diagnosis,
-                      const Origins& origins) {
+                      const base::Origins& origins) {
   const std::string key = StrCat("diagnosis.", id);
   if (!IsIdentifier(id) || !(diagnosis.kind().empty() || IsIdentifier(diagnosis.kind())))
     return origins.Error(key, "is not a valid name", kIdentifierRule);
@@ -55,7 +55,7 @@ Status CheckDiagnosis(const std::string& id, const v1::Diagnosis& diagnosis,
   return absl::OkStatus();
 }
 
-Status CheckLogFacts(const v1::LogFacts& logs, const Origins& origins) {
+Status CheckLogFacts(const v1::LogFacts& logs, const base::Origins& origins) {
   RETURN_IF_ERROR(CheckSigns("logs.nvidia", logs.nvidia(), origins));
   RETURN_IF_ERROR(CheckSigns("logs.amd", logs.amd(), origins));
   RETURN_IF_ERROR(CheckSigns("logs.cuda", logs.cuda(), origins));
@@ -68,7 +68,7 @@ Status CheckLogFacts(const v1::LogFacts& logs, const Origins& origins) {
 }
 
 Status CheckRule(const std::string& key, const std::string& diagnosis, const std::string& pattern,
-                 const Catalog& catalog, const Origins& origins) {
+                 const Catalog& catalog, const base::Origins& origins) {
   if (const RE2 compiled(pattern, RE2::Quiet); !compiled.ok())
     return origins.Error(key, StrCat("has a bad pattern: ", compiled.error()), kPatternHint);
   if (catalog.diagnosis().contains(diagnosis)) return absl::OkStatus();
@@ -78,7 +78,7 @@ Status CheckRule(const std::string& key, const std::string& diagnosis, const std
 
 }  // namespace
 
-Status ValidateRules(const Catalog& catalog, const Origins& origins) {
+Status ValidateRules(const Catalog& catalog, const base::Origins& origins) {
   for (const std::string& id : SortedKeys(catalog.diagnosis()))
     RETURN_IF_ERROR(CheckDiagnosis(id, catalog.diagnosis().at(id), origins));
   RETURN_IF_ERROR(CheckLogFacts(catalog.logs(), origins));
@@ -98,4 +98,4 @@ Status ValidateRules(const Catalog& catalog, const Origins& origins) {
   return absl::OkStatus();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::catalog

@@ -3,9 +3,9 @@
 #include "daemon/base/config/toml_reader.h"
 #include "daemon/catalog/catalog.h"
 
-namespace mlstack {
+namespace mlstack::catalog {
 
 // The tables of `doctor` and `explain`.
-Status ValidateRules(const Catalog& catalog, const Origins& origins);
+Status ValidateRules(const Catalog& catalog, const base::Origins& origins);
 
-}  // namespace mlstack
+}  // namespace mlstack::catalog

@@ -2,24 +2,23 @@
 
 #include <absl/strings/match.h>
 #include <absl/strings/strip.h>
+#include <nlohmann/json.hpp>
 #include <re2/re2.h>
 #include <sys/stat.h>
 
 #include "common/base/files.h"
-#include "common/base/json.h"
 #include "daemon/base/log.h"
 
-namespace mlstack {
+namespace mlstack::health {
 namespace {
 
 constexpr char kSpecName[] = "mlstack-amd.json";
 
 // With only its path, a runtime takes a node's numbers and owner from the host.
-std::string NodeList(const Strings& paths) {
-  Strings nodes;
-  for (const std::string& path : paths)
-    nodes.push_back(StrCat(R"({"path": )", JsonString(path), "}"));
-  return StrCat(R"("containerEdits": {"deviceNodes": [)", Commas(nodes), "]}");
+nlohmann::ordered_json EditsFor(const Strings& paths) {
+  nlohmann::ordered_json edits;
+  for (const std::string& path : paths) edits["deviceNodes"].push_back({{"path", path}});
+  return edits;
 }
 
 // A runtime refuses every device that two specs define.
@@ -58,14 +57,12 @@ std::optional<std::string> CdiSpec(const Inventory& inventory,
   }
   if (devices.empty()) return std::nullopt;
   devices.insert(devices.end(), groups.begin(), groups.end());
-  Strings rows;
-  for (const auto& [name, paths] : devices) {
-    rows.push_back(StrCat(R"(    {"name": )", JsonString(name), ", ", NodeList(paths), "}"));
-  }
   // 0.5.0 is the oldest version in which a name may begin with a digit.
-  return StrCat("{\n  \"cdiVersion\": \"0.5.0\",\n  \"kind\": \"amd.com/gpu\",\n  ",
-                NodeList({"/dev/kfd"}), ",\n  \"devices\": [\n", absl::StrJoin(rows, ",\n"),
-                "\n  ]\n}\n");
+  nlohmann::ordered_json spec = {
+      {"cdiVersion", "0.5.0"}, {"kind", "amd.com/gpu"}, {"containerEdits", EditsFor({"/dev/kfd"})}};
+  for (const auto& [name, paths] : devices)
+    spec["devices"].push_back({{"name", name}, {"containerEdits", EditsFor(paths)}});
+  return spec.dump(2) + "\n";
 }
 
 Status CdiWriter::Write(const Inventory& inventory) const {
@@ -107,7 +104,7 @@ void CdiWriter::Update(const Inventory& inventory) {
   devices_ = std::move(devices);
   next_review_ = now + kReviewEvery;
   const Status status = WithContext(Write(inventory), "no CDI spec is written");
-  if (std::exchange(last_, status) != status) LogIfFailed(status);
+  if (std::exchange(last_, status) != status) base::LogIfFailed(status);
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::health

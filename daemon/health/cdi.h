@@ -5,7 +5,7 @@
 
 #include "daemon/health/sysfs/inventory.h"
 
-namespace mlstack {
+namespace mlstack::health {
 
 // A Container Device Interface spec for the GPUs that ROCm can reach, or nothing if there is none.
 // `cards` gives the DRM card number of a render minor.
@@ -31,4 +31,4 @@ class CdiWriter {
   Status last_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::health

@@ -4,8 +4,10 @@
 #include <cmath>
 
 #include "common/base/time.h"
+#include "daemon/base/copy_fields.h"
+#include "mlstack/internal/stored_replies.pb.h"
 
-namespace mlstack {
+namespace mlstack::health {
 namespace {
 
 // Schema version N is what the first N of these make. A released step never changes.
@@ -15,7 +17,7 @@ constexpr std::array kHealthMigrations = {
       CREATE TABLE events (
         id INTEGER PRIMARY KEY,
         time INTEGER NOT NULL,
-        event BLOB NOT NULL);  -- mlstack.v1.HealthEvent
+        event BLOB NOT NULL);  -- mlstack.stored.HealthEvent
       CREATE INDEX events_by_time ON events (time);
       CREATE TABLE samples (
         time INTEGER NOT NULL,
@@ -36,7 +38,7 @@ constexpr int64_t kMostEventsShown = 1000;
 constexpr int64_t kMostSteps = 100;
 
 // The columns are the time, the address and the three figures.
-void ReadSample(const Sqlite::Row& row, v1::Sample& sample) {
+void ReadSample(const base::Sqlite::Row& row, v1::Sample& sample) {
   sample.set_time(Timestamp(row.Integer(0)));
   if (const auto celsius = row.Real(2)) sample.set_peak_temperature_c(*celsius);
   if (const auto watts = row.Real(3)) sample.set_peak_power_w(*watts);
@@ -45,7 +47,7 @@ void ReadSample(const Sqlite::Row& row, v1::Sample& sample) {
 
 }  // namespace
 
-void Tally::Add(const Sensors& sensors) {
+void SampleSummary::Add(const Sensors& sensors) {
   if (std::exchange(latest, sensors.time) == sensors.time) return;
   if (begun == 0) begun = sensors.time;
   for (const Temperature& sensor : sensors.temperatures) {
@@ -61,7 +63,7 @@ StatusOr<std::unique_ptr<HealthStore>> HealthStore::Open(const std::string& path
       "move it aside and restart the daemon; the faults and the history in it are lost";
   auto store = std::make_unique<HealthStore>();
   for (auto* connection : {&store->writer_, &store->reader_}) {
-    ASSIGN_OR_RETURN(*connection, Sqlite::Open(path, kHealthMigrations, kIfDamaged));
+    ASSIGN_OR_RETURN(*connection, base::Sqlite::Open(path, kHealthMigrations, kIfDamaged));
     // The kernel caches the file anyway.
     RETURN_IF_ERROR((*connection)->Tune("PRAGMA cache_size = 32"));
   }
@@ -71,43 +73,46 @@ StatusOr<std::unique_ptr<HealthStore>> HealthStore::Open(const std::string& path
 
 StatusOr<GpuRecords> HealthStore::Records() {
   GpuRecords records;
-  RETURN_IF_ERROR(writer_->Run("SELECT pci, record FROM gpus", {}, [&](const Sqlite::Row& row) {
-    records[row.Bytes(0)].ParseFromString(row.Bytes(1));
-  }));
+  RETURN_IF_ERROR(writer_->Run(
+      "SELECT pci, record FROM gpus", {},
+      [&](const base::Sqlite::Row& row) { records[row.Bytes(0)].ParseFromString(row.Bytes(1)); }));
   return records;
 }
 
 StatusOr<std::string> HealthStore::JournalCursor() {
   std::string cursor;
   RETURN_IF_ERROR(writer_->Run("SELECT cursor FROM journal", {},
-                               [&](const Sqlite::Row& row) { cursor = row.Bytes(0); }));
+                               [&](const base::Sqlite::Row& row) { cursor = row.Bytes(0); }));
   return cursor;
 }
 
 Status HealthStore::Save(const HealthUpdate& update) {
-  Sqlite& db = *writer_;
+  base::Sqlite& db = *writer_;
   return db.Transaction([&] {
     RETURN_IF_ERROR(db.Run("DELETE FROM gpus"));
     for (const auto& [pci, record] : update.records) {
       RETURN_IF_ERROR(db.Run("INSERT INTO gpus VALUES (?, ?)",
-                             {pci, Sqlite::Blob{record.SerializeAsString()}}));
+                             {pci, base::Sqlite::Blob{record.SerializeAsString()}}));
     }
     for (const auto& [time, event] : update.events) {
-      RETURN_IF_ERROR(db.Run("INSERT INTO events (time, event, written) VALUES (?, ?, ?)",
-                             {time, Sqlite::Blob{event.SerializeAsString()}, update.elapsed}));
+      RETURN_IF_ERROR(db.Run(
+          "INSERT INTO events (time, event, written) VALUES (?, ?, ?)",
+          {time,
+           base::Sqlite::Blob{base::Converted<stored::HealthEvent>(event).SerializeAsString()},
+           update.elapsed}));
     }
-    for (const auto& [pci, tally] : update.samples) {
+    for (const auto& [pci, summary] : update.samples) {
       std::optional<double> busy;
-      if (tally.busy_readings > 0) {
-        busy = static_cast<double>(tally.busy_sum) / static_cast<double>(tally.busy_readings);
+      if (summary.busy_readings > 0) {
+        busy = static_cast<double>(summary.busy_sum) / static_cast<double>(summary.busy_readings);
       }
       // A clock that was set back can give a time twice. The later sample takes the next second.
-      RETURN_IF_ERROR(
-          db.Run("WITH RECURSIVE next(time) AS (SELECT ?1 UNION ALL SELECT next.time + 1 "
-                 "FROM next, samples WHERE samples.time = next.time AND pci = ?2) "
-                 "INSERT INTO samples SELECT max(time), ?2, ?3, ?4, ?5, ?6 FROM next",
-                 {tally.begun, pci, Sqlite::Real{tally.peak_celsius},
-                  Sqlite::Real{tally.peak_watts}, Sqlite::Real{busy}, update.elapsed}));
+      RETURN_IF_ERROR(db.Run(
+          "WITH RECURSIVE next(time) AS (SELECT ?1 UNION ALL SELECT next.time + 1 "
+          "FROM next, samples WHERE samples.time = next.time AND pci = ?2) "
+          "INSERT INTO samples SELECT max(time), ?2, ?3, ?4, ?5, ?6 FROM next",
+          {summary.begun, pci, base::Sqlite::Real{summary.peak_celsius},
+           base::Sqlite::Real{summary.peak_watts}, base::Sqlite::Real{busy}, update.elapsed}));
     }
     RETURN_IF_ERROR(
         db.Run("INSERT OR REPLACE INTO journal VALUES (1, ?)", {update.journal_cursor}));
@@ -131,8 +136,9 @@ StatusOr<v1::HealthHistory> HealthStore::History(int64_t since, int64_t now) {
   RETURN_IF_ERROR(reader_->Run(
       "SELECT event, (SELECT count(*) FROM events WHERE time >= ?1) FROM events WHERE time >= ?1 "
       "ORDER BY time DESC, id DESC LIMIT ?2",
-      {since, kMostEventsShown}, [&](const Sqlite::Row& row) {
-        history.add_events()->ParseFromString(row.Bytes(0));
+      {since, kMostEventsShown}, [&](const base::Sqlite::Row& row) {
+        if (stored::HealthEvent kept; kept.ParseFromString(row.Bytes(0)))
+          base::CopyFields(kept, *history.add_events());
         history.set_events_left_out(std::max<int64_t>(row.Integer(1) - kMostEventsShown, 0));
       }));
   std::reverse(history.mutable_events()->begin(), history.mutable_events()->end());
@@ -145,12 +151,12 @@ StatusOr<v1::HealthHistory> HealthStore::History(int64_t since, int64_t now) {
       "FROM samples WHERE time >= ?1 AND time <= ?2 GROUP BY pci, (time - ?1) / ?3 ORDER BY 2, 1";
   const int64_t span = std::max<int64_t>(now - from, 0) + 1;
   std::map<std::string, v1::GpuHistory> gpus;
-  RETURN_IF_ERROR(reader_->Run(kSteps, {from, now, span}, [&](const Sqlite::Row& row) {
+  RETURN_IF_ERROR(reader_->Run(kSteps, {from, now, span}, [&](const base::Sqlite::Row& row) {
     ReadSample(row, *gpus[row.Bytes(1)].mutable_overall());
   }));
   RETURN_IF_ERROR(reader_->Run(
       kSteps, {from, now, span / kMostSteps + 1},
-      [&](const Sqlite::Row& row) { ReadSample(row, *gpus[row.Bytes(1)].add_samples()); }));
+      [&](const base::Sqlite::Row& row) { ReadSample(row, *gpus[row.Bytes(1)].add_samples()); }));
   for (auto& [pci, gpu] : gpus) {
     gpu.set_pci(pci);
     *history.add_gpus() = std::move(gpu);
@@ -158,4 +164,4 @@ StatusOr<v1::HealthHistory> HealthStore::History(int64_t since, int64_t now) {
   return history;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::health

@@ -8,10 +8,10 @@
 #include "daemon/base/sqlite.h"
 #include "daemon/health/judges/assess.h"
 
-namespace mlstack {
+namespace mlstack::health {
 
 // Sums up a card's readings until they are stored as one sample.
-struct Tally {
+struct SampleSummary {
   void Add(const Sensors& sensors);
 
   int64_t begun = 0;
@@ -26,7 +26,7 @@ struct Tally {
 struct HealthUpdate {
   const GpuRecords& records;
   const std::vector<TimedEvent>& events;
-  std::map<std::string, Tally> samples;
+  std::map<std::string, SampleSummary> samples;
   std::string journal_cursor;
   // The clock's count of seconds that are known to have passed.
   int64_t elapsed = 0;
@@ -49,9 +49,9 @@ class HealthStore {
   StatusOr<v1::HealthHistory> History(int64_t since, int64_t now);
 
  private:
-  std::unique_ptr<Sqlite> writer_;
-  std::unique_ptr<Sqlite> reader_;
+  std::unique_ptr<base::Sqlite> writer_;
+  std::unique_ptr<base::Sqlite> reader_;
   int64_t next_pruning_ = 0;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::health

@@ -6,7 +6,7 @@
 
 #include "common/base/files.h"
 
-namespace mlstack {
+namespace mlstack::health {
 namespace {
 
 // Past this many untaken lines, the rest wait in the journal.
@@ -171,4 +171,4 @@ void Journal::Follow(const std::string& sysroot, int64_t earliest) {
   }
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::health

@@ -11,7 +11,7 @@
 #include "common/base/unique_fd.h"
 #include "daemon/health/judges/kernel_lines.h"
 
-namespace mlstack {
+namespace mlstack::health {
 
 enum class LogState : uint8_t { kCatchingUp, kFollowed, kUnavailable };
 
@@ -50,4 +50,4 @@ class Journal {
   std::thread thread_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::health

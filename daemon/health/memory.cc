@@ -3,7 +3,7 @@
 #include "daemon/base/log.h"
 #include "daemon/health/judges/judge_compute.h"
 
-namespace mlstack {
+namespace mlstack::health {
 
 HealthMemory::HealthMemory(HealthConfig config, const std::string& database)
     : config_(std::move(config)), store_(HealthStore::Open(database)) {
@@ -15,7 +15,7 @@ HealthMemory::HealthMemory(HealthConfig config, const std::string& database)
   } else {
     // What could not be read must not be written over.
     store_ = saving_ = cursor.status();
-    LogIfFailed(saving_);
+    base::LogIfFailed(saving_);
   }
 }
 
@@ -41,15 +41,15 @@ void HealthMemory::Record(const Changes& changes, bool with_samples) {
   HealthUpdate update{.records = records_,
                       .events = unsaved_,
                       .journal_cursor = cursor_,
-                      .elapsed = records_[""].clock().elapsed(),
+                      .elapsed = records_[kMachineRecord].clock().elapsed(),
                       .keep_seconds = config_.history_days() * kDay};
   if (with_samples) {
-    update.samples = std::exchange(tallies_, {});
+    update.samples = std::exchange(summaries_, {});
     last_sampled_ = time_;
   }
   const Status saved = (*store_)->Save(update);
   if (saved.ok()) unsaved_ = {};
-  if (saving_.ok()) LogIfFailed(saved);
+  if (saving_.ok()) base::LogIfFailed(saved);
   saving_ = saved;
 }
 
@@ -61,10 +61,10 @@ v1::Health HealthMemory::Judge(const Evidence& evidence, std::string journal_cur
   Changes changes;
   v1::Health health = Assess(config_, evidence, records_, changes);
   for (const auto& [pci, card] : evidence.inventory.cards) {
-    if (card.sensors && records_.contains(pci)) tallies_[pci].Add(*card.sensors);
+    if (card.sensors && records_.contains(pci)) summaries_[pci].Add(*card.sensors);
   }
   Record(changes,
-         !tallies_.empty() && std::abs(time_ - last_sampled_) >= HealthStore::kSampleSeconds);
+         !summaries_.empty() && std::abs(time_ - last_sampled_) >= HealthStore::kSampleSeconds);
   if (!saving_.ok()) {
     // Without the records, a GPU may have failed or gone unnoticed.
     *health.add_checks() = MakeCheck(
@@ -95,8 +95,8 @@ void HealthMemory::TakeDiagnostic(const v1::Run& run, bool complete, const Momen
   const std::lock_guard lock(mutex_);
   Changes changes{.important = true};
   for (auto& [pci, record] : records_) {
-    Logbook book(config_, now, pci, record, changes);
-    if (!pci.empty()) RecordDiagnostic(run, complete, pci, now.time, book);
+    FaultLog fault_log(config_, now, pci, record, changes);
+    if (pci != kMachineRecord) RecordDiagnostic(run, complete, pci, now.time, fault_log);
   }
   Record(changes, false);
 }
@@ -106,4 +106,4 @@ StatusOr<v1::HealthHistory> HealthMemory::History(int64_t since, int64_t now) {
   return (*store_)->History(since, now);
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::health

@@ -6,7 +6,7 @@
 
 #include "daemon/health/health_store.h"
 
-namespace mlstack {
+namespace mlstack::health {
 
 // The records, and when they are written. A database that fails does not stop the judging: what
 // it lacks is kept here, and the failure shows as a check of the machine.
@@ -37,7 +37,7 @@ class HealthMemory {
   std::mutex mutex_;
   GpuRecords records_;
   std::string cursor_;
-  std::map<std::string, Tally> tallies_;
+  std::map<std::string, SampleSummary> summaries_;
   std::vector<TimedEvent> unsaved_;
   std::vector<v1::HealthEvent> unannounced_;
   Status saving_;
@@ -46,4 +46,4 @@ class HealthMemory {
   int64_t last_sampled_ = 0;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::health

@@ -10,20 +10,20 @@
 #include "daemon/base/log.h"
 #include "daemon/health/sysfs/uevents.h"
 
-namespace mlstack {
+namespace mlstack::health {
 namespace {
 
 void LogEvent(const v1::HealthEvent& event) {
   const bool raised = event.kind() == v1::HEALTH_EVENT_KIND_RAISED ||
                       event.kind() == v1::HEALTH_EVENT_KIND_REPEATED;
-  Log(raised ? Level::kWarning : Level::kInfo,
-      StrCat("GPU ", event.has_pci() ? event.pci() : "(not named)", ": ", event.check(), " ",
-             raised ? Word(event.verdict()) : Word(event.kind()), ": ", event.text()));
+  base::Log(raised ? base::Level::kWarning : base::Level::kInfo,
+            StrCat("GPU ", event.has_pci() ? event.pci() : "(not named)", ": ", event.check(), " ",
+                   raised ? Word(event.verdict()) : Word(event.kind()), ": ", event.text()));
 }
 
 }  // namespace
 
-Monitor::Monitor(const Config& config, CatalogSource& catalog, Scanner& scanner)
+Monitor::Monitor(const Config& config, catalog::CatalogSource& catalog, Scanner& scanner)
     : interval_(config.health().interval_s()),
       patience_(config.health().read_timeout_ms()),
       catalog_(catalog),
@@ -58,7 +58,7 @@ std::shared_ptr<const Snapshot> Monitor::Latest() {
 }
 
 std::shared_ptr<const Snapshot> Monitor::LookNow() {
-  last_look_ = Errand::Clock::now();
+  last_look_ = base::TimedReader::Clock::now();
   auto snapshot = std::make_shared<Snapshot>();
   snapshot->inventory = *scanner_.Scan();
   sampler_.AddTo(snapshot->inventory);
@@ -102,7 +102,8 @@ void Monitor::Watch() {
   Look();
   bool wanted = false;
   while (true) {
-    const auto left = last_look_.load() + (wanted ? kLeastGap : interval_) - Errand::Clock::now();
+    const auto left =
+        last_look_.load() + (wanted ? kLeastGap : interval_) - base::TimedReader::Clock::now();
     if (left.count() <= 0) {
       wanted = false;
       Look();
@@ -120,4 +121,4 @@ void Monitor::Watch() {
   }
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::health

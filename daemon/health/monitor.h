@@ -10,7 +10,7 @@
 #include "daemon/health/sysfs/sampler.h"
 #include "daemon/health/sysfs/scanner.h"
 
-namespace mlstack {
+namespace mlstack::health {
 
 struct Snapshot {
   // With the sensors.
@@ -24,7 +24,7 @@ class Monitor {
   // Called after each look, one call at a time. It must not wait for anything.
   using Listener = std::function<void(const Snapshot&, const std::vector<v1::HealthEvent>&)>;
 
-  Monitor(const Config& config, CatalogSource& catalog, Scanner& scanner);
+  Monitor(const Config& config, catalog::CatalogSource& catalog, Scanner& scanner);
   ~Monitor() { Stop(); }
   Monitor(const Monitor&) = delete;
   Monitor& operator=(const Monitor&) = delete;
@@ -50,20 +50,20 @@ class Monitor {
 
   const std::chrono::seconds interval_;
   const std::chrono::milliseconds patience_;
-  CatalogSource& catalog_;
+  catalog::CatalogSource& catalog_;
   Scanner& scanner_;
   Listener listener_;
   HealthMemory memory_;
   Sampler sampler_;
   std::optional<KernelRules> rules_;
-  SharedWork<Snapshot> looks_;
+  base::SharedWork<Snapshot> looks_;
   // Set before the listener is called, which may then ask for it.
   std::atomic<std::shared_ptr<const Snapshot>> latest_;
   const UniqueFd nudged_;
   const UniqueFd stop_;
-  std::atomic<Errand::Clock::time_point> last_look_;
+  std::atomic<base::TimedReader::Clock::time_point> last_look_;
   Journal journal_;
   std::thread thread_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::health

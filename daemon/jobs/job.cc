@@ -3,7 +3,7 @@
 #include "common/base/files.h"
 #include "common/rocm/trials.h"
 
-namespace mlstack {
+namespace mlstack::jobs {
 namespace {
 
 // Lines past the first limit go only to the log file, and past the second nowhere.
@@ -120,4 +120,4 @@ v1::JobState FinalState(const Status& status) {
   return status.ok() ? v1::JOB_STATE_SUCCEEDED : v1::JOB_STATE_FAILED;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::jobs

@@ -11,7 +11,7 @@
 #include "daemon/jobs/workers.h"
 #include "mlstack/v1/job.pb.h"
 
-namespace mlstack {
+namespace mlstack::jobs {
 
 // One change or probe, and the record of how it goes. Its work writes here, and any number of
 // clients may follow at their own pace: a slow one never holds the work up.
@@ -80,4 +80,4 @@ class Job {
 // The state that a job with this outcome ends in.
 v1::JobState FinalState(const Status& status);
 
-}  // namespace mlstack
+}  // namespace mlstack::jobs

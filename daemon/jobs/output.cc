@@ -5,7 +5,7 @@
 
 #include "common/base/text.h"
 
-namespace mlstack {
+namespace mlstack::jobs {
 namespace {
 
 constexpr size_t kLongestLine = 2000;
@@ -51,4 +51,4 @@ Status EventReader::Feed(string_view data) {
   return Failure(Reason::kInternal, "a worker's answer cannot be read");
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::jobs

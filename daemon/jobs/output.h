@@ -6,7 +6,7 @@
 
 #include "daemon/base/worker_events.h"
 
-namespace mlstack {
+namespace mlstack::jobs {
 
 // Whether the user and password of a URL stay in a line.
 enum class LoginsInOutput : uint8_t { kKeep, kHide };
@@ -31,13 +31,13 @@ class LineReader {
 // Cuts a built-in worker's answers into events.
 class EventReader {
  public:
-  explicit EventReader(Emit on_event) : on_event_(std::move(on_event)) {}
+  explicit EventReader(base::Emit on_event) : on_event_(std::move(on_event)) {}
 
   Status Feed(string_view data);
 
  private:
-  Emit on_event_;
+  base::Emit on_event_;
   std::string buffer_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::jobs

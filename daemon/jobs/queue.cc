@@ -10,7 +10,7 @@
 #include "daemon/base/bus/logind.h"
 #include "daemon/base/log.h"
 
-namespace mlstack {
+namespace mlstack::jobs {
 namespace {
 
 constexpr uint64_t kLogsKept = 200;
@@ -36,7 +36,7 @@ Status RunGuarded(const JobQueue::Work& work, Job& job) {
 
 }  // namespace
 
-JobQueue::JobQueue(Database& database, std::string log_folder,
+JobQueue::JobQueue(store::Database& database, std::string log_folder,
                    std::function<void(const v1::JobSummary&)> on_state)
     : database_(database),
       log_folder_(std::move(log_folder)),
@@ -51,7 +51,7 @@ UniqueFd JobQueue::OpenLog(uint64_t id) const {
 // A failure to record does not stop the job: a rollback must work on a full disk.
 void JobQueue::Record(Job& job, v1::JobState state, string_view error) {
   job.SetState(state);
-  LogIfFailed(database_.PutJob(job.Summary(), error));
+  base::LogIfFailed(database_.PutJob(job.Summary(), error));
   on_state_(job.Summary());
 }
 
@@ -166,15 +166,15 @@ Status JobQueue::Run(const Entry& entry) {
   const std::string name = StrCat("job ", summary.id(), " (", summary.action(),
                                   summary.stack().empty() ? "" : ", stack ", summary.stack(),
                                   ", uid ", summary.uid(), ")");
-  Log(Level::kInfo, StrCat(name, " started"));
+  base::Log(base::Level::kInfo, StrCat(name, " started"));
   sd_notify(0, StrCat("STATUS=Running ", name).c_str());
   Record(*entry.job, v1::JOB_STATE_RUNNING);
-  auto inhibitor = InhibitShutdown(name);
+  auto inhibitor = base::InhibitShutdown(name);
   Status status = RunGuarded(entry.work, *entry.job);
   inhibitor.reset();
   Record(*entry.job, FinalState(status), Printable(status.message()));
-  Log(status.ok() ? Level::kInfo : Level::kWarning,
-      StrCat(name, " ", Word(FinalState(status)), status.ok() ? "" : ": ", status.message()));
+  base::Log(status.ok() ? base::Level::kInfo : base::Level::kWarning,
+            StrCat(name, " ", Word(FinalState(status)), status.ok() ? "" : ": ", status.message()));
   return status;
 }
 
@@ -202,4 +202,4 @@ void JobQueue::Serve() {
   }
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::jobs

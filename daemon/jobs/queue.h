@@ -10,7 +10,7 @@
 #include "daemon/jobs/job.h"
 #include "daemon/store/database.h"
 
-namespace mlstack {
+namespace mlstack::jobs {
 
 // Decides what a job has to wait for.
 enum class Lane : uint8_t {
@@ -33,7 +33,7 @@ class JobQueue {
   static constexpr size_t kMostBeside = 3;
 
   // `on_state` hears of each state that a job enters. It must not call the queue.
-  JobQueue(Database& database, std::string log_folder,
+  JobQueue(store::Database& database, std::string log_folder,
            std::function<void(const v1::JobSummary&)> on_state);
   ~JobQueue() { Stop(); }
   JobQueue(const JobQueue&) = delete;
@@ -66,7 +66,7 @@ class JobQueue {
   void Record(Job& job, v1::JobState state, string_view error = "");
   UniqueFd OpenLog(uint64_t id) const;
 
-  Database& database_;
+  store::Database& database_;
   const std::string log_folder_;
   const std::function<void(const v1::JobSummary&)> on_state_;
   mutable std::mutex mutex_;
@@ -79,4 +79,4 @@ class JobQueue {
   std::vector<std::thread> threads_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::jobs

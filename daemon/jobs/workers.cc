@@ -19,7 +19,7 @@
 #include "daemon/jobs/sandbox/supervisor.h"
 #include "mlstack/internal/supervisor.pb.h"
 
-namespace mlstack {
+namespace mlstack::jobs {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -89,7 +89,7 @@ supervisor::Restrictions RestrictionsFor(const Confinement& confinement) {
 }  // namespace
 
 Scratch::~Scratch() {
-  if (!path_.empty()) LogIfFailed(RemoveTree(path_));
+  if (!path_.empty()) base::LogIfFailed(base::RemoveTree(path_));
 }
 
 StatusOr<std::unique_ptr<Workers>> Workers::Create(const Config& config,
@@ -97,13 +97,13 @@ StatusOr<std::unique_ptr<Workers>> Workers::Create(const Config& config,
   std::unique_ptr<Workers> workers(new Workers());
   workers->scratch_root_ = scratch_root;
   workers->sysroot_ = config.sysroot();
-  workers->network_ = NetworkVariables(config, CurrentVariables());
+  workers->network_ = base::NetworkVariables(config, CurrentVariables());
   ASSIGN_OR_RETURN(workers->self_, Open("/proc/self/exe", O_RDONLY));
   RETURN_IF_ERROR(workers->ChooseUser(config.worker_user()));
   // systemd gives this variable to what it starts.
   workers->must_confine_ =
       ::geteuid() == 0 && GetVariable("INVOCATION_ID") && !config.allow_unsandboxed();
-  workers->means_ = workers->TryMethods();
+  workers->sandboxing_ = workers->TryMethods();
   return workers;
 }
 
@@ -115,10 +115,10 @@ Status Workers::ChooseUser(const std::string& name) {
     user_ = self != nullptr ? self->pw_name : StrCat(uid_);
     return absl::OkStatus();
   }
-  user_ = name.empty() ? kDefaultWorkerUser : name;
-  if (user_ == kDefaultWorkerUser && ::getpwnam(kDefaultWorkerUser) == nullptr) {
+  user_ = name.empty() ? base::kDefaultWorkerUser : name;
+  if (user_ == base::kDefaultWorkerUser && ::getpwnam(base::kDefaultWorkerUser) == nullptr) {
     user_ = "nobody";
-    warnings_.push_back(StrCat("there is no user ", kDefaultWorkerUser,
+    warnings_.push_back(StrCat("there is no user ", base::kDefaultWorkerUser,
                                ", so workers run as nobody; `systemd-sysusers` creates it"));
   }
   const passwd* account = ::getpwnam(user_.c_str());
@@ -130,56 +130,57 @@ Status Workers::ChooseUser(const std::string& name) {
   return absl::OkStatus();
 }
 
-Workers::Means Workers::TryMethods() const {
-  Means means;
-  means.bwrap =
+Workers::Sandboxing Workers::TryMethods() const {
+  Sandboxing sandboxing;
+  sandboxing.bwrap =
       FindProgram("bwrap", StrCat(kSystemPath, ":", GetVariable("PATH").value_or(""))).value_or("");
   const auto works = [&](Method method) {
-    means.method = method;
+    sandboxing.method = method;
     Strings said;
     // It writes nothing, so that a full disk cannot pass for a machine without namespaces.
     const auto exit =
-        RunBy(means,
+        RunBy(sandboxing,
               {.what = "the trial", .scratch = scratch_root_, .deadline = std::chrono::seconds(20)},
               {}, -1, {.log = [&](const std::string& line) { said.push_back(line); }}, nullptr);
     // A folder out of the workers' reach is no fault of the method, and jobs report it better.
     if (exit.ok()) return true;
-    absl::StrAppend(&means.obstacle, means.obstacle.empty() ? "" : "; ",
+    absl::StrAppend(&sandboxing.obstacle, sandboxing.obstacle.empty() ? "" : "; ",
                     said.empty() ? exit.status().message() : said.front());
     return false;
   };
-  if (means.bwrap.empty()) means.obstacle = "bubblewrap is not installed";
-  if ((means.bwrap.empty() || !works(Method::kNamespaces)) && !works(Method::kLandlock))
-    means.method = Method::kNone;
-  means.tried = Clock::now();
-  return means;
+  if (sandboxing.bwrap.empty()) sandboxing.obstacle = "bubblewrap is not installed";
+  if ((sandboxing.bwrap.empty() || !works(Method::kNamespaces)) && !works(Method::kLandlock))
+    sandboxing.method = Method::kNone;
+  sandboxing.tried = Clock::now();
+  return sandboxing;
 }
 
-Workers::Means Workers::Known() const {
-  const std::lock_guard lock(means_mutex_);
-  return means_;
+Workers::Sandboxing Workers::Known() const {
+  const std::lock_guard lock(sandboxing_mutex_);
+  return sandboxing_;
 }
 
-Workers::Means Workers::Current(std::chrono::seconds age) const {
+Workers::Sandboxing Workers::Current(std::chrono::seconds age) const {
   const std::lock_guard trial(trial_mutex_);
-  Means means = Known();
-  if (means.tried && (means.method == Method::kNamespaces || Clock::now() - *means.tried < age))
-    return means;
-  Means found = TryMethods();
+  Sandboxing sandboxing = Known();
+  if (sandboxing.tried &&
+      (sandboxing.method == Method::kNamespaces || Clock::now() - *sandboxing.tried < age))
+    return sandboxing;
+  Sandboxing found = TryMethods();
   // A job whose plan said nothing of it must not find itself without any confinement.
-  if (found.method == Method::kNone && means.method != Method::kNone && age.count() > 0)
-    return means;
-  const std::lock_guard lock(means_mutex_);
-  return means_ = std::move(found);
+  if (found.method == Method::kNone && sandboxing.method != Method::kNone && age.count() > 0)
+    return sandboxing;
+  const std::lock_guard lock(sandboxing_mutex_);
+  return sandboxing_ = std::move(found);
 }
 
-Status Workers::CheckAllowed(const Means& means) const {
-  if (means.method != Method::kNone || !must_confine_) return absl::OkStatus();
-  return Failure(
-      Reason::kDenied,
-      StrCat("the service runs no downloaded code, since nothing can sandbox it: ", means.obstacle),
-      "install bubblewrap and allow namespaces; or set `allow_unsandboxed = true` in "
-      "mlstackd.toml, and restart the service");
+Status Workers::CheckAllowed(const Sandboxing& sandboxing) const {
+  if (sandboxing.method != Method::kNone || !must_confine_) return absl::OkStatus();
+  return Failure(Reason::kDenied,
+                 StrCat("the service runs no downloaded code, since nothing can sandbox it: ",
+                        sandboxing.obstacle),
+                 "install bubblewrap and allow namespaces; or set `allow_unsandboxed = true` in "
+                 "mlstackd.toml, and restart the service");
 }
 
 std::string Workers::Mode() const {
@@ -190,22 +191,22 @@ std::string Workers::Mode() const {
 
 Strings Workers::warnings() const {
   Strings all = warnings_;
-  const Means means = Known();
-  if (const Status refusal = CheckAllowed(means); !refusal.ok()) {
+  const Sandboxing sandboxing = Known();
+  if (const Status refusal = CheckAllowed(sandboxing); !refusal.ok()) {
     all.push_back(StrCat(refusal.message(), "; ", HintOf(refusal).value_or("")));
-  } else if (means.method == Method::kNone) {
-    all.push_back("workers run unsandboxed: " + means.obstacle);
-  } else if (means.method == Method::kLandlock) {
+  } else if (sandboxing.method == Method::kNone) {
+    all.push_back("workers run unsandboxed: " + sandboxing.obstacle);
+  } else if (sandboxing.method == Method::kLandlock) {
     all.push_back("workers are confined by Landlock and seccomp, without namespaces: " +
-                  means.obstacle);
+                  sandboxing.obstacle);
   }
   return all;
 }
 
 StatusOr<std::string> Workers::CaveatForPlan() const {
-  const Means means = Current(std::chrono::seconds(0));
-  RETURN_IF_ERROR(CheckAllowed(means));
-  if (means.method != Method::kNone) return "";
+  const Sandboxing sandboxing = Current(std::chrono::seconds(0));
+  RETURN_IF_ERROR(CheckAllowed(sandboxing));
+  if (sandboxing.method != Method::kNone) return "";
   return StrCat(
       "builds and checks will run unsandboxed, and may reach the network and any file that ", user_,
       " can: `mlstack status` says why");
@@ -240,7 +241,14 @@ StatusOr<Scratch> Workers::NewScratch() {
   return scratch;
 }
 
-std::pair<Strings, std::string> Workers::Prepare(const Means& means, const WorkerSpec& spec,
+StatusOr<Scratch> Workers::NewInputFolder() {
+  Scratch folder(JoinPath(scratch_root_, StrCat("own-", ::getpid(), "-", next_scratch_++)));
+  RETURN_IF_ERROR(MakeDirs(folder.path()));
+  return folder;
+}
+
+std::pair<Strings, std::string> Workers::Prepare(const Sandboxing& sandboxing,
+                                                 const WorkerSpec& spec,
                                                  const Strings& command) const {
   const GpuAccess gpus = spec.gpus ? FindGpuAccess(sysroot_) : GpuAccess();
   Confinement confinement{.scratch = spec.scratch,
@@ -252,7 +260,7 @@ std::pair<Strings, std::string> Workers::Prepare(const Means& means, const Worke
   Strings readable = spec.readable;
   if (spec.network) {
     environment.insert(network_.begin(), network_.end());
-    for (const std::string& path : CertificatePaths(network_)) readable.push_back(path);
+    for (const std::string& path : base::CertificatePaths(network_)) readable.push_back(path);
     // It is often a link into /run.
     if (const auto resolver = RealPath("/etc/resolv.conf"); resolver.ok())
       readable.push_back(*resolver);
@@ -260,7 +268,7 @@ std::pair<Strings, std::string> Workers::Prepare(const Means& means, const Worke
   for (const std::string& path : readable) {
     confinement.readable.push_back({.source = path, .target = path});
   }
-  const bool namespaces = means.method == Method::kNamespaces;
+  const bool namespaces = sandboxing.method == Method::kNamespaces;
   // The sandbox's own /tmp keeps the paths of Unix sockets short.
   environment.insert({{"PATH", kSystemPath},
                       {"HOME", spec.scratch},
@@ -282,7 +290,7 @@ std::pair<Strings, std::string> Workers::Prepare(const Means& means, const Worke
   Strings argv;
   if (namespaces) {
     argv = SandboxArguments(confinement, as_root);
-    argv.insert(argv.begin(), means.bwrap);
+    argv.insert(argv.begin(), sandboxing.bwrap);
     // Root's supervisor stays outside, where AppArmor leaves it the right to change user.
     if (as_root) order.mutable_bubblewrap()->Assign(argv.begin(), argv.end());
     if (as_root) argv.clear();
@@ -290,35 +298,35 @@ std::pair<Strings, std::string> Workers::Prepare(const Means& means, const Worke
     supervisor::Restrictions& limits = *order.mutable_restrictions() = RestrictionsFor(confinement);
     // RCCL and vLLM need them. To a user's own account they would open the session's bus.
     limits.set_needs_unix_sockets(spec.gpus && as_root);
-    limits.set_best_effort(means.method == Method::kNone);
+    limits.set_best_effort(sandboxing.method == Method::kNone);
   }
   argv.insert(argv.end(), {"/proc/self/fd/3", kWorkerFlag});
   return {argv, order.SerializeAsString()};
 }
 
 StatusOr<WorkerExit> Workers::Run(const WorkerSpec& spec, const Strings& command, int input,
-                                  const Observer& observer, const Emit* on_event) const {
+                                  const Observer& observer, const base::Emit* on_event) const {
   if (observer.cancelled()) return Failure(Reason::kCancelled, "cancelled");
   const bool downloaded = !command.empty() && !spec.network && !spec.runs_only_system_code;
-  Means means = Current(kTrialInterval);
-  if (downloaded && !CheckAllowed(means).ok()) {
-    means = Current(std::chrono::seconds(0));
-    RETURN_IF_ERROR(CheckAllowed(means));
+  Sandboxing sandboxing = Current(kTrialInterval);
+  if (downloaded && !CheckAllowed(sandboxing).ok()) {
+    sandboxing = Current(std::chrono::seconds(0));
+    RETURN_IF_ERROR(CheckAllowed(sandboxing));
   }
-  auto exit = RunBy(means, spec, command, input, observer, on_event);
+  auto exit = RunBy(sandboxing, spec, command, input, observer, on_event);
   if (Is(Reason::kFailed, exit.status())) {
-    const std::lock_guard lock(means_mutex_);
-    means_.tried.reset();
+    const std::lock_guard lock(sandboxing_mutex_);
+    sandboxing_.tried.reset();
   }
   return exit;
 }
 
-StatusOr<WorkerExit> Workers::RunBy(const Means& means, const WorkerSpec& spec,
+StatusOr<WorkerExit> Workers::RunBy(const Sandboxing& sandboxing, const WorkerSpec& spec,
                                     const Strings& command, int input, const Observer& observer,
-                                    const Emit* on_event) const {
+                                    const base::Emit* on_event) const {
   ASSIGN_OR_RETURN(Pipe text, MakePipe());
   ASSIGN_OR_RETURN(Pipe answers, MakePipe());
-  const auto [argv, order] = Prepare(means, spec, command);
+  const auto [argv, order] = Prepare(sandboxing, spec, command);
   ASSIGN_OR_RETURN(const UniqueFd order_file, MemoryFile(order));
   ASSIGN_OR_RETURN(const UniqueFd started, MemoryFile(""));
   const Command process{
@@ -332,7 +340,7 @@ StatusOr<WorkerExit> Workers::RunBy(const Means& means, const WorkerSpec& spec,
   answers.write.reset();
 
   LineReader lines(observer.log, spec.network ? LoginsInOutput::kHide : LoginsInOutput::kKeep);
-  EventReader events(on_event != nullptr ? *on_event : Emit());
+  EventReader events(on_event != nullptr ? *on_event : base::Emit());
   const auto take_text = [&](string_view data) {
     lines.Feed(data);
     return absl::OkStatus();
@@ -368,9 +376,9 @@ StatusOr<WorkerExit> Workers::RunCommand(const WorkerSpec& spec, const Strings& 
 }
 
 Status Workers::RunTask(const WorkerSpec& spec, const worker::Task& task, const Observer& observer,
-                        const Emit& on_event) const {
+                        const base::Emit& on_event) const {
   Status reported;
-  const Emit route = [&](const worker::Event& event) {
+  const base::Emit route = [&](const worker::Event& event) {
     if (event.has_error()) {
       reported = FromProto(event.error());
     } else {
@@ -397,4 +405,4 @@ Status WorkerFailure(const std::string& what, const WorkerExit& exit, string_vie
                  hint);
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::jobs

@@ -14,7 +14,7 @@
 #include "daemon/jobs/sandbox/sandbox.h"
 #include "mlstack/internal/config.pb.h"
 
-namespace mlstack {
+namespace mlstack::jobs {
 
 // A folder that belongs to the workers' user, and is removed with this object.
 class Scratch {
@@ -82,6 +82,8 @@ class Workers {
   std::string GpuObstacle() const;
 
   StatusOr<Scratch> NewScratch();
+  // Creates an empty folder that workers can read and only the daemon can write.
+  StatusOr<Scratch> NewInputFolder();
   // Creates a folder that only workers can use.
   Status MakeWorkerDir(const std::string& path) const;
 
@@ -90,12 +92,12 @@ class Workers {
   StatusOr<WorkerExit> RunCommand(const WorkerSpec& spec, const Strings& command,
                                   const Observer& observer) const;
   Status RunTask(const WorkerSpec& spec, const worker::Task& task, const Observer& observer,
-                 const Emit& on_event) const;
+                 const base::Emit& on_event) const;
 
  private:
   // The best first.
   enum class Method : uint8_t { kNamespaces, kLandlock, kNone };
-  struct Means {
+  struct Sandboxing {
     Method method = Method::kNone;
     std::string bwrap;
     // Why the better methods fail.
@@ -105,18 +107,19 @@ class Workers {
 
   Workers() = default;
   Status ChooseUser(const std::string& name);
-  Means Known() const;
+  Sandboxing Known() const;
   // Short of the best method, it tries them all again if the last trial is older than `age`.
-  Means Current(std::chrono::seconds age) const;
-  Means TryMethods() const;
-  Status CheckAllowed(const Means& means) const;
+  Sandboxing Current(std::chrono::seconds age) const;
+  Sandboxing TryMethods() const;
+  Status CheckAllowed(const Sandboxing& sandboxing) const;
   // Gives the supervisor's command line, and its order.
-  std::pair<Strings, std::string> Prepare(const Means& means, const WorkerSpec& spec,
+  std::pair<Strings, std::string> Prepare(const Sandboxing& sandboxing, const WorkerSpec& spec,
                                           const Strings& command) const;
-  StatusOr<WorkerExit> RunBy(const Means& means, const WorkerSpec& spec, const Strings& command,
-                             int input, const Observer& observer, const Emit* on_event) const;
+  StatusOr<WorkerExit> RunBy(const Sandboxing& sandboxing, const WorkerSpec& spec,
+                             const Strings& command, int input, const Observer& observer,
+                             const base::Emit* on_event) const;
   StatusOr<WorkerExit> Run(const WorkerSpec& spec, const Strings& command, int input,
-                           const Observer& observer, const Emit* on_event) const;
+                           const Observer& observer, const base::Emit* on_event) const;
 
   std::string scratch_root_;
   std::string sysroot_;
@@ -130,8 +133,8 @@ class Workers {
   bool must_confine_ = false;
   // One is held during a trial, and the other never is, so that `status` does not wait.
   mutable std::mutex trial_mutex_;
-  mutable std::mutex means_mutex_;
-  mutable Means means_;
+  mutable std::mutex sandboxing_mutex_;
+  mutable Sandboxing sandboxing_;
   std::atomic<uint64_t> next_scratch_ = 0;
 };
 
@@ -140,4 +143,4 @@ class Workers {
 Status WorkerFailure(const std::string& what, const WorkerExit& exit, string_view hint,
                      Reason reason = Reason::kFailed);
 
-}  // namespace mlstack
+}  // namespace mlstack::jobs

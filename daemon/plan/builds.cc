@@ -5,12 +5,13 @@
 #include <re2/re2.h>
 
 #include "common/python/requirement.h"
+#include "daemon/base/git_url.h"
 #include "daemon/base/sha256.h"
 #include "daemon/base/url.h"
 #include "daemon/plan/components.h"
 #include "daemon/plan/support.h"
 
-namespace mlstack {
+namespace mlstack::plan {
 namespace {
 
 // An annotated tag is listed twice, and its commit is the second.
@@ -33,8 +34,8 @@ std::optional<Version> VersionInTag(const std::string& tag) {
 
 }  // namespace
 
-std::vector<BuildRecipe> RecipesOf(const Catalog& catalog, const v1::Recipe& recipe) {
-  std::vector<BuildRecipe> recipes;
+std::vector<SourceBuild> SourceBuildsOf(const Catalog& catalog, const v1::Recipe& recipe) {
+  std::vector<SourceBuild> recipes;
   for (const v1::InstalledComponent& installed : recipe.components()) {
     const catalog::Component* known = Find(catalog.component(), installed.id());
     if (known == nullptr || !known->has_build() || installed.requirements().empty()) continue;
@@ -45,50 +46,27 @@ std::vector<BuildRecipe> RecipesOf(const Catalog& catalog, const v1::Recipe& rec
   return recipes;
 }
 
-std::optional<BuildRecipe> RecipeFor(const Catalog& catalog, const v1::Recipe& recipe,
-                                     const std::string& package) {
-  for (const BuildRecipe& each : RecipesOf(catalog, recipe)) {
+std::optional<SourceBuild> SourceBuildFor(const Catalog& catalog, const v1::Recipe& recipe,
+                                          const std::string& package) {
+  for (const SourceBuild& each : SourceBuildsOf(catalog, recipe)) {
     if (each.package == package) return each;
   }
   return std::nullopt;
 }
 
-bool IsCommit(const std::string& ref) {
-  static const RE2 kCommit("[0-9a-f]{40}");
-  return RE2::FullMatch(ref, kCommit);
-}
-
-std::optional<GitOrigin> ParseGitUrl(const std::string& url) {
-  static const RE2 kForm(R"(git\+(\S+)@([0-9a-f]{40}))");
-  GitOrigin origin;
-  if (!RE2::FullMatch(url, kForm, &origin.repository, &origin.commit)) return std::nullopt;
-  return IsWebUrl(origin.repository) ? std::optional(origin) : std::nullopt;
-}
-
-v1::Package GitPackage(const std::string& name, const std::string& version,
-                       const GitOrigin& origin) {
-  v1::Package package;
-  package.set_name(name);
-  package.set_version(version);
-  package.set_url(StrCat("git+", WithoutCredentials(origin.repository), "@", origin.commit));
-  // A commit is a hash of all its files already.
-  package.set_sha256(Sha256Of(origin.commit));
-  package.set_built_from_source(true);
-  return package;
-}
-
-StatusOr<v1::Package> ChooseCommit(const BuildRecipe& recipe, const Strings& references) {
+StatusOr<v1::Package> ChooseCommit(const SourceBuild& recipe, const Strings& references) {
   const catalog::Build& build = recipe.build;
   const auto commits = CommitsByName(references);
   const auto found = [&](const std::string& version, const std::string& commit) {
-    return GitPackage(recipe.package, Version::Parse(version)->ToString(), {build.git(), commit});
+    return base::GitPackage(recipe.package, Version::Parse(version)->ToString(),
+                            {build.git(), commit});
   };
   const auto untagged = [&](const std::string& commit) {
     return found(
         StrCat(build.version().empty() ? "0" : build.version(), "+g", commit.substr(0, 10)),
         commit);
   };
-  if (IsCommit(build.ref())) return untagged(build.ref());
+  if (base::IsCommit(build.ref())) return untagged(build.ref());
   std::optional<std::pair<Version, std::string>> newest;
   for (const auto& [name, commit] : commits) {
     const std::string tag = name.starts_with("refs/tags/") ? name.substr(sizeof("refs/tags")) : "";
@@ -106,7 +84,7 @@ StatusOr<v1::Package> ChooseCommit(const BuildRecipe& recipe, const Strings& ref
   }
   if (newest) return found(newest->first.ToString(), newest->second);
   return Failure(Reason::kUnsolvable,
-                 StrCat(WithoutCredentials(build.git()), " has no ",
+                 StrCat(base::WithoutCredentials(build.git()), " has no ",
                         build.ref().empty() ? "release whose tag is like " + build.tags()
                                             : "branch or tag named " + build.ref()),
                  StrCat("set component.", recipe.component,
@@ -131,7 +109,7 @@ std::string BuildInputsOf(const Catalog& catalog, const v1::Recipe& recipe,
   Strings parts;
   for (const catalog::Patch& patch : PatchesFor(catalog, package))
     parts.insert(parts.end(), {patch.file(), patch.sha256(), patch.old(), patch.new_()});
-  if (const auto own = RecipeFor(catalog, recipe, package.name())) {
+  if (const auto own = SourceBuildFor(catalog, recipe, package.name())) {
     catalog::Build build = own->build;
     // These only say where the source is, or how fast it may be compiled.
     build.clear_git();
@@ -153,7 +131,7 @@ std::string BuildInputsOf(const Catalog& catalog, const v1::Recipe& recipe,
     if (uses_torch && torch != all.end())
       parts.insert(parts.end(), {torch->version(), Commas(recipe.targets())});
   }
-  return parts.empty() ? "" : Sha256Of(absl::StrJoin(parts, string_view("\0", 1)));
+  return parts.empty() ? "" : base::Sha256Of(absl::StrJoin(parts, string_view("\0", 1)));
 }
 
 uint32_t CompileJobs(const catalog::Build& build, size_t cores, uint64_t free_bytes) {
@@ -195,4 +173,4 @@ RepairChoice ChooseRepair(const Catalog& catalog, const v1::Recipe& recipe,
   return choice;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

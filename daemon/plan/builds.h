@@ -9,30 +9,20 @@
 
 // The decisions about packages that a catalog's recipe builds or patches.
 
-namespace mlstack {
+namespace mlstack::plan {
 
-struct BuildRecipe {
+struct SourceBuild {
   std::string component;
   std::string package;
   const catalog::Build& build;
 };
 
-std::vector<BuildRecipe> RecipesOf(const Catalog& catalog, const v1::Recipe& recipe);
-std::optional<BuildRecipe> RecipeFor(const Catalog& catalog, const v1::Recipe& recipe,
-                                     const std::string& package);
-
-struct GitOrigin {
-  std::string repository;
-  std::string commit;
-};
-// From "git+https://host/repository@COMMIT".
-std::optional<GitOrigin> ParseGitUrl(const std::string& url);
-v1::Package GitPackage(const std::string& name, const std::string& version,
-                       const GitOrigin& origin);
+std::vector<SourceBuild> SourceBuildsOf(const Catalog& catalog, const v1::Recipe& recipe);
+std::optional<SourceBuild> SourceBuildFor(const Catalog& catalog, const v1::Recipe& recipe,
+                                          const std::string& package);
 
 // The package that the recipe means, given the lines of `git ls-remote`. A commit needs none.
-StatusOr<v1::Package> ChooseCommit(const BuildRecipe& recipe, const Strings& references);
-bool IsCommit(const std::string& ref);
+StatusOr<v1::Package> ChooseCommit(const SourceBuild& recipe, const Strings& references);
 
 std::vector<catalog::Patch> PatchesFor(const Catalog& catalog, const v1::Package& package,
                                        bool windows = false);
@@ -59,4 +49,4 @@ struct RepairChoice {
 RepairChoice ChooseRepair(const Catalog& catalog, const v1::Recipe& recipe,
                           const std::string& failed, const std::string& output);
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

@@ -3,10 +3,10 @@
 #include <tuple>
 
 #include "common/rocm/kfd.h"
-#include "daemon/health/sysfs/inventory.h"
+#include "daemon/base/gpu_name.h"
 #include "daemon/plan/explain.h"
 
-namespace mlstack {
+namespace mlstack::plan {
 namespace {
 
 using Gpus = std::vector<v1::Gpu>;
@@ -61,7 +61,7 @@ class Chooser {
       // is served by its target once it works.
       std::erase_if(gpus_, [&](const v1::Gpu& gpu) {
         if (gpu.gfx() == gfx)
-          AddNotice(plan_, StrCat(Describe(gpu), " cannot be used now: ", gpu.problem()));
+          AddNotice(plan_, StrCat(base::DescribeGpu(gpu), " cannot be used now: ", gpu.problem()));
         return gpu.gfx() == gfx;
       });
       v1::Gpu& absent = gpus_.emplace_back();
@@ -180,8 +180,9 @@ class Chooser {
     for (const v1::Gpu& gpu : gpus_) {
       const std::string obstacle = Obstacle(gpu, channel);
       if (obstacle.empty() || (!targets_.empty() && !Contains(targets_, gpu.gfx()))) continue;
-      reasons.push_back(StrCat("cannot build for ", gpu.pci().empty() ? gpu.gfx() : Describe(gpu),
-                               ": ", obstacle));
+      reasons.push_back(StrCat("cannot build for ",
+                               gpu.pci().empty() ? gpu.gfx() : base::DescribeGpu(gpu), ": ",
+                               obstacle));
       driver |= gpu.has_problem();
       if (IsWorking(gpu) && better.empty()) better = ChannelsFor(catalog_, gpu.gfx());
     }
@@ -209,7 +210,7 @@ class Chooser {
                                          : "not among the targets that were asked for");
       if (!obstacle.empty() && !(gpu.integrated() && IsWorking(gpu))) {
         intent.set_reason(obstacle);
-        AddNotice(plan_, StrCat(Describe(gpu), " will not be used: ", obstacle));
+        AddNotice(plan_, StrCat(base::DescribeGpu(gpu), " will not be used: ", obstacle));
       }
       return;
     }
@@ -312,4 +313,4 @@ Status ChooseChannel(const Catalog& catalog, const v1::Machine& machine,
   return absl::OkStatus();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

@@ -6,7 +6,7 @@
 #include "mlstack/v1/job.pb.h"
 #include "mlstack/v1/machine.pb.h"
 
-namespace mlstack {
+namespace mlstack::plan {
 
 // As a target, it makes a stack follow the hardware again.
 inline constexpr char kAutomaticTarget[] = "auto";
@@ -25,4 +25,4 @@ Status ChooseChannel(const Catalog& catalog, const v1::Machine& machine,
 // Ranked channels first.
 Strings ChannelsInOrder(const Catalog& catalog);
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

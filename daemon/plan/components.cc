@@ -9,7 +9,7 @@
 #include "daemon/plan/explain.h"
 #include "daemon/plan/support.h"
 
-namespace mlstack {
+namespace mlstack::plan {
 namespace {
 
 using Components = std::map<std::string, v1::InstalledComponent>;
@@ -128,7 +128,7 @@ StatusOr<Strings> InstalledIds(const Catalog& catalog, const v1::Recipe& recipe,
     // The catalog may have dropped a component that is still installed.
     std::string id = Folded(name);
     if (FindInstalled(recipe, id) == nullptr) {
-      ASSIGN_OR_RETURN(id, FindComponent(catalog, name));
+      ASSIGN_OR_RETURN(id, catalog::FindComponent(catalog, name));
     }
     ids.push_back(id);
   }
@@ -207,4 +207,4 @@ v1::Tier LocalTier(const Catalog& catalog, const std::string& id,
   return *last ? v1::TIER_VALIDATED : v1::TIER_CANDIDATE;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

@@ -5,7 +5,7 @@
 #include "daemon/catalog/catalog.h"
 #include "mlstack/v1/job.pb.h"
 
-namespace mlstack {
+namespace mlstack::plan {
 
 const v1::InstalledComponent* FindInstalled(const v1::Recipe& recipe, const std::string& id);
 
@@ -39,4 +39,4 @@ bool IsCore(const Catalog& catalog, const v1::Generation& generation, const std:
 v1::Tier LocalTier(const Catalog& catalog, const std::string& id,
                    const std::map<std::string, bool>& passed);
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

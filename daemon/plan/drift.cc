@@ -2,7 +2,7 @@
 
 #include "daemon/plan/channel.h"
 
-namespace mlstack {
+namespace mlstack::plan {
 
 Strings GpuDrift(const Catalog& catalog, const v1::Generation& generation,
                  const v1::Machine& machine) {
@@ -36,4 +36,4 @@ Strings GpuDrift(const Catalog& catalog, const v1::Generation& generation,
   return notices;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

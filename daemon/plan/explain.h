@@ -3,7 +3,7 @@
 #include "common/base/text.h"
 #include "mlstack/v1/job.pb.h"
 
-namespace mlstack {
+namespace mlstack::plan {
 
 inline void AddChoice(v1::Plan& plan, const std::string& subject, const std::string& value,
                       const std::string& reason) {
@@ -17,4 +17,4 @@ inline void AddNotice(v1::Plan& plan, const std::string& text) {
   if (!text.empty() && !Contains(plan.notices(), text)) plan.add_notices(Printable(text));
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

@@ -3,7 +3,7 @@
 #include "common/python/requirement.h"
 #include "daemon/plan/explain.h"
 
-namespace mlstack {
+namespace mlstack::plan {
 namespace {
 
 // What the lock's own machine did with such a GPU, else what its kernels allow.
@@ -118,4 +118,4 @@ Status FitLock(const Catalog& catalog, const v1::Machine& machine, const v1::Pyt
   return FitGpus(catalog, machine, targets, lock.recipe(), plan);
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

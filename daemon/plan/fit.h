@@ -4,7 +4,7 @@
 #include "mlstack/v1/job.pb.h"
 #include "mlstack/v1/machine.pb.h"
 
-namespace mlstack {
+namespace mlstack::plan {
 
 // Refuses a lock that this machine cannot run or its catalog forbids. Otherwise the plan gets the
 // lock's recipe and packages, with this machine's GPUs and `python`. With `targets`, the GPUs that
@@ -15,4 +15,4 @@ Status FitLock(const Catalog& catalog, const v1::Machine& machine, const v1::Pyt
 // Refuses targets for which the recipe has no kernels.
 Status CheckTargets(const v1::Recipe& recipe, const Strings& targets);
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

@@ -13,7 +13,7 @@
 #include "daemon/plan/release.h"
 #include "daemon/plan/release_set.h"
 
-namespace mlstack {
+namespace mlstack::plan {
 namespace {
 
 using worker::Edge;
@@ -153,10 +153,10 @@ class Judge {
             StrCat("require another version, or change [known_bad.", id, "] in the catalog"));
       }
       if (core && recipe_.has_rocm()) {
-        return Refused(
-            StrCat("take ", name, " from outside channel ", recipe_.channel(), ", as ",
-                   PublicIndex(task_.routing().channel_index()), " has no build of it that fits"),
-            Chain(*edge));
+        return Refused(StrCat("take ", name, " from outside channel ", recipe_.channel(), ", as ",
+                              base::PublicIndex(task_.routing().channel_index()),
+                              " has no build of it that fits"),
+                       Chain(*edge));
       }
       if (const std::string* absence = Find(resolution_.absent(), name)) {
         const bool owned = MatchesAny(name, task_.routing().owned());
@@ -278,4 +278,4 @@ Status JudgeResolution(const Catalog& catalog, const v1::Recipe& recipe,
   return Judge(catalog, recipe, task, resolution).Verdict();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

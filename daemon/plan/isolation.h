@@ -3,7 +3,7 @@
 #include "daemon/catalog/catalog.h"
 #include "mlstack/internal/worker.pb.h"
 
-namespace mlstack {
+namespace mlstack::plan {
 
 // Keeps CUDA builds and placeholders out of a ROCm stack, and its PyTorch where it is.
 
@@ -19,4 +19,4 @@ worker::ResolveTask ResolveTaskFor(const Catalog& catalog, const v1::Generation&
 Status JudgeResolution(const Catalog& catalog, const v1::Recipe& recipe,
                        const worker::ResolveTask& task, const worker::Resolution& resolution);
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

@@ -5,7 +5,7 @@
 #include "daemon/plan/components.h"
 #include "daemon/plan/release_set.h"
 
-namespace mlstack {
+namespace mlstack::plan {
 
 bool NeedsOwnKernels(const Catalog& catalog, const v1::Generation& generation,
                      const std::string& package) {
@@ -29,4 +29,4 @@ std::string AdviceOnOtherChannels(const Catalog& catalog, const v1::Recipe& reci
   return StrCat("give --channel ", absl::StrJoin(others, " or "));
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

@@ -6,7 +6,7 @@
 
 // What it means for a stack when a package has no kernels for one of its GPUs.
 
-namespace mlstack {
+namespace mlstack::plan {
 
 // Whether the stack is useless if this package lacks them. That holds for the core packages and
 // for those that a component names. A mere dependency often has kernels only for an optional back
@@ -18,4 +18,4 @@ bool NeedsOwnKernels(const Catalog& catalog, const v1::Generation& generation,
 std::string AdviceOnOtherChannels(const Catalog& catalog, const v1::Recipe& recipe,
                                   const std::string& gfx);
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

@@ -1,6 +1,6 @@
 #include "daemon/plan/known_bad.h"
 
-namespace mlstack {
+namespace mlstack::plan {
 
 KnownBad::KnownBad(const Catalog& catalog, const v1::Recipe& recipe, bool wsl) {
   for (const std::string& id : SortedKeys(catalog.known_bad())) {
@@ -46,4 +46,4 @@ Strings KnownBad::Excluded() const {
   return excluded;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

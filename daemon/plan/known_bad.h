@@ -7,7 +7,7 @@
 #include "daemon/catalog/catalog.h"
 #include "mlstack/v1/generation.pb.h"
 
-namespace mlstack {
+namespace mlstack::plan {
 
 // The catalog's known-bad rules that concern one machine.
 class KnownBad {
@@ -29,4 +29,4 @@ class KnownBad {
   std::vector<catalog::KnownBad> rules_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

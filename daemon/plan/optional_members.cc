@@ -3,7 +3,7 @@
 #include "common/python/requirement.h"
 #include "daemon/plan/release_set.h"
 
-namespace mlstack {
+namespace mlstack::plan {
 namespace {
 
 template <typename PackageList>
@@ -52,8 +52,8 @@ Strings NamesToList(const Catalog& catalog, const v1::Recipe& recipe,
                      ToStrings(recipe.targets()));
 }
 
-StatusOr<Strings> PinsToAdd(const ReleaseInputs& inputs, const worker::Listings& listings,
-                            const v1::Plan& plan, const OptionalMember& member) {
+StatusOr<Strings> ExactVersionsToAdd(const ReleaseInputs& inputs, const worker::Listings& listings,
+                                     const v1::Plan& plan, const OptionalMember& member) {
   const v1::Recipe& recipe = plan.recipe();
   const std::string name = RequiredName(member.requirement);
   // Something else requires it.
@@ -75,8 +75,8 @@ StatusOr<Strings> PinsToAdd(const ReleaseInputs& inputs, const worker::Listings&
                                            recipe.channel(), " has ", pins.status().message()));
 }
 
-worker::ResolveTask WithPins(const Catalog& catalog, const v1::Plan& plan, const Strings& pins,
-                             worker::ResolveTask task) {
+worker::ResolveTask WithExactVersions(const Catalog& catalog, const v1::Plan& plan,
+                                      const Strings& pins, worker::ResolveTask task) {
   for (const std::string& pin : pins) {
     task.add_requirements(pin);
     task.mutable_offer()->add_only(pin);
@@ -94,4 +94,4 @@ void AddOptionalMember(const OptionalMember& member, const Strings& pins, v1::Re
   if (recipe.has_rocm()) recipe.mutable_pins()->Add(pins.begin(), pins.end());
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

@@ -9,7 +9,7 @@
 // gets or whether a plan succeeds. So a plan is first made without it, and it is then added if it
 // fits.
 
-namespace mlstack {
+namespace mlstack::plan {
 
 struct OptionalMember {
   // The component that recommends it.
@@ -22,19 +22,19 @@ struct OptionalMember {
 // catalog's recommendations are tried anew.
 std::vector<OptionalMember> DeferOptionalMembers(const ReleaseInputs& inputs, v1::Recipe& recipe);
 
-// The index pages that PinsToAdd needs.
+// The index pages that ExactVersionsToAdd needs.
 Strings NamesToList(const Catalog& catalog, const v1::Recipe& recipe, const OptionalMember& member);
 
 // Returns exact requirements that add the member to a resolved plan, or a NotFound error that says
 // why none does.
-StatusOr<Strings> PinsToAdd(const ReleaseInputs& inputs, const worker::Listings& listings,
-                            const v1::Plan& plan, const OptionalMember& member);
+StatusOr<Strings> ExactVersionsToAdd(const ReleaseInputs& inputs, const worker::Listings& listings,
+                                     const v1::Plan& plan, const OptionalMember& member);
 
 // Returns a task that resolves the plan again with these pins, and cannot move its torch.
-worker::ResolveTask WithPins(const Catalog& catalog, const v1::Plan& plan, const Strings& pins,
-                             worker::ResolveTask task);
+worker::ResolveTask WithExactVersions(const Catalog& catalog, const v1::Plan& plan,
+                                      const Strings& pins, worker::ResolveTask task);
 
 // Records that the recipe has the member.
 void AddOptionalMember(const OptionalMember& member, const Strings& pins, v1::Recipe& recipe);
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

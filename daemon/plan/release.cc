@@ -8,7 +8,7 @@
 #include "daemon/plan/explain.h"
 #include "daemon/plan/release_set.h"
 
-namespace mlstack {
+namespace mlstack::plan {
 namespace {
 
 constexpr size_t kSkippedToShow = 3;
@@ -314,7 +314,7 @@ Status ChooseRelease(const ReleaseInputs& inputs, const worker::Listings& listin
                  "the daemon's configuration");
 }
 
-Strings UnpinnedMembers(const Catalog& catalog, const v1::Plan& plan) {
+Strings MembersOutsideSet(const Catalog& catalog, const v1::Plan& plan) {
   Strings names;
   const v1::Recipe& recipe = plan.recipe();
   if (!recipe.has_rocm()) return names;
@@ -327,7 +327,8 @@ Strings UnpinnedMembers(const Catalog& catalog, const v1::Plan& plan) {
   return names;
 }
 
-Strings PinsStillNeeded(const Catalog& catalog, const v1::Recipe& recipe, const v1::Plan& plan) {
+Strings SetVersionsStillNeeded(const Catalog& catalog, const v1::Recipe& recipe,
+                               const v1::Plan& plan) {
   Strings pins;
   bool needed = false;
   // Each member's pin is followed by those of its device wheels.
@@ -340,4 +341,4 @@ Strings PinsStillNeeded(const Catalog& catalog, const v1::Recipe& recipe, const 
   return pins;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

@@ -5,7 +5,7 @@
 #include "daemon/catalog/catalog.h"
 #include "mlstack/internal/worker.pb.h"
 
-namespace mlstack {
+namespace mlstack::plan {
 
 // What the choice of a release depends on, besides the plan so far.
 struct ReleaseInputs {
@@ -38,9 +38,10 @@ Status ChooseRelease(const ReleaseInputs& inputs, const worker::Listings& listin
 
 // The packages of the set that a ROCm plan holds without a pin. Left to the resolver, they would
 // come without their kernels. In a plan with no set at all, ROCm's own packages count too.
-Strings UnpinnedMembers(const Catalog& catalog, const v1::Plan& plan);
+Strings MembersOutsideSet(const Catalog& catalog, const v1::Plan& plan);
 
 // The pins of `recipe` for those packages of the set that the plan still holds.
-Strings PinsStillNeeded(const Catalog& catalog, const v1::Recipe& recipe, const v1::Plan& plan);
+Strings SetVersionsStillNeeded(const Catalog& catalog, const v1::Recipe& recipe,
+                               const v1::Plan& plan);
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

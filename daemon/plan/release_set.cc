@@ -9,7 +9,7 @@
 #include "common/python/requirement.h"
 #include "daemon/catalog/packages/candidates.h"
 
-namespace mlstack {
+namespace mlstack::plan {
 namespace {
 
 const catalog::Layout& LayoutOf(const Catalog& catalog, const catalog::Channel& channel) {
@@ -105,7 +105,8 @@ class Search {
   const std::vector<Version>& Versions(const std::string& name) {
     const auto [place, added] = versions_.try_emplace(name);
     if (added && IsListed(name)) {
-      for (const Candidate& candidate : Candidates(name, listings_.by_name().at(name), python_)) {
+      for (const catalog::Candidate& candidate :
+           catalog::Candidates(name, listings_.by_name().at(name), python_)) {
         if (!candidate.file.yanked()) place->second.push_back(candidate.version);
       }
     }
@@ -135,7 +136,7 @@ class Search {
     std::set<Version> all;
     if (IsListed(name)) {
       for (const worker::IndexFile& file : listings_.by_name().at(name).files()) {
-        const auto parsed = FileName::Parse(file.filename(), name);
+        const auto parsed = catalog::FileName::Parse(file.filename(), name);
         if (parsed && !file.yanked()) all.insert(parsed->version);
       }
     }
@@ -357,4 +358,4 @@ std::string InstalledRocmStamp(const Catalog& catalog, const v1::Generation& gen
   return "";
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

@@ -7,7 +7,7 @@
 #include "daemon/plan/known_bad.h"
 #include "mlstack/internal/worker.pb.h"
 
-namespace mlstack {
+namespace mlstack::plan {
 
 // One PyTorch build, with every wheel that it needs for some GPUs. For a stack without PyTorch,
 // it is one ROCm release, which has a stamp and no pins.
@@ -75,4 +75,4 @@ bool IsRocmPackage(const Catalog& catalog, const std::string& name);
 // recipe's stamp, this also works for a stack that an older mlstack built without PyTorch.
 std::string InstalledRocmStamp(const Catalog& catalog, const v1::Generation& generation);
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

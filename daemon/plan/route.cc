@@ -3,14 +3,14 @@
 #include "daemon/plan/channel.h"
 #include "daemon/plan/support.h"
 
-namespace mlstack {
+namespace mlstack::plan {
 namespace {
 
-v1::InstallPart& LegFor(const v1::InstallPart& wanted, std::vector<v1::InstallPart>& legs) {
-  const auto found = std::ranges::find_if(legs, [&](const v1::InstallPart& leg) {
-    return leg.system() == wanted.system() && leg.stack() == wanted.stack();
+v1::InstallPart& PartFor(const v1::InstallPart& wanted, std::vector<v1::InstallPart>& parts) {
+  const auto found = std::ranges::find_if(parts, [&](const v1::InstallPart& part) {
+    return part.system() == wanted.system() && part.stack() == wanted.stack();
   });
-  return found != legs.end() ? *found : legs.emplace_back(wanted);
+  return found != parts.end() ? *found : parts.emplace_back(wanted);
 }
 
 // How many GPUs a new stack would run natively, and how many at all. Absent without ROCm.
@@ -41,28 +41,29 @@ std::string PreferredChannel(const Catalog& catalog, const v1::Machine& machine,
 
 }  // namespace
 
-StatusOr<std::vector<std::pair<std::string, bool>>> ExpandNames(const Catalog& catalog,
-                                                                const Strings& names) {
-  std::vector<std::pair<std::string, bool>> ids;
-  const auto add = [&](const std::string& id, bool named) {
-    const auto known = std::ranges::find(ids, id, &std::pair<std::string, bool>::first);
-    (known != ids.end() ? *known : ids.emplace_back(id, named)).second |= named;
+StatusOr<std::vector<WantedComponent>> ExpandNames(const Catalog& catalog, const Strings& names,
+                                                   const Strings& optional_names) {
+  std::vector<WantedComponent> ids;
+  const auto add = [&](const std::string& id, bool required) {
+    const auto known = std::ranges::find(ids, id, &WantedComponent::id);
+    (known != ids.end() ? *known : ids.emplace_back(WantedComponent{.id = id})).required |=
+        required;
   };
-  for (std::string name : names) {
-    const bool optional = name.ends_with('?');
-    if (optional) name.pop_back();
+  Strings all = names;
+  all.insert(all.end(), optional_names.begin(), optional_names.end());
+  for (const std::string& name : all) {
     const catalog::Set* set = Find(catalog.set(), Folded(name));
     if (set != nullptr && !catalog.component().contains(Folded(name))) {
       for (const std::string& id : set->components()) add(id, false);
       continue;
     }
-    ASSIGN_OR_RETURN(const std::string id, FindComponent(catalog, name));
+    ASSIGN_OR_RETURN(const std::string id, catalog::FindComponent(catalog, name));
     if (catalog.component().at(id).repair_only()) {
       return BadInput(
           StrCat(id, " is a repair, which is installed only where a check shows its fault"),
           "install or verify the component that it repairs");
     }
-    add(id, !optional);
+    add(id, Contains(names, name));
   }
   return ids;
 }
@@ -70,49 +71,50 @@ StatusOr<std::vector<std::pair<std::string, bool>>> ExpandNames(const Catalog& c
 StatusOr<v1::Route> RouteInstall(
     const Catalog& catalog, const v1::Machine& machine, const v1::RouteRequest& request,
     const std::function<v1::Recipe(const std::string& stack)>& active) {
-  ASSIGN_OR_RETURN(const auto ids, ExpandNames(catalog, ToStrings(request.components())));
+  ASSIGN_OR_RETURN(const auto ids, ExpandNames(catalog, ToStrings(request.components()),
+                                               ToStrings(request.optional_components())));
   const std::string preferred = PreferredChannel(catalog, machine, request);
   v1::Route route;
-  std::vector<v1::InstallPart> legs;
-  for (const auto& [id, named] : ids) {
+  std::vector<v1::InstallPart> parts;
+  for (const auto& [id, required] : ids) {
     const catalog::Component& component = catalog.component().at(id);
-    v1::InstallPart leg;
-    leg.set_stack(request.stack().empty() ? component.stack() : request.stack());
-    leg.set_channel(request.channel());
-    const v1::Recipe before = active(leg.stack());
-    if ((leg.channel().empty() || (!named && !component.channel().empty())) &&
+    v1::InstallPart part;
+    part.set_stack(request.stack().empty() ? component.stack() : request.stack());
+    part.set_channel(request.channel());
+    const v1::Recipe before = active(part.stack());
+    if ((part.channel().empty() || (!required && !component.channel().empty())) &&
         before.components().empty())
-      leg.set_channel(component.channel());
-    if (leg.channel().empty() && before.components().empty()) leg.set_channel(preferred);
+      part.set_channel(component.channel());
+    if (part.channel().empty() && before.components().empty()) part.set_channel(preferred);
 
     // A choice that fails is for the install itself to explain. The driver needs none.
     v1::Plan outline;
     const bool chosen =
         ChooseChannel(catalog, machine,
-                      {.channel = leg.channel(), .targets = ToStrings(request.targets())},
+                      {.channel = part.channel(), .targets = ToStrings(request.targets())},
                       before.components().empty() ? nullptr : &before, outline)
             .ok();
-    std::string channel = chosen ? outline.recipe().channel() : Folded(leg.channel());
-    if (!component.system().empty() && leg.channel().empty() &&
+    std::string channel = chosen ? outline.recipe().channel() : Folded(part.channel());
+    if (!component.system().empty() && part.channel().empty() &&
         !(chosen && outline.recipe().has_rocm()))
       channel = ChannelsInOrder(catalog).at(0);
     if (!OnChannel(catalog, id, channel).system().empty()) {
-      leg.set_system(true);
-      leg.set_channel(channel);
-      leg.clear_stack();
+      part.set_system(true);
+      part.set_channel(channel);
+      part.clear_stack();
     }
-    const Status fit = chosen && !named ? CheckSupport(catalog, id, outline.recipe()) : Status();
-    if (!named && (leg.system() || !fit.ok())) {
-      route.add_notices(Printable(leg.system()
+    const Status fit = chosen && !required ? CheckSupport(catalog, id, outline.recipe()) : Status();
+    if (!required && (part.system() || !fit.ok())) {
+      route.add_notices(Printable(part.system()
                                       ? StrCat(id, " is left out, since it would change the system")
                                       : StrCat("left out: ", fit.message())));
       continue;
     }
-    LegFor(leg, legs).add_components(id);
+    PartFor(part, parts).add_components(id);
   }
-  std::ranges::stable_partition(legs, &v1::InstallPart::system);
-  route.mutable_legs()->Assign(legs.begin(), legs.end());
+  std::ranges::stable_partition(parts, &v1::InstallPart::system);
+  route.mutable_legs()->Assign(parts.begin(), parts.end());
   return route;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

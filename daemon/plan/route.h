@@ -5,11 +5,17 @@
 #include "daemon/catalog/catalog.h"
 #include "mlstack/v1/stack.pb.h"
 
-namespace mlstack {
+namespace mlstack::plan {
 
-// The ids that these components and sets stand for, each with whether it was named itself.
-StatusOr<std::vector<std::pair<std::string, bool>>> ExpandNames(const Catalog& catalog,
-                                                                const Strings& names);
+struct WantedComponent {
+  std::string id;
+  // False for a member of a set and for an optional name. An install can leave those out.
+  bool required = false;
+};
+
+// Returns the components that these names of components and sets stand for.
+StatusOr<std::vector<WantedComponent>> ExpandNames(const Catalog& catalog, const Strings& names,
+                                                   const Strings& optional_names = {});
 
 // Splits an install by where each component goes: the system first, and then each stack. A member
 // of a set that cannot be had here is left out, with a notice. `active` gives a stack's recipe.
@@ -17,4 +23,4 @@ StatusOr<v1::Route> RouteInstall(const Catalog& catalog, const v1::Machine& mach
                                  const v1::RouteRequest& request,
                                  const std::function<v1::Recipe(const std::string& stack)>& active);
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

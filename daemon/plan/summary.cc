@@ -10,11 +10,11 @@
 #include "daemon/base/url.h"
 #include "daemon/plan/explain.h"
 
-namespace mlstack {
+namespace mlstack::plan {
 namespace {
 
 // A recipe without what may differ between two runs that decide alike.
-std::string Essence(v1::Recipe recipe) {
+std::string ComparableForm(v1::Recipe recipe) {
   for (v1::GpuIntent& gpu : *recipe.mutable_gpus()) {
     gpu.clear_name();
     gpu.clear_reason();
@@ -32,9 +32,9 @@ std::optional<std::string> IndexLeft(const v1::Package& from, const v1::Package&
   // Where no index was recorded, the files' URLs are all there is to go by. One server may hold
   // several indexes, each with its files beside its "simple" folder.
   const std::string beside = ParentOf(absl::StripSuffix(to.index(), "/")) + "/";
-  const bool same = OriginOf(from.url()) == OriginOf(to.url()) &&
+  const bool same = base::OriginOf(from.url()) == base::OriginOf(to.url()) &&
                     from.url().starts_with(beside) == to.url().starts_with(beside);
-  if (!IsWebUrl(from.url()) || same) return std::nullopt;
+  if (!base::IsWebUrl(from.url()) || same) return std::nullopt;
   return ParentOf(from.url());
 }
 
@@ -82,8 +82,8 @@ std::vector<v1::PackageChange> ChangesBetween(
 }
 
 void Summarize(const v1::Generation& previous, uint64_t free_bytes, v1::Plan& plan) {
-  Sha256 digest;
-  digest.Update(StrCat(previous.id(), " ", Essence(plan.recipe())));
+  base::Sha256 digest;
+  digest.Update(StrCat(previous.id(), " ", ComparableForm(plan.recipe())));
   for (const v1::Package& package : plan.packages()) {
     digest.Update(StrCat("\n", package.name(), " ", package.version(), " ", package.url(), " ",
                          package.sha256(), " ", package.members_digest(), " ",
@@ -115,7 +115,7 @@ Status CheckSpace(const v1::Plan& plan, uint64_t downloaded_bytes, string_view s
 }
 
 bool SameRecipe(const v1::Recipe& previous, const v1::Recipe& next) {
-  return Essence(previous) == Essence(next);
+  return ComparableForm(previous) == ComparableForm(next);
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

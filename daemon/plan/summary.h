@@ -3,7 +3,7 @@
 #include "common/base/status.h"
 #include "mlstack/v1/job.pb.h"
 
-namespace mlstack {
+namespace mlstack::plan {
 
 // By name. A package that is another file of the same version counts too.
 std::vector<v1::PackageChange> ChangesBetween(
@@ -23,4 +23,4 @@ bool SameRecipe(const v1::Recipe& previous, const v1::Recipe& next);
 // "name 1.0 was yanked from its index: the reason".
 std::string YankedText(const v1::Package& package);
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

@@ -2,7 +2,7 @@
 
 #include "common/python/version.h"
 
-namespace mlstack {
+namespace mlstack::plan {
 namespace {
 
 struct Unfit {
@@ -80,4 +80,4 @@ Status CheckConflicts(const Catalog& catalog, const v1::Recipe& recipe) {
   return absl::OkStatus();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

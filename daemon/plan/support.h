@@ -5,7 +5,7 @@
 #include "daemon/catalog/catalog.h"
 #include "mlstack/v1/generation.pb.h"
 
-namespace mlstack {
+namespace mlstack::plan {
 
 // The component as it is in this channel: with the keys of its `on` table for the channel, else for
 // the channel's layout, else for "cpu".
@@ -18,4 +18,4 @@ Status CheckSupport(const Catalog& catalog, const std::string& id, const v1::Rec
 // The first two of the recipe's components that cannot share a stack.
 Status CheckConflicts(const Catalog& catalog, const v1::Recipe& recipe);
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

@@ -7,7 +7,7 @@
 
 #include "common/base/files.h"
 
-namespace mlstack {
+namespace mlstack::plan {
 namespace {
 
 // Most exact first: "ubuntu-24.04", "rhel-9", and then the package manager.
@@ -136,7 +136,7 @@ StatusOr<Strings> PackageNames(const catalog::Names& patterns, const v1::Machine
 StatusOr<const catalog::Repository*> RepositoryFor(const Catalog& catalog,
                                                    const std::string& recipe,
                                                    const v1::Machine& machine) {
-  const catalog::SystemRecipe& own = catalog.system().at(recipe);
+  const catalog::SystemPackageSet& own = catalog.system().at(recipe);
   const v1::Distro& distro = machine.distro();
   if (own.kernel_driver() && machine.wsl()) {
     return Failure("WSL2 has no use for a kernel driver",
@@ -166,7 +166,7 @@ StatusOr<const catalog::Repository*> RepositoryFor(const Catalog& catalog,
 
 StatusOr<Steps> SystemSteps(const Catalog& catalog, const v1::Machine& machine,
                             const SystemOrder& order) {
-  const catalog::SystemRecipe& recipe = catalog.system().at(order.recipe);
+  const catalog::SystemPackageSet& recipe = catalog.system().at(order.recipe);
   const v1::Distro& distro = machine.distro();
   ASSIGN_OR_RETURN(const catalog::Repository* repository,
                    RepositoryFor(catalog, order.recipe, machine));
@@ -187,10 +187,10 @@ StatusOr<Steps> SystemSteps(const Catalog& catalog, const v1::Machine& machine,
 }
 
 Strings RivalSources(const Catalog& catalog, const v1::Machine& machine, const SystemOrder& order) {
-  const catalog::SystemRecipe& own = catalog.system().at(order.recipe);
+  const catalog::SystemPackageSet& own = catalog.system().at(order.recipe);
   Strings files;
   for (const std::string& id : SortedKeys(catalog.system())) {
-    const catalog::SystemRecipe& other = catalog.system().at(id);
+    const catalog::SystemPackageSet& other = catalog.system().at(id);
     const auto* ours = ForDistro(own.packages(), machine.distro());
     const auto* theirs = ForDistro(other.packages(), machine.distro());
     if (ours == nullptr || theirs == nullptr || other.repository().empty() ||
@@ -223,4 +223,4 @@ bool IsLockedOut(const std::string& output) {
   return RE2::PartialMatch(output, kLocked);
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

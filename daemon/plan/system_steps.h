@@ -9,7 +9,7 @@
 // How each package manager installs a catalog's system recipe. The commands are written here and
 // not in the catalog, because they run as root and a catalog may come from another machine.
 
-namespace mlstack {
+namespace mlstack::plan {
 
 struct SystemStep {
   // A file to write, or else a command.
@@ -43,4 +43,4 @@ Strings PrimaryFingerprints(const Strings& lines);
 // Whether a package manager's output says that another one holds its lock.
 bool IsLockedOut(const std::string& output);
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

@@ -4,7 +4,7 @@
 #include "common/python/requirement.h"
 #include "daemon/plan/components.h"
 
-namespace mlstack {
+namespace mlstack::plan {
 namespace {
 
 const char* StepName(Step step) {
@@ -50,15 +50,16 @@ std::string WhyGuarded(const UpdateFacts& facts, const v1::UpdateItem& item) {
 
 }  // namespace
 
-v1::Generation Loosened(const Catalog& catalog, v1::Generation previous, const Freedom& freedom) {
+v1::Generation Loosened(const Catalog& catalog, v1::Generation previous,
+                        const MovablePackages& movable) {
   auto& packages = *previous.mutable_packages();
   const auto moves = [&](const v1::Package& package) {
     return MatchesAny(package.name(), catalog.packages().core())
-               ? freedom.core
-               : Contains(freedom.packages, package.name());
+               ? movable.core
+               : Contains(movable.packages, package.name());
   };
   packages.erase(std::remove_if(packages.begin(), packages.end(), moves), packages.end());
-  if (freedom.core) previous.mutable_recipe()->clear_pins();
+  if (movable.core) previous.mutable_recipe()->clear_pins();
   return previous;
 }
 
@@ -71,20 +72,6 @@ Strings OwnPackages(const Catalog& catalog, const v1::Generation& generation,
   if (const v1::Package* main = MainPackage(catalog, component, generation.packages()))
     names.push_back(main->name());
   return names;
-}
-
-Strings NewerVersions(const v1::Generation& other, const v1::Generation& active) {
-  std::map<std::string, std::string> installed;
-  for (const v1::Package& package : active.packages())
-    installed[package.name()] = package.version();
-  Strings newer;
-  for (const v1::Package& package : other.packages()) {
-    const std::string* version = Find(installed, package.name());
-    if (version != nullptr && *version != package.version() &&
-        Version::Parse(*version) < Version::Parse(package.version()))
-      newer.push_back(StrCat(package.name(), "==", package.version()));
-  }
-  return newer;
 }
 
 Status CheckWithin(const std::vector<v1::Package>& allowed, const v1::Generation& previous,
@@ -181,4 +168,4 @@ bool IsPending(const v1::UpdateItem& item, const v1::Generation& active) {
          });
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

@@ -6,10 +6,10 @@
 #include "daemon/catalog/catalog.h"
 #include "mlstack/v1/upkeep.pb.h"
 
-namespace mlstack {
+namespace mlstack::plan {
 
 // What a change may move although it is installed.
-struct Freedom {
+struct MovablePackages {
   // torch, Triton and ROCm, which move only together.
   bool core = false;
   Strings packages;
@@ -18,14 +18,12 @@ struct Freedom {
 };
 
 // The generation as the planner should see it: without what may move.
-v1::Generation Loosened(const Catalog& catalog, v1::Generation previous, const Freedom& freedom);
+v1::Generation Loosened(const Catalog& catalog, v1::Generation previous,
+                        const MovablePackages& movable);
 
 // The packages that a component asks for itself, and its main one.
 Strings OwnPackages(const Catalog& catalog, const v1::Generation& generation,
                     const v1::InstalledComponent& component);
-
-// "name==version" for each package of `other` that is newer than its namesake in `active`.
-Strings NewerVersions(const v1::Generation& other, const v1::Generation& active);
 
 // Refuses a plan with a file that is neither installed nor in `allowed`.
 Status CheckWithin(const std::vector<v1::Package>& allowed, const v1::Generation& previous,
@@ -58,4 +56,4 @@ void Classify(const UpdateFacts& facts, const v1::UpdateRequest& request, v1::Up
 // Whether the item's changes could still be made to the generation.
 bool IsPending(const v1::UpdateItem& item, const v1::Generation& active);
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

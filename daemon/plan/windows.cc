@@ -8,7 +8,7 @@
 #include "daemon/plan/builds.h"
 #include "mlstack/internal/worker.pb.h"
 
-namespace mlstack {
+namespace mlstack::plan {
 
 Catalog ForWindows(Catalog catalog) {
   for (auto& [id, layout] : *catalog.mutable_layout()) layout.clear_companions();
@@ -64,8 +64,8 @@ std::string WindowsScript(const Catalog& catalog, const v1::Generation& generati
   (void)google::protobuf::util::MessageToJsonString(order, &json, options);
   // It stands in single quotes, of which PowerShell knows several beyond ASCII.
   json = nlohmann::json::parse(json).dump(-1, ' ', true);
-  return absl::StrReplaceAll(Resource("plan/install.ps1"),
+  return absl::StrReplaceAll(base::Resource("plan/install.ps1"),
                              {{"@ORDER@", absl::StrReplaceAll(json, {{"'", "\\u0027"}})}});
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::plan

@@ -1,8 +1,9 @@
 #include "daemon/probes/benchmarks.h"
 
+#include "common/base/files.h"
 #include "common/python/requirement.h"
 
-namespace mlstack {
+namespace mlstack::probes {
 namespace {
 
 std::string ObstacleTo(const catalog::Benchmark& benchmark, const Subject& subject) {
@@ -10,7 +11,7 @@ std::string ObstacleTo(const catalog::Benchmark& benchmark, const Subject& subje
     if (subject.gpus.empty() && !subject.wsl) return "it needs an AMD GPU";
     return subject.runtime.empty() ? "it needs a HIP runtime" : "";
   }
-  const v1::Generation& generation = subject.generation;
+  const v1::Generation generation = subject.generation.value_or(v1::Generation());
   Strings missing;
   for (const std::string& pattern : benchmark.needs()) {
     if (std::ranges::none_of(generation.packages(), [&](const v1::Package& package) {
@@ -21,29 +22,13 @@ std::string ObstacleTo(const catalog::Benchmark& benchmark, const Subject& subje
   }
   const std::string& program = benchmark.needs_program();
   if (!program.empty() &&
-      (generation.id() == 0 || !Exists(JoinPath(generation.path(), "bin", program))))
+      (!subject.generation || !Exists(JoinPath(generation.path(), "bin", program))))
     missing.push_back(program);
   if (!missing.empty()) return StrCat("it needs ", absl::StrJoin(missing, " and "));
-  return generation.id() == 0 ? "it needs a stack" : "";
+  return subject.generation ? "" : "it needs a stack";
 }
 
 }  // namespace
-
-StatusOr<Subject> SubjectOf(Context& context, const Catalog& catalog, v1::Generation generation,
-                            const Strings& gpus) {
-  std::string runtime = StackRuntime(catalog, generation);
-  if (runtime.empty()) runtime = SystemRuntime(catalog);
-  return ChooseSubject(*context.scanner->Scan(), std::move(generation), runtime, gpus,
-                       ToStrings(context.config.health().ignore_gpus()));
-}
-
-StatusOr<Subject> ActiveSubject(Context& context, const Catalog& catalog, const std::string& stack,
-                                bool system, const Strings& gpus) {
-  RETURN_IF_ERROR(context.stacks->CheckKnown(stack));
-  ASSIGN_OR_RETURN(v1::Generation active,
-                   system ? v1::Generation() : context.stacks->Active(stack));
-  return SubjectOf(context, catalog, std::move(active), gpus);
-}
 
 v1::BenchmarkList DescribeBenchmarks(const Catalog& catalog, const Subject& subject) {
   v1::BenchmarkList list;
@@ -85,7 +70,7 @@ StatusOr<Strings> FindBenchmarks(const Catalog& catalog, const Strings& words) {
   return names;
 }
 
-Status RunBenchmarks(const Catalog& catalog, const Strings& names, bool every_gpu, Job& job,
+Status RunBenchmarks(const Catalog& catalog, const Strings& names, bool every_gpu, jobs::Job& job,
                      Runner& runner) {
   ProbeOrder order{.samples = 11};
   for (const std::string& name : names) {
@@ -100,7 +85,8 @@ Status RunBenchmarks(const Catalog& catalog, const Strings& names, bool every_gp
   std::vector<const Subject::Gpu*> places;
   for (const Subject::Gpu& gpu : subject.gpus) {
     const bool fits = every_gpu || (gpu.intended && places.empty());
-    if (fits && subject.generation.recipe().has_rocm()) places.push_back(&gpu);
+    if (fits && subject.generation && subject.generation->recipe().has_rocm())
+      places.push_back(&gpu);
   }
   if (places.empty()) places.push_back(nullptr);
   for (const std::string& name : names) {
@@ -112,11 +98,11 @@ Status RunBenchmarks(const Catalog& catalog, const Strings& names, bool every_gp
   return absl::OkStatus();
 }
 
-void KeepRun(Context& context, v1::Run& run, Job& job) {
-  if (const Status kept = context.runs->Add(job.Summary().stack(), run); !kept.ok())
+void KeepRun(RunStore& runs, v1::Run& run, jobs::Job& job) {
+  if (const Status kept = runs.Add(job.Summary().stack(), run); !kept.ok())
     job.Notice(
         StrCat("the results are not stored: ", kept.message(), "; ", HintOf(kept).value_or("")));
   *job.result().mutable_run() = run;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::probes

@@ -5,7 +5,7 @@
 #include "common/base/text.h"
 #include "common/rocm/trials.h"
 
-namespace mlstack {
+namespace mlstack::probes {
 
 void ApplyFloors(const ProbeConfig& config, v1::Trial& trial) {
   const bool to_host = trial.name() == "host-copy";
@@ -71,4 +71,4 @@ Status StatusOfRun(const v1::Run& run) {
                   worst->next_step());
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::probes

@@ -4,7 +4,7 @@
 #include "mlstack/internal/config.pb.h"
 #include "mlstack/v1/trial.pb.h"
 
-namespace mlstack {
+namespace mlstack::probes {
 
 // Turns a copy that passed into TOO_SLOW if even its best sample is under the floor.
 void ApplyFloors(const ProbeConfig& config, v1::Trial& trial);
@@ -18,4 +18,4 @@ inline constexpr char kAfterPeerCopy[] =
 // A failure if a trial failed, else NOT_FOUND if one could not be tried or none ran.
 Status StatusOfRun(const v1::Run& run);
 
-}  // namespace mlstack
+}  // namespace mlstack::probes

@@ -7,7 +7,7 @@
 #include "common/base/files.h"
 #include "daemon/base/tree.h"
 
-namespace mlstack {
+namespace mlstack::probes {
 
 Status KeepCompiledKernels(const std::string& scratch, const std::string& cache) {
   constexpr size_t kMostKept = 32;
@@ -23,11 +23,11 @@ Status KeepCompiledKernels(const std::string& scratch, const std::string& cache)
     }
     ASSIGN_OR_RETURN(const std::string bytes, ReadAll(file.get(), name, kLargest));
     // Each takes a second to make again, so the order of their going does not matter.
-    if (ListDir(cache).size() >= kMostKept) RETURN_IF_ERROR(RemoveTree(cache));
+    if (ListDir(cache).size() >= kMostKept) RETURN_IF_ERROR(base::RemoveTree(cache));
     RETURN_IF_ERROR(MakeDirs(cache));
     RETURN_IF_ERROR(ReplaceFile(JoinPath(cache, name), bytes, 0444));
   }
   return absl::OkStatus();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::probes

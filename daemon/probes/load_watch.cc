@@ -2,7 +2,7 @@
 
 #include "daemon/base/config/check_ids.h"
 
-namespace mlstack {
+namespace mlstack::probes {
 namespace {
 
 const v1::HealthCheck& CheckOf(const v1::Health& health, const std::string& pci, const char* id) {
@@ -11,9 +11,9 @@ const v1::HealthCheck& CheckOf(const v1::Health& health, const std::string& pci,
   return *std::ranges::find(gpu->checks(), id, &v1::HealthCheck::id);
 }
 
-v1::LoadSample SampleOf(const Sensors& sensors) {
+v1::LoadSample SampleOf(const health::Sensors& sensors) {
   v1::LoadSample sample;
-  for (const Temperature& sensor : sensors.temperatures) {
+  for (const health::Temperature& sensor : sensors.temperatures) {
     if (sensor.celsius && !sensor.reads_zero)
       sample.set_temperature_c(std::max(sample.temperature_c(), *sensor.celsius));
   }
@@ -26,9 +26,9 @@ v1::LoadSample SampleOf(const Sensors& sensors) {
 
 }  // namespace
 
-void AddLoadSample(const Snapshot& snapshot, double seconds, v1::Load& load) {
+void AddLoadSample(const health::Snapshot& snapshot, double seconds, v1::Load& load) {
   constexpr double kMostSamples = 180;
-  const Card* card = Find(snapshot.inventory.cards, load.pci());
+  const health::Card* card = Find(snapshot.inventory.cards, load.pci());
   load.set_seconds(seconds);
   if (card == nullptr || !card->sensors) return;
 
@@ -37,7 +37,8 @@ void AddLoadSample(const Snapshot& snapshot, double seconds, v1::Load& load) {
   const auto& gpus = snapshot.inventory.machine.gpus();
   const v1::Gpu& gpu = *std::ranges::find(gpus, load.pci(), &v1::Gpu::pci);
   if (gpu.has_vram_used_bytes()) sample.set_vram_used_bytes(gpu.vram_used_bytes());
-  const v1::Verdict throttling = CheckOf(snapshot.health, load.pci(), check::kThrottling).verdict();
+  const v1::Verdict throttling =
+      CheckOf(snapshot.health, load.pci(), base::check::kThrottling).verdict();
   if (throttling == v1::VERDICT_PASS || throttling == v1::VERDICT_WARN) {
     sample.set_throttled(throttling == v1::VERDICT_WARN);
     load.set_throttled(load.throttled() || sample.throttled());
@@ -51,15 +52,16 @@ void AddLoadSample(const Snapshot& snapshot, double seconds, v1::Load& load) {
     *load.add_samples() = sample;
 }
 
-std::optional<std::string> HeatGuard::Alarm(const Snapshot& snapshot, const std::string& pci) {
+std::optional<std::string> HeatGuard::Alarm(const health::Snapshot& snapshot,
+                                            const std::string& pci) {
   constexpr int kMostReadingsAbove = 3;
   // A card that holds its limit reads a little over it now and then.
   constexpr double kSlack = 2;
-  const v1::HealthCheck& heat = CheckOf(snapshot.health, pci, check::kTemperature);
-  const Card* card = Find(snapshot.inventory.cards, pci);
+  const v1::HealthCheck& heat = CheckOf(snapshot.health, pci, base::check::kTemperature);
+  const health::Card* card = Find(snapshot.inventory.cards, pci);
   const bool above =
       heat.verdict() == v1::VERDICT_WARN && card != nullptr && card->sensors &&
-      std::ranges::any_of(card->sensors->temperatures, [](const Temperature& sensor) {
+      std::ranges::any_of(card->sensors->temperatures, [](const health::Temperature& sensor) {
         return sensor.critical && sensor.celsius > *sensor.critical + kSlack;
       });
   int& count = readings_above_[pci];
@@ -68,4 +70,4 @@ std::optional<std::string> HeatGuard::Alarm(const Snapshot& snapshot, const std:
   return heat.evidence();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::probes

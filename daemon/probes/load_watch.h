@@ -7,20 +7,20 @@
 #include "daemon/health/monitor.h"
 #include "mlstack/v1/trial.pb.h"
 
-namespace mlstack {
+namespace mlstack::probes {
 
 // Adds what `snapshot` has of the load's GPU, `seconds` into the stress test.
-void AddLoadSample(const Snapshot& snapshot, double seconds, v1::Load& load);
+void AddLoadSample(const health::Snapshot& snapshot, double seconds, v1::Load& load);
 
 // A card slows itself down at its critical limit. One that stays above it cannot be cooled that
 // way, and the kernel powers the machine off at the emergency limit.
 class HeatGuard {
  public:
   // The evidence, if work on the card must stop. Call it every second.
-  std::optional<std::string> Alarm(const Snapshot& snapshot, const std::string& pci);
+  std::optional<std::string> Alarm(const health::Snapshot& snapshot, const std::string& pci);
 
  private:
   std::map<std::string, int> readings_above_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::probes

@@ -10,7 +10,7 @@
 #include "daemon/probes/runner.h"
 #include "daemon/probes/transcript.h"
 
-namespace mlstack {
+namespace mlstack::probes {
 namespace {
 
 using Gpus = std::vector<Subject::Gpu>;
@@ -32,26 +32,26 @@ class Runner::Attempt {
  public:
   Attempt(Runner& runner, const ProbeOrder& order, Gpus gpus)
       : runner_(runner),
-        context_(runner.context_),
+        prober_(runner.prober_),
         order_(order),
         gpus_(std::move(gpus)),
         transcript_(runner.run_, [this](v1::Trial trial) { OnTrial(std::move(trial)); }) {}
 
   // Gives the GPUs that it never came to.
   StatusOr<Gpus> Run(const std::string& program) {
-    ASSIGN_OR_RETURN(const Scratch scratch, context_.workers->NewScratch());
+    ASSIGN_OR_RETURN(const jobs::Scratch scratch, prober_.workers_.NewScratch());
     const Subject& subject = runner_.subject_;
-    const std::string cache = JoinPath(context_.config.state_dir(), "kernels");
+    const std::string cache = JoinPath(prober_.config_.state_dir(), "kernels");
     Strings readable = {program, cache};
-    if (subject.generation.id() != 0) readable.push_back(subject.generation.path());
+    if (subject.generation) readable.push_back(subject.generation->path());
     if (readable.size() == 2 || !IsWithin(subject.runtime, readable.back()))
       readable.push_back(ParentOf(subject.runtime));
-    const Observer observer{
+    const jobs::Observer observer{
         .cancelled = [this] { return MustStop(); },
         .log = [this](const std::string& line) { OnLine(line); },
         .left_behind =
             [this](UniqueFd pipe) { stuck_ = std::make_shared<UniqueFd>(std::move(pipe)); }};
-    const auto exit = context_.workers->RunCommand(
+    const auto exit = prober_.workers_.RunCommand(
         {.what = "the probe",
          .scratch = scratch.path(),
          .readable = readable,
@@ -59,7 +59,7 @@ class Runner::Attempt {
          .environment = subject.environment,
          .deadline = std::chrono::seconds(order_.seconds) + std::chrono::hours(1)},
         Arguments(program, cache, scratch.path()), observer);
-    if (!stuck_) LogIfFailed(KeepCompiledKernels(scratch.path(), cache));
+    if (!stuck_) base::LogIfFailed(KeepCompiledKernels(scratch.path(), cache));
     RETURN_IF_ERROR(runner_.job_.CheckCancelled());
     RETURN_IF_ERROR(Conclude(exit));
     return Unreached();
@@ -111,13 +111,13 @@ class Runner::Attempt {
       trial.set_outcome(v1::PROBE_OUTCOME_TOO_HOT);
       trial.set_detail("stopped: " + too_hot_.extract(hot).mapped());
     }
-    if (trial.outcome() == v1::PROBE_OUTCOME_HANG && stuck_) context_.stuck_gpus.Add(pci, stuck_);
+    if (trial.outcome() == v1::PROBE_OUTCOME_HANG && stuck_) prober_.stuck_gpus_.Add(pci, stuck_);
     // The runtime says only that it does not see a card. sysfs may have said why.
     const auto gpu = std::ranges::find(gpus_, pci, &Subject::Gpu::pci);
     if (trial.outcome() == v1::PROBE_OUTCOME_NO_DEVICE && gpu != gpus_.end() &&
         !gpu->problem.empty())
       trial.set_detail(gpu->problem);
-    ApplyFloors(context_.config.probes(), trial);
+    ApplyFloors(prober_.config_.probes(), trial);
     if (!IsSound(trial))
       trial.set_next_step(trial.name() == "peer-copy" ? kAfterPeerCopy
                                                       : NextStepAfter(trial.outcome()));
@@ -135,7 +135,7 @@ class Runner::Attempt {
       return;
     }
     watched_ = now;
-    const auto snapshot = context_.monitor->Look();
+    const auto snapshot = prober_.monitor_.Look();
     for (const Subject::Gpu& gpu : gpus_) {
       if (auto heat = heat_.Alarm(*snapshot, gpu.pci)) too_hot_[gpu.pci] = *heat;
     }
@@ -145,13 +145,13 @@ class Runner::Attempt {
 
   bool MustStop() {
     // Before the sensors, whose reading may take a while in which nothing can be heard.
-    hung_ |= Clock::now() - heard_ > std::chrono::seconds(context_.config.probes().hang_s());
+    hung_ |= Clock::now() - heard_ > std::chrono::seconds(prober_.config_.probes().hang_s());
     if (!order_.quick) WatchSensors();
     return hung_ || !too_hot_.empty() || !runner_.job_.CheckCancelled().ok();
   }
 
   // Puts the way that the process ended down to what it was doing.
-  Status Conclude(const StatusOr<WorkerExit>& exit) {
+  Status Conclude(const StatusOr<jobs::WorkerExit>& exit) {
     v1::ProbeOutcome outcome = v1::PROBE_OUTCOME_CRASH;
     std::string detail;
     if (exit.ok()) {
@@ -174,7 +174,7 @@ class Runner::Attempt {
       return absl::OkStatus();
     } else if (hung_ || Is(Reason::kTimedOut, exit.status())) {
       outcome = v1::PROBE_OUTCOME_HANG;
-      detail = StrCat(hung_ ? StrCat("no answer for ", context_.config.probes().hang_s(), " s")
+      detail = StrCat(hung_ ? StrCat("no answer for ", prober_.config_.probes().hang_s(), " s")
                             : std::string(exit.status().message()),
                       stuck_ ? kUnkillable : "");
     } else {
@@ -192,7 +192,7 @@ class Runner::Attempt {
   }
 
   Runner& runner_;
-  Context& context_;
+  Prober& prober_;
   const ProbeOrder& order_;
   Gpus gpus_;
   Transcript transcript_;
@@ -232,7 +232,7 @@ Status Runner::ProbeSoundGpus(const ProbeOrder& order) {
         })) {
       return false;
     }
-    const bool stuck = context_.stuck_gpus.Has(pci);
+    const bool stuck = prober_.stuck_gpus_.Has(pci);
     if (stuck) Add(Unstarted(pci, v1::PROBE_OUTCOME_HANG, kStillStuck));
     if (!stuck && subject_.runtime.empty())
       Add(Unstarted(pci, v1::PROBE_OUTCOME_NO_RUNTIME, "neither the stack nor the system has HIP"));
@@ -244,7 +244,7 @@ Status Runner::ProbeSoundGpus(const ProbeOrder& order) {
   if (gpus.empty() && !whatever_it_sees) return absl::OkStatus();
 
   run_.mutable_runtime()->set_path(Printable(subject_.runtime));
-  ASSIGN_OR_RETURN(const Scratch folder, context_.NewTemporary());
+  ASSIGN_OR_RETURN(const jobs::Scratch folder, prober_.workers_.NewInputFolder());
   const std::string program = JoinPath(folder.path(), "mlstack-probe");
   RETURN_IF_ERROR(CreateFile(program, ProbeProgram(), 0555));
   do {
@@ -253,4 +253,4 @@ Status Runner::ProbeSoundGpus(const ProbeOrder& order) {
   return absl::OkStatus();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::probes

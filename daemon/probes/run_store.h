@@ -9,7 +9,7 @@
 #include "daemon/base/sqlite.h"
 #include "mlstack/v1/trial.pb.h"
 
-namespace mlstack {
+namespace mlstack::probes {
 
 // The results of diagnostics and benchmarks. They cannot be rebuilt, so they have a database of
 // their own, which is opened on first use.
@@ -24,11 +24,11 @@ class RunStore {
                                         std::optional<uint32_t> generation = std::nullopt);
 
  private:
-  StatusOr<Sqlite*> Connection();
+  StatusOr<base::Sqlite*> Connection();
 
   const std::string path_;
   std::mutex mutex_;
-  std::unique_ptr<Sqlite> sqlite_;
+  std::unique_ptr<base::Sqlite> sqlite_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::probes

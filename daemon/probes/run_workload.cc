@@ -3,7 +3,7 @@
 #include "daemon/probes/transcript.h"
 #include "daemon/store/generations/sdk.h"
 
-namespace mlstack {
+namespace mlstack::probes {
 namespace {
 
 v1::Trial Ended(v1::ProbeOutcome outcome, const std::string& detail) {
@@ -14,7 +14,7 @@ v1::Trial Ended(v1::ProbeOutcome outcome, const std::string& detail) {
 }
 
 // What the script said counts only if it then ended well.
-StatusOr<v1::Trial> OutcomeOf(const StatusOr<WorkerExit>& exit, std::vector<v1::Trial> said,
+StatusOr<v1::Trial> OutcomeOf(const StatusOr<jobs::WorkerExit>& exit, std::vector<v1::Trial> said,
                               bool stuck) {
   if (Is(Reason::kTimedOut, exit.status()))
     return Ended(v1::PROBE_OUTCOME_HANG, StrCat(exit.status().message(), stuck ? kUnkillable : ""));
@@ -33,19 +33,20 @@ Status Runner::Workload(const std::string& name, const catalog::Benchmark& bench
   const std::string pci = gpu != nullptr ? gpu->pci : "";
   const auto start = std::chrono::steady_clock::now();
   const auto attempt = [&]() -> StatusOr<v1::Trial> {
-    if (gpu != nullptr && context_.stuck_gpus.Has(pci))
+    if (gpu != nullptr && prober_.stuck_gpus_.Has(pci))
       return Ended(v1::PROBE_OUTCOME_HANG, kStillStuck);
     if (gpu != nullptr && !gpu->device)
       return Ended(v1::PROBE_OUTCOME_NO_DEVICE, "ROCm cannot reach it: see `mlstack gpus`");
-    ASSIGN_OR_RETURN(const Scratch code, context_.NewTemporary());
+    ASSIGN_OR_RETURN(const jobs::Scratch code, prober_.workers_.NewInputFolder());
     const std::string script = JoinPath(code.path(), "mlstack_workload.py");
     RETURN_IF_ERROR(CreateFile(script, benchmark.script(), 0444));
     RETURN_IF_ERROR(CreateFile(JoinPath(code.path(), "mlstack_bench.py"),
-                               Resource("catalog/builtin/benchmarks/mlstack_bench.py"), 0444));
-    ASSIGN_OR_RETURN(const Scratch scratch, context_.workers->NewScratch());
-    const v1::Generation& generation = subject_.generation;
-    ASSIGN_OR_RETURN(const auto catalog, context_.catalog->Get());
-    Strings readable = FoldersToRun(*catalog, generation);
+                               base::Resource("catalog/builtin/benchmarks/mlstack_bench.py"),
+                               0444));
+    ASSIGN_OR_RETURN(const jobs::Scratch scratch, prober_.workers_.NewScratch());
+    const v1::Generation& generation = subject_.generation.value();
+    ASSIGN_OR_RETURN(const auto catalog, prober_.catalogs_.Get());
+    Strings readable = store::FoldersToRun(*catalog, generation);
     readable.push_back(code.path());
     Variables environment = subject_.environment;
     environment["MLSTACK_BENCH_DEVICE"] = gpu != nullptr ? StrCat(*gpu->device) : "cpu";
@@ -56,15 +57,15 @@ Status Runner::Workload(const std::string& name, const catalog::Benchmark& bench
       if (said.size() < 2) said.push_back(std::move(trial));
     });
     bool stuck = false;
-    Observer observer = job_.Watch();
+    jobs::Observer observer = job_.Watch();
     observer.log = [&](const std::string& line) {
       if (!transcript.Take(line)) job_.Log(line);
     };
     observer.left_behind = [&](UniqueFd pipe) {
       stuck = true;
-      context_.stuck_gpus.Add(pci, std::make_shared<UniqueFd>(std::move(pipe)));
+      prober_.stuck_gpus_.Add(pci, std::make_shared<UniqueFd>(std::move(pipe)));
     };
-    const auto exit = context_.workers->RunCommand(
+    const auto exit = prober_.workers_.RunCommand(
         {.what = "it",
          .scratch = scratch.path(),
          .readable = readable,
@@ -91,4 +92,4 @@ Status Runner::Workload(const std::string& name, const catalog::Benchmark& bench
   return absl::OkStatus();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::probes

@@ -2,10 +2,11 @@
 
 #include <string>
 
+#include "daemon/jobs/job.h"
+#include "daemon/probes/prober.h"
 #include "daemon/probes/subject.h"
-#include "daemon/service/wiring.h"
 
-namespace mlstack {
+namespace mlstack::probes {
 
 struct ProbeOrder {
   Strings tests;
@@ -21,7 +22,7 @@ struct ProbeOrder {
 class Runner {
  public:
   // With `publish`, the job's clients get each trial as it ends.
-  Runner(Context& context, Job& job, Subject subject, bool publish);
+  Runner(Prober& prober, jobs::Job& job, Subject subject, bool publish);
 
   const Subject& subject() const { return subject_; }
   v1::Run& run() { return run_; }
@@ -29,6 +30,8 @@ class Runner {
   // UNAVAILABLE if one of the GPUs, or the `only` one, has other work.
   Status CheckIdle(string_view hint, const std::string& only = "") const;
 
+  // Whether the GPU has other work, or is nearly out of memory.
+  bool IsCrowded(const std::string& pci) const;
   // Runs the probe program on each GPU that has failed no probe yet. If the program dies or meets
   // an error on one GPU, it is started again for the rest.
   Status Probe(const ProbeOrder& order);
@@ -43,8 +46,8 @@ class Runner {
 
   Status ProbeSoundGpus(const ProbeOrder& order);
 
-  Context& context_;
-  Job& job_;
+  Prober& prober_;
+  jobs::Job& job_;
   const Subject subject_;
   const bool publish_;
   v1::Run run_;
@@ -54,6 +57,6 @@ class Runner {
 ProbeOrder QuickProbes();
 
 // How a worker's process ended, as a trial's outcome and detail.
-std::pair<v1::ProbeOutcome, std::string> EndingOf(const WorkerExit& exit);
+std::pair<v1::ProbeOutcome, std::string> EndingOf(const jobs::WorkerExit& exit);
 
-}  // namespace mlstack
+}  // namespace mlstack::probes

@@ -6,7 +6,7 @@
 
 #include "common/base/text.h"
 
-namespace mlstack {
+namespace mlstack::probes {
 namespace {
 
 // The samples of one run miss what differs between runs, such as heat and where memory lands.
@@ -193,4 +193,4 @@ bool IsSlowerBy(const v1::Contrast& contrast, double percent) {
          (contrast.trend() == v1::TREND_WORSE && -contrast.change_percent() > percent);
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::probes

@@ -5,7 +5,7 @@
 
 #include "mlstack/v1/trial.pb.h"
 
-namespace mlstack {
+namespace mlstack::probes {
 
 // Sets the median and the spread. False unless there are samples, all finite and above 0.
 bool SummarizeSamples(v1::Measurement& measurement);
@@ -25,4 +25,4 @@ v1::Comparison CompareReruns(const v1::Run& before, const v1::Run& after);
 bool IsSlowerBy(const v1::Contrast& contrast, double percent);
 bool SameDevice(const v1::Device& a, const v1::Device& b);
 
-}  // namespace mlstack
+}  // namespace mlstack::probes

@@ -2,7 +2,7 @@
 
 #include <poll.h>
 
-namespace mlstack {
+namespace mlstack::probes {
 
 bool StuckGpus::Has(const std::string& pci) {
   std::erase_if(pipes_, [](const auto& entry) {
@@ -12,4 +12,4 @@ bool StuckGpus::Has(const std::string& pci) {
   return pipes_.contains(pci);
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::probes

@@ -6,7 +6,7 @@
 
 #include "common/base/unique_fd.h"
 
-namespace mlstack {
+namespace mlstack::probes {
 
 // The GPUs on which a process could not be killed. Another would only join it. For the jobs'
 // thread.
@@ -26,4 +26,4 @@ class StuckGpus {
 inline constexpr char kStillStuck[] = "an earlier probe is still stuck in the driver";
 inline constexpr char kUnkillable[] = ", and it cannot be killed";
 
-}  // namespace mlstack
+}  // namespace mlstack::probes

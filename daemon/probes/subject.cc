@@ -10,7 +10,7 @@
 #include "common/rocm/pci.h"
 #include "daemon/store/generations/venv.h"
 
-namespace mlstack {
+namespace mlstack::probes {
 namespace {
 
 // The highest version among the files that match the first pattern that has any.
@@ -48,25 +48,27 @@ StatusOr<Strings> KnownAddresses(const v1::Machine& machine, const Strings& aske
 }  // namespace
 
 std::string StackRuntime(const Catalog& catalog, const v1::Generation& generation) {
-  if (generation.id() == 0) return "";
-  return FirstMatch(JoinPath(generation.path(), SiteFolderOf(generation.recipe().python())) + "/",
-                    catalog.runtimes().stack());
+  return FirstMatch(
+      JoinPath(generation.path(), store::SiteFolderOf(generation.recipe().python())) + "/",
+      catalog.runtimes().stack());
 }
 
 std::string SystemRuntime(const Catalog& catalog) {
   return RealPath(FirstMatch("", catalog.runtimes().system())).value_or("");
 }
 
-StatusOr<Subject> ChooseSubject(const Inventory& inventory, v1::Generation generation,
-                                std::string runtime, const Strings& asked, const Strings& ignored) {
+StatusOr<Subject> ChooseSubject(const health::Inventory& inventory,
+                                std::optional<v1::Generation> generation, std::string runtime,
+                                const Strings& asked, const Strings& ignored) {
   ASSIGN_OR_RETURN(const Strings named, KnownAddresses(inventory.machine, asked));
   Subject subject{.generation = std::move(generation),
                   .runtime = std::move(runtime),
                   .wsl = inventory.machine.wsl()};
-  const GpuIntents& intents = subject.generation.recipe().gpus();
-  if (subject.generation.id() != 0) {
+  const GpuIntents intents =
+      subject.generation ? subject.generation->recipe().gpus() : GpuIntents();
+  if (subject.generation) {
     subject.environment = Applied(
-        {}, LaunchEnvironment(subject.generation.path(), intents, inventory.nodes, Variables()));
+        {}, LaunchEnvironment(subject.generation->path(), intents, inventory.nodes, Variables()));
   }
   // A GPU that is asked for by name must not be hidden.
   for (const std::string& mask : named.empty() ? Strings() : GpuFamilyOf("ROCR_VISIBLE_DEVICES"))
@@ -100,7 +102,7 @@ StatusOr<Subject> ChooseSubject(const Inventory& inventory, v1::Generation gener
   return subject;
 }
 
-std::string Occupation(const v1::Gpu& gpu, const GpuUse& use) {
+std::string Occupation(const v1::Gpu& gpu, const health::GpuUse& use) {
   // A desktop takes a few percent, and a game does not open ROCm.
   constexpr uint32_t kBusyPercent = 50;
   const auto* processes = Find(use, gpu.pci());
@@ -110,4 +112,4 @@ std::string Occupation(const v1::Gpu& gpu, const GpuUse& use) {
   return gpu.busy_percent() >= kBusyPercent ? StrCat(gpu.busy_percent(), "% busy") : "";
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::probes

@@ -8,7 +8,7 @@
 #include "daemon/health/sysfs/processes.h"
 #include "mlstack/v1/generation.pb.h"
 
-namespace mlstack {
+namespace mlstack::probes {
 
 // What a run is of: a generation, a runtime and some GPUs.
 struct Subject {
@@ -25,8 +25,8 @@ struct Subject {
     std::string problem;
   };
 
-  // Its id is 0 if there is none.
-  v1::Generation generation;
+  // Absent for a run on the system's ROCm alone.
+  std::optional<v1::Generation> generation;
   // The path of libamdhip64, or "".
   std::string runtime;
   Variables environment;
@@ -41,10 +41,11 @@ std::string SystemRuntime(const Catalog& catalog);
 
 // Without `asked`, the GPUs are all that ROCm can reach and that are neither hidden by the
 // generation nor `ignored`, and any that it was built for.
-StatusOr<Subject> ChooseSubject(const Inventory& inventory, v1::Generation generation,
-                                std::string runtime, const Strings& asked, const Strings& ignored);
+StatusOr<Subject> ChooseSubject(const health::Inventory& inventory,
+                                std::optional<v1::Generation> generation, std::string runtime,
+                                const Strings& asked, const Strings& ignored);
 
 // Who or what keeps the GPU busy, or "".
-std::string Occupation(const v1::Gpu& gpu, const GpuUse& use);
+std::string Occupation(const v1::Gpu& gpu, const health::GpuUse& use);
 
-}  // namespace mlstack
+}  // namespace mlstack::probes

@@ -1,13 +1,12 @@
 #include "daemon/probes/transcript.h"
 
 #include <absl/strings/strip.h>
-#include <google/protobuf/util/json_util.h>
 
 #include "common/base/text.h"
+#include "common/python/report.h"
 #include "daemon/probes/statistics.h"
-#include "mlstack/internal/worker.pb.h"
 
-namespace mlstack {
+namespace mlstack::probes {
 namespace {
 
 constexpr size_t kLongestName = 100;
@@ -35,29 +34,28 @@ v1::Trial Cleaned(const v1::Trial& said) {
 }  // namespace
 
 bool Transcript::Take(const std::string& line) {
-  string_view json = line;
-  worker::ProbeEvent event;
-  if (!absl::ConsumePrefix(&json, "mlstack-report: ")) return false;
-  if (!google::protobuf::util::JsonStringToMessage(std::string(json), &event).ok()) {
+  if (!IsReportLine(line)) return false;
+  const auto report = ParseReport(line);
+  if (!report) {
     // It may have been a measurement, without which the trial must not pass.
     if (measurements_.size() <= kMostMeasurements) measurements_.emplace_back();
     return false;
   }
-  if (event.has_runtime()) {
+  if (report->has_runtime()) {
     v1::Runtime& runtime = *run_.mutable_runtime();
-    if (event.runtime().has_version())
-      runtime.set_version(OneLine(event.runtime().version(), kLongestName));
-  } else if (event.has_kernel_cache()) {
+    if (report->runtime().has_version())
+      runtime.set_version(OneLine(report->runtime().version(), kLongestName));
+  } else if (report->has_kernel_cache()) {
     v1::KernelCache& cache = *run_.mutable_kernel_cache();
-    cache.set_hits(cache.hits() + event.kernel_cache().hits());
-    cache.set_compiled(cache.compiled() + event.kernel_cache().compiled());
-    cache.set_failures(cache.failures() + event.kernel_cache().failures());
-  } else if (event.has_begin() && unfinished_.size() < kMostTrials) {
-    Begin(Cleaned(event.begin()));
-  } else if (event.has_measurement() && measurements_.size() <= kMostMeasurements) {
-    measurements_.push_back(event.measurement());
-  } else if (event.has_trial() && ++ended_ <= kMostTrials) {
-    End(Cleaned(event.trial()));
+    cache.set_hits(cache.hits() + report->kernel_cache().hits());
+    cache.set_compiled(cache.compiled() + report->kernel_cache().compiled());
+    cache.set_failures(cache.failures() + report->kernel_cache().failures());
+  } else if (report->has_begin() && unfinished_.size() < kMostTrials) {
+    Begin(Cleaned(report->begin()));
+  } else if (report->has_measurement() && measurements_.size() <= kMostMeasurements) {
+    measurements_.push_back(report->measurement());
+  } else if (report->has_trial() && ++ended_ <= kMostTrials) {
+    End(Cleaned(report->trial()));
   }
   return true;
 }
@@ -109,4 +107,4 @@ void Transcript::Abort(v1::ProbeOutcome outcome, const std::string& detail) {
   }
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::probes

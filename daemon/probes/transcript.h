@@ -8,7 +8,7 @@
 #include "common/base/status.h"
 #include "mlstack/v1/trial.pb.h"
 
-namespace mlstack {
+namespace mlstack::probes {
 
 // Reads what one probe or workload prints. That process runs downloaded code, so nothing that it
 // says is taken on trust: text is made printable, sizes are bounded, and figures are worked out
@@ -40,4 +40,4 @@ class Transcript {
   size_t ended_ = 0;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::probes

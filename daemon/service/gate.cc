@@ -5,7 +5,7 @@
 
 #include "common/base/json.h"
 
-namespace mlstack {
+namespace mlstack::service {
 
 v1::Access AccessFor(const google::protobuf::Descriptor& request) {
   const auto& file = *request.file();
@@ -18,8 +18,8 @@ v1::Access AccessFor(const google::protobuf::Descriptor& request) {
   return v1::ACCESS_UNSPECIFIED;
 }
 
-Status Authorize(v1::Access access, const Caller& caller, uid_t daemon_uid,
-                 const std::function<StatusOr<PolkitAnswer>(const std::string&)>& ask) {
+Status Authorize(v1::Access access, const base::Caller& caller, uid_t daemon_uid,
+                 const std::function<StatusOr<base::PolkitAnswer>(const std::string&)>& ask) {
   if (access == v1::ACCESS_UNSPECIFIED) {
     return Failure(Reason::kDenied, "not authorized: this call has no access rule");
   }
@@ -33,7 +33,7 @@ Status Authorize(v1::Access access, const Caller& caller, uid_t daemon_uid,
                    "unset MLSTACK_SOCKET to use your own");
   }
   const std::string action = "org.mlstack." + absl::StrReplaceAll(Word(access), {{"_", "-"}});
-  const StatusOr<PolkitAnswer> answer =
+  const StatusOr<base::PolkitAnswer> answer =
       caller.pid != 0 ? ask(action)
                       : Failure(Reason::kUnavailable, "the calling process is not visible");
   if (!answer.ok()) {
@@ -42,9 +42,9 @@ Status Authorize(v1::Access access, const Caller& caller, uid_t daemon_uid,
         StrCat(refusal, ", and polkit cannot be asked (", answer.status().message(), ")"),
         "run the command as root, with sudo");
   }
-  if (*answer == PolkitAnswer::kYes) return absl::OkStatus();
+  if (*answer == base::PolkitAnswer::kYes) return absl::OkStatus();
   return Failure(
-      *answer == PolkitAnswer::kNeedsPassword ? Reason::kNeedsPassword : Reason::kDenied,
+      *answer == base::PolkitAnswer::kNeedsPassword ? Reason::kNeedsPassword : Reason::kDenied,
       StrCat(refusal, " (polkit action ", action, ")"),
       access == v1::ACCESS_CLEAR_FAULTS || access == v1::ACCESS_MANAGE_SYSTEM
           ? "give an administrator's password at a terminal, or use sudo"
@@ -52,4 +52,4 @@ Status Authorize(v1::Access access, const Caller& caller, uid_t daemon_uid,
             "sudo usermod -aG mlstack $USER");
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::service

@@ -5,11 +5,11 @@
 #include <array>
 #include <mutex>
 
-namespace mlstack {
+namespace mlstack::service {
 
 // Lets each user have one costly read going at a time, so that another user's waits for at most
 // one of them.
-class Turns {
+class PerUserLock {
  public:
   std::unique_lock<std::mutex> Take(uid_t uid) {
     return std::unique_lock(lanes_.at(uid % lanes_.size()));
@@ -19,4 +19,4 @@ class Turns {
   std::array<std::mutex, 251> lanes_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::service

@@ -8,17 +8,16 @@
 
 #include "common/base/connection.h"
 #include "daemon/base/log.h"
-#include "daemon/service/rpcs.h"
 
-namespace mlstack {
+namespace mlstack::service {
 
-Server::Server(Context& context, UniqueFd listener)
-    : context_(context),
+Server::Server(jobs::JobQueue& queue, UniqueFd listener, Handler handler)
+    : queue_(queue),
+      handler_(std::move(handler)),
       listener_(std::move(listener)),
       stop_(::eventfd(0, EFD_CLOEXEC)),
       ended_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   ::fcntl(listener_.get(), F_SETFL, O_NONBLOCK);
-  InitGrpc();
 }
 
 void Server::Refuse(int socket, uid_t uid, string_view why) {
@@ -28,7 +27,7 @@ void Server::Refuse(int socket, uid_t uid, string_view why) {
   const auto now = std::chrono::steady_clock::now();
   if (now < next_complaint_) return;
   next_complaint_ = now + std::chrono::minutes(1);
-  Log(Level::kWarning, StrCat("refusing connections of uid ", uid, ": ", why));
+  base::Log(base::Level::kWarning, StrCat("refusing connections of uid ", uid, ": ", why));
 }
 
 void Server::Accept() {
@@ -48,7 +47,7 @@ void Server::Accept() {
     return Refuse(socket.get(), peer.uid,
                   StrCat("the limit of ", kMostConnections, " connections in all is reached"));
   }
-  Caller caller{.uid = peer.uid};
+  base::Caller caller{.uid = peer.uid};
   if (const auto process = peer.pid > 0 ? ReadProcessFacts(peer.pid) : std::nullopt) {
     caller.pid = peer.pid;
     caller.start_time = process->start_time;
@@ -57,12 +56,12 @@ void Server::Accept() {
   connection.uid = peer.uid;
   try {
     connection.thread = std::jthread([this, &connection, caller, fd = std::move(socket)]() mutable {
-      ServeSession(context_, std::move(fd), caller, stop_.get());
+      handler_(std::move(fd), caller, stop_.get());
       connection.ended = true;
       ::eventfd_write(ended_.get(), 1);
     });
   } catch (const std::system_error& error) {
-    Log(Level::kWarning, StrCat("cannot serve a connection: ", error.what()));
+    base::Log(base::Level::kWarning, StrCat("cannot serve a connection: ", error.what()));
     connections_.pop_back();
   }
 }
@@ -94,14 +93,14 @@ void Server::Run(int signals, std::chrono::seconds idle_limit) {
       last_fed = now;
     }
     if (idle_limit.count() == 0) continue;
-    if (!connections_.empty() || !context_.jobs->Unfinished().empty()) last_busy = now;
+    if (!connections_.empty() || !queue_.Unfinished().empty()) last_busy = now;
     if (now - last_busy > idle_limit) break;
   }
   sd_notify(0, "STOPPING=1");
   listener_.reset();
-  context_.jobs->Stop();
+  queue_.Stop();
   ::eventfd_write(stop_.get(), 1);
   connections_.clear();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::service

@@ -2,13 +2,15 @@
 
 #include <atomic>
 #include <chrono>
+#include <functional>
 #include <list>
 #include <thread>
 
 #include "common/base/unique_fd.h"
-#include "daemon/service/wiring.h"
+#include "daemon/base/bus/caller.h"
+#include "daemon/jobs/queue.h"
 
-namespace mlstack {
+namespace mlstack::service {
 
 // Accepts connections, learns who made each, and gives it a session.
 class Server {
@@ -17,7 +19,10 @@ class Server {
   // Root may go past this one.
   static constexpr size_t kMostConnections = 1024;
 
-  Server(Context& context, UniqueFd listener);
+  // Serves one connection until its client leaves or the descriptor `stop` becomes readable.
+  using Handler = std::function<void(UniqueFd connection, const base::Caller& caller, int stop)>;
+
+  Server(jobs::JobQueue& queue, UniqueFd listener, Handler handler);
 
   // Serves until `signals` becomes readable, or nothing has happened for `idle_limit` (if that is
   // not zero). Then it stops the jobs and the sessions. It keeps systemd's watchdog fed.
@@ -33,7 +38,8 @@ class Server {
   void Accept();
   void Refuse(int socket, uid_t uid, string_view why);
 
-  Context& context_;
+  jobs::JobQueue& queue_;
+  const Handler handler_;
   UniqueFd listener_;
   // Two eventfds: one tells the sessions to stop, and one tells this thread that one has ended.
   UniqueFd stop_;
@@ -42,4 +48,4 @@ class Server {
   std::chrono::steady_clock::time_point next_complaint_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::service

@@ -5,10 +5,12 @@
 #include "common/base/files.h"
 #include "common/base/json.h"
 #include "common/base/time.h"
+#include "daemon/base/copy_fields.h"
 #include "daemon/base/log.h"
 #include "daemon/base/tree.h"
+#include "mlstack/internal/stored_replies.pb.h"
 
-namespace mlstack {
+namespace mlstack::store {
 namespace {
 
 // Schema version N is what the first N of these make. A released step never changes.
@@ -17,7 +19,7 @@ constexpr std::array kMigrations = {
       CREATE TABLE generations (
         stack TEXT NOT NULL,
         id INTEGER NOT NULL,
-        generation BLOB NOT NULL,  -- mlstack.v1.Generation, with its latest checks
+        generation BLOB NOT NULL,  -- mlstack.stored.Generation, with its latest checks
         PRIMARY KEY (stack, id));
       CREATE TABLE jobs (
         id INTEGER PRIMARY KEY,
@@ -35,7 +37,7 @@ constexpr std::array kMigrations = {
       CREATE TABLE updates (
         stack TEXT NOT NULL,
         component TEXT NOT NULL,
-        item BLOB NOT NULL,  -- mlstack.v1.UpdateItem
+        item BLOB NOT NULL,  -- mlstack.stored.UpdateItem
         PRIMARY KEY (stack, component))
     )sql",
 };
@@ -43,11 +45,11 @@ constexpr std::array kMigrations = {
 constexpr int64_t kJobsKept = 1000;
 constexpr char kRebuild[] = "restart the daemon, which rebuilds it";
 
-StatusOr<std::unique_ptr<Sqlite>> OpenSound(const std::string& path) {
-  ASSIGN_OR_RETURN(auto sqlite, Sqlite::Open(path, kMigrations, kRebuild));
+StatusOr<std::unique_ptr<base::Sqlite>> OpenSound(const std::string& path) {
+  ASSIGN_OR_RETURN(auto sqlite, base::Sqlite::Open(path, kMigrations, kRebuild));
   std::string verdict;
   RETURN_IF_ERROR(sqlite->Run("PRAGMA integrity_check(1)", {},
-                              [&](const Sqlite::Row& row) { verdict = row.Bytes(0); }));
+                              [&](const base::Sqlite::Row& row) { verdict = row.Bytes(0); }));
   if (verdict != "ok") return Failure(Reason::kDamaged, verdict);
   return sqlite;
 }
@@ -55,7 +57,7 @@ StatusOr<std::unique_ptr<Sqlite>> OpenSound(const std::string& path) {
 Status MoveAside(const std::string& path, const std::string& aside) {
   // The database goes last, so that no new one can meet its log.
   for (const char* suffix : {"-wal", "-shm", "-journal", ""}) {
-    if (Exists(path + suffix)) RETURN_IF_ERROR(Rename(path + suffix, aside + suffix));
+    if (Exists(path + suffix)) RETURN_IF_ERROR(base::Rename(path + suffix, aside + suffix));
   }
   return absl::OkStatus();
 }
@@ -71,8 +73,8 @@ StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path) {
     sqlite = OpenSound(path);
   }
   if (!sqlite.ok() && !Is(Reason::kNewerFormat, sqlite.status())) {
-    LogIfFailed(sqlite.status());
-    sqlite = Sqlite::OpenEmpty(path, kMigrations, kRebuild);
+    base::LogIfFailed(sqlite.status());
+    sqlite = base::Sqlite::OpenEmpty(path, kMigrations, kRebuild);
   }
   RETURN_IF_ERROR(sqlite.status());
   std::unique_ptr<Database> database(new Database(*std::move(sqlite)));
@@ -83,7 +85,8 @@ StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path) {
 Status Database::PutGeneration(const v1::Generation& generation) {
   return sqlite_->Run(
       "INSERT OR REPLACE INTO generations VALUES (?, ?, ?)",
-      {generation.stack(), generation.id(), Sqlite::Blob{generation.SerializeAsString()}});
+      {generation.stack(), generation.id(),
+       base::Sqlite::Blob{base::Converted<stored::Generation>(generation).SerializeAsString()}});
 }
 
 Status Database::DeleteGeneration(const std::string& stack, uint32_t id) {
@@ -94,10 +97,9 @@ StatusOr<std::optional<v1::Generation>> Database::GetGeneration(const std::strin
                                                                 uint32_t id) {
   std::optional<v1::Generation> generation;
   RETURN_IF_ERROR(sqlite_->Run("SELECT generation FROM generations WHERE stack = ? AND id = ?",
-                               {stack, id}, [&](const Sqlite::Row& row) {
-                                 if (!generation.emplace().ParseFromString(row.Bytes(0))) {
-                                   generation.reset();
-                                 }
+                               {stack, id}, [&](const base::Sqlite::Row& row) {
+                                 if (stored::Generation kept; kept.ParseFromString(row.Bytes(0)))
+                                   generation = base::Converted<v1::Generation>(kept);
                                }));
   return generation;
 }
@@ -106,7 +108,7 @@ StatusOr<std::vector<std::pair<std::string, uint32_t>>> Database::GenerationKeys
   std::vector<std::pair<std::string, uint32_t>> keys;
   RETURN_IF_ERROR(sqlite_->Run(
       "SELECT stack, id FROM generations", {},
-      [&](const Sqlite::Row& row) { keys.emplace_back(row.Bytes(0), row.Integer(1)); }));
+      [&](const base::Sqlite::Row& row) { keys.emplace_back(row.Bytes(0), row.Integer(1)); }));
   return keys;
 }
 
@@ -128,7 +130,7 @@ Status Database::PutJob(const v1::JobSummary& job, string_view error) {
   return absl::OkStatus();
 }
 
-v1::JobSummary Database::JobIn(const Sqlite::Row& row) {
+v1::JobSummary Database::JobIn(const base::Sqlite::Row& row) {
   const std::lock_guard lock(unsaved_mutex_);
   if (const auto newer = unsaved_.find(row.Integer(0)); newer != unsaved_.end())
     return newer->second.first;
@@ -149,31 +151,32 @@ StatusOr<std::vector<v1::JobSummary>> Database::RecentJobs(const std::string& st
   RETURN_IF_ERROR(sqlite_->Run(
       "SELECT * FROM jobs WHERE stack = ? AND action NOT LIKE '%' || ? ORDER BY id DESC LIMIT ?",
       {stack, string_view(kDryRunSuffix), count},
-      [&](const Sqlite::Row& row) { jobs.push_back(JobIn(row)); }));
+      [&](const base::Sqlite::Row& row) { jobs.push_back(JobIn(row)); }));
   std::ranges::reverse(jobs);
   return jobs;
 }
 
 StatusOr<std::vector<v1::JobSummary>> Database::AllJobs(const std::string& stack, int count) {
   std::vector<v1::JobSummary> jobs;
-  RETURN_IF_ERROR(
-      sqlite_->Run("SELECT * FROM jobs WHERE ?1 IN ('', stack) ORDER BY id DESC LIMIT ?2",
-                   {stack, count}, [&](const Sqlite::Row& row) { jobs.push_back(JobIn(row)); }));
+  RETURN_IF_ERROR(sqlite_->Run(
+      "SELECT * FROM jobs WHERE ?1 IN ('', stack) ORDER BY id DESC LIMIT ?2", {stack, count},
+      [&](const base::Sqlite::Row& row) { jobs.push_back(JobIn(row)); }));
   std::ranges::reverse(jobs);
   return jobs;
 }
 
 StatusOr<v1::JobResult> Database::GetJob(uint64_t id) {
   v1::JobResult result;
-  RETURN_IF_ERROR(sqlite_->Run(
-      "SELECT * FROM jobs WHERE id = ?", {static_cast<int64_t>(id)}, [&](const Sqlite::Row& row) {
-        *result.mutable_job() = JobIn(row);
-        if (result.job().state() == v1::JOB_STATE_SUCCEEDED) return;
-        const std::string said = row.Bytes(6);
-        *result.mutable_error() = ToProto(
-            Failure(said.empty() ? StrCat("the job was ", Word(result.job().state())) : said,
-                    "run its command again to see the next step"));
-      }));
+  RETURN_IF_ERROR(
+      sqlite_->Run("SELECT * FROM jobs WHERE id = ?", {static_cast<int64_t>(id)},
+                   [&](const base::Sqlite::Row& row) {
+                     *result.mutable_job() = JobIn(row);
+                     if (result.job().state() == v1::JOB_STATE_SUCCEEDED) return;
+                     const std::string said = row.Bytes(6);
+                     *result.mutable_error() = ToProto(Failure(
+                         said.empty() ? StrCat("the job was ", Word(result.job().state())) : said,
+                         "run its command again to see the next step"));
+                   }));
   if (result.has_job()) return result;
   return Failure(Reason::kNotFound, id == 0 ? "no job has run" : StrCat("there is no job ", id),
                  "see `mlstack jobs`");
@@ -194,18 +197,19 @@ Status Database::SetPassed(const std::string& component, bool passed) {
 
 StatusOr<std::map<std::string, bool>> Database::Passed() {
   std::map<std::string, bool> passed;
-  RETURN_IF_ERROR(
-      sqlite_->Run("SELECT component, passed FROM validated", {},
-                   [&](const Sqlite::Row& row) { passed[row.Bytes(0)] = row.Integer(1) != 0; }));
+  RETURN_IF_ERROR(sqlite_->Run(
+      "SELECT component, passed FROM validated", {},
+      [&](const base::Sqlite::Row& row) { passed[row.Bytes(0)] = row.Integer(1) != 0; }));
   return passed;
 }
 
 Status Database::PutUpdates(const v1::Updates& updates) {
   return sqlite_->Transaction([&] {
     for (const v1::UpdateItem& item : updates.items()) {
-      RETURN_IF_ERROR(
-          sqlite_->Run("INSERT OR REPLACE INTO updates VALUES (?, ?, ?)",
-                       {item.stack(), item.component(), Sqlite::Blob{item.SerializeAsString()}}));
+      RETURN_IF_ERROR(sqlite_->Run(
+          "INSERT OR REPLACE INTO updates VALUES (?, ?, ?)",
+          {item.stack(), item.component(),
+           base::Sqlite::Blob{base::Converted<stored::UpdateItem>(item).SerializeAsString()}}));
     }
     return absl::OkStatus();
   });
@@ -213,10 +217,12 @@ Status Database::PutUpdates(const v1::Updates& updates) {
 
 StatusOr<std::vector<v1::UpdateItem>> Database::KnownUpdates() {
   std::vector<v1::UpdateItem> items;
-  RETURN_IF_ERROR(sqlite_->Run(
-      "SELECT item FROM updates ORDER BY stack, component", {},
-      [&](const Sqlite::Row& row) { items.emplace_back().ParseFromString(row.Bytes(0)); }));
+  RETURN_IF_ERROR(sqlite_->Run("SELECT item FROM updates ORDER BY stack, component", {},
+                               [&](const base::Sqlite::Row& row) {
+                                 if (stored::UpdateItem kept; kept.ParseFromString(row.Bytes(0)))
+                                   base::CopyFields(kept, items.emplace_back());
+                               }));
   return items;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::store

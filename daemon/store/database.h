@@ -11,7 +11,7 @@
 #include "daemon/base/sqlite.h"
 #include "mlstack/v1/job.pb.h"
 
-namespace mlstack {
+namespace mlstack::store {
 
 // Ends the action of a job that only planned.
 inline constexpr char kDryRunSuffix[] = " --dry-run";
@@ -52,10 +52,10 @@ class Database {
   StatusOr<std::vector<v1::UpdateItem>> KnownUpdates();
 
  private:
-  v1::JobSummary JobIn(const Sqlite::Row& row);
-  explicit Database(std::unique_ptr<Sqlite> sqlite) : sqlite_(std::move(sqlite)) {}
+  v1::JobSummary JobIn(const base::Sqlite::Row& row);
+  explicit Database(std::unique_ptr<base::Sqlite> sqlite) : sqlite_(std::move(sqlite)) {}
 
-  std::unique_ptr<Sqlite> sqlite_;
+  std::unique_ptr<base::Sqlite> sqlite_;
   std::string kept_aside_;
   std::mutex put_job_mutex_;
   // Readers take this one while they hold the connection.
@@ -64,4 +64,4 @@ class Database {
   std::map<uint64_t, std::pair<v1::JobSummary, std::string>> unsaved_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::store

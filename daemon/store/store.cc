@@ -13,7 +13,7 @@
 #include "daemon/store/take_over.h"
 #include "mlstack/internal/stored.pb.h"
 
-namespace mlstack {
+namespace mlstack::store {
 namespace {
 
 constexpr uint32_t kEntryFormat = 1;
@@ -29,7 +29,7 @@ std::string KeyOf(const v1::Package& package, const std::string& sha256,
                   const StoreVariant& variant) {
   const std::string identity = StrCat(sha256, "\n", variant.abi, "\n", InputsFor(package, variant));
   return StrCat(package.name().substr(0, 80), "-", package.version().substr(0, 80), "-",
-                Sha256Of(identity).substr(0, 32));
+                base::Sha256Of(identity).substr(0, 32));
 }
 
 }  // namespace
@@ -37,7 +37,7 @@ std::string KeyOf(const v1::Package& package, const std::string& sha256,
 std::string Store::PathOf(const std::string& key) const { return JoinPath(folder_, key); }
 
 std::string Store::UrlNote(const std::string& url) const {
-  return JoinPath(folder_, ".by-url", Sha256Of(url));
+  return JoinPath(folder_, ".by-url", base::Sha256Of(url));
 }
 
 std::string Store::StagingFolder(uint64_t job) const {
@@ -48,7 +48,8 @@ bool Store::LookupBy(const std::string& sha256, v1::Package& package,
                      const StoreVariant& variant) const {
   const std::string key = KeyOf(package, sha256, variant);
   stored::StoreEntry entry;
-  if (!ReadStoredJson(JoinPath(PathOf(key), kEntryFile), kEntryFormat, entry).ok()) return false;
+  if (!base::ReadStoredJson(JoinPath(PathOf(key), kEntryFile), kEntryFormat, entry).ok())
+    return false;
   package.set_store_key(key);
   package.set_size_bytes(entry.size_bytes());
   package.set_disk_bytes(entry.disk_bytes());
@@ -79,8 +80,8 @@ Status Store::Stage(uint64_t job, const std::string& scratch, const std::string&
   const std::string key = KeyOf(package, sha256, variant);
   const std::string staged = JoinPath(StagingFolder(job), key);
   RETURN_IF_ERROR(MakeDirs(StagingFolder(job)));
-  RETURN_IF_ERROR(RemoveTree(staged));
-  ASSIGN_OR_RETURN(const uint64_t disk_bytes, Adopt(scratch, name, staged, Links::kRefuse));
+  RETURN_IF_ERROR(base::RemoveTree(staged));
+  ASSIGN_OR_RETURN(const uint64_t disk_bytes, TakeOver(scratch, name, staged, Links::kRefuse));
   package.set_store_key(key);
   package.set_disk_bytes(disk_bytes);
 
@@ -98,30 +99,30 @@ Status Store::Stage(uint64_t job, const std::string& scratch, const std::string&
   entry.set_disk_bytes(disk_bytes);
   entry.set_abi(variant.abi);
   entry.set_build_inputs(InputsFor(package, variant));
-  return ReplaceFile(JoinPath(staged, kEntryFile), ToStoredJson(entry), 0444);
+  return ReplaceFile(JoinPath(staged, kEntryFile), base::ToStoredJson(entry), 0444);
 }
 
 Status Store::Commit(uint64_t job) const {
   const Strings keys = ListDir(StagingFolder(job));
-  if (!keys.empty()) RETURN_IF_ERROR(FlushFilesystem(folder_));
+  if (!keys.empty()) RETURN_IF_ERROR(base::FlushFilesystem(folder_));
   const std::lock_guard lock(mutex_);
   for (const std::string& key : keys) {
     const std::string staged = JoinPath(StagingFolder(job), key);
     stored::StoreEntry entry;
     if (!Exists(JoinPath(staged, kEntryFile)) ||
-        ReadStoredJson(JoinPath(PathOf(key), kEntryFile), kEntryFormat, entry).ok()) {
+        base::ReadStoredJson(JoinPath(PathOf(key), kEntryFile), kEntryFormat, entry).ok()) {
       continue;
     }
     // Generations hold their own links to the files of an entry that has been damaged.
-    RETURN_IF_ERROR(RemoveTree(PathOf(key)));
-    RETURN_IF_ERROR(Rename(staged, PathOf(key)));
+    RETURN_IF_ERROR(base::RemoveTree(PathOf(key)));
+    RETURN_IF_ERROR(base::Rename(staged, PathOf(key)));
   }
-  return RemoveTree(StagingFolder(job));
+  return base::RemoveTree(StagingFolder(job));
 }
 
 Status Store::DropStaged() const {
   for (const std::string& name : ListDir(folder_)) {
-    if (name.starts_with(kStaging)) RETURN_IF_ERROR(RemoveTree(JoinPath(folder_, name)));
+    if (name.starts_with(kStaging)) RETURN_IF_ERROR(base::RemoveTree(JoinPath(folder_, name)));
   }
   return absl::OkStatus();
 }
@@ -135,7 +136,7 @@ bool Store::WasWrittenInto(const std::string& key) const {
   const auto stored = modified(AT_FDCWD, JoinPath(PathOf(key), kEntryFile));
   bool written = false;
   const Status walked =
-      WalkTree(PathOf(key), [&](int parent, const DirEntry& entry, const std::string&) {
+      base::WalkTree(PathOf(key), [&](int parent, const base::DirEntry& entry, const std::string&) {
         written |= entry.type == DT_REG && modified(parent, entry.name) > stored;
       });
   return written || !walked.ok();
@@ -148,14 +149,14 @@ Strings Store::Keys() const {
 }
 
 Status Store::Remove(const std::string& key, const std::string& trash) const {
-  return Exists(PathOf(key)) ? Retire(PathOf(key), trash) : absl::OkStatus();
+  return Exists(PathOf(key)) ? base::Retire(PathOf(key), trash) : absl::OkStatus();
 }
 
 void Store::TidyNotes() const {
   std::set<std::string> hashes;
   for (const std::string& key : Keys()) {
     stored::StoreEntry entry;
-    ReadStoredJson(JoinPath(PathOf(key), kEntryFile), kEntryFormat, entry).IgnoreError();
+    base::ReadStoredJson(JoinPath(PathOf(key), kEntryFile), kEntryFormat, entry).IgnoreError();
     hashes.insert(entry.sha256());
   }
   const std::string notes = ParentOf(UrlNote(""));
@@ -165,4 +166,4 @@ void Store::TidyNotes() const {
   }
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::store

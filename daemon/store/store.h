@@ -7,7 +7,14 @@
 #include "common/base/text.h"
 #include "mlstack/v1/generation.pb.h"
 
-namespace mlstack {
+namespace mlstack::store {
+
+// The folders of a store entry. This one has the files for site-packages.
+inline constexpr char kSiteFolder[] = "site";
+// Files that go elsewhere in the venv, by their path from its top.
+inline constexpr char kDataFolder[] = "data";
+// Python programs for bin/, each without the first line that names the generation's Python.
+inline constexpr char kScriptsFolder[] = "scripts";
 
 // What an unpacked package depends on, besides its file.
 struct StoreVariant {
@@ -57,4 +64,4 @@ class Store {
   mutable std::mutex mutex_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::store

@@ -9,7 +9,7 @@
 #include "common/base/files.h"
 #include "daemon/base/tree.h"
 
-namespace mlstack {
+namespace mlstack::store {
 namespace {
 
 Status Refused(string_view name, string_view what) {
@@ -29,20 +29,20 @@ bool StaysInside(string_view target, int depth) {
   return true;
 }
 
-class Adopter {
+class TakeOverWalk {
  public:
-  explicit Adopter(Links links) : links_(links) {}
+  explicit TakeOverWalk(Links links) : links_(links) {}
 
   uint64_t bytes() const { return bytes_; }
 
   Status TakeFolder(int parent, const std::string& name, int depth) {
-    if (depth > kDeepestFolder) return Refused(name, "nested too deeply");
-    ASSIGN_OR_RETURN(const UniqueFd folder, OpenFolderAt(parent, name));
+    if (depth > base::kDeepestFolder) return Refused(name, "nested too deeply");
+    ASSIGN_OR_RETURN(const UniqueFd folder, base::OpenFolderAt(parent, name));
     // The owner changes first, so that nothing else can add to what is then listed.
     RETURN_IF_ERROR(Own(folder.get(), name, 0755));
     ::fremovexattr(folder.get(), "system.posix_acl_default");
-    ASSIGN_OR_RETURN(const std::vector<DirEntry> entries, ReadFolder(folder.get()));
-    for (const DirEntry& entry : entries) {
+    ASSIGN_OR_RETURN(const std::vector<base::DirEntry> entries, base::ReadFolder(folder.get()));
+    for (const base::DirEntry& entry : entries) {
       if (entry.type == DT_DIR) {
         RETURN_IF_ERROR(TakeFolder(folder.get(), entry.name, depth + 1));
       } else if (entry.type == DT_REG) {
@@ -90,10 +90,10 @@ class Adopter {
 
 }  // namespace
 
-StatusOr<uint64_t> Adopt(const std::string& scratch, const std::string& name,
-                         const std::string& destination, Links links) {
-  ASSIGN_OR_RETURN(const UniqueFd parent, OpenFolderAt(AT_FDCWD, scratch));
-  Adopter adopter(links);
+StatusOr<uint64_t> TakeOver(const std::string& scratch, const std::string& name,
+                            const std::string& destination, Links links) {
+  ASSIGN_OR_RETURN(const UniqueFd parent, base::OpenFolderAt(AT_FDCWD, scratch));
+  TakeOverWalk adopter(links);
   RETURN_IF_ERROR(adopter.TakeFolder(parent.get(), name, 0));
   if (::renameat(parent.get(), name.c_str(), AT_FDCWD, destination.c_str()) != 0) {
     return ErrnoError("cannot create ", destination);
@@ -101,4 +101,4 @@ StatusOr<uint64_t> Adopt(const std::string& scratch, const std::string& name,
   return adopter.bytes();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::store

@@ -5,7 +5,7 @@
 
 #include "common/base/status.h"
 
-namespace mlstack {
+namespace mlstack::store {
 
 enum class Links : uint8_t { kRefuse, kKeepInside };
 
@@ -13,7 +13,7 @@ enum class Links : uint8_t { kRefuse, kKeepInside };
 // Everything in it becomes the daemon's and read-only, without set-id bits. No link is followed.
 // Anything but files and folders is refused, and so is a file that also has a name elsewhere.
 // Returns the disk space that it takes.
-StatusOr<uint64_t> Adopt(const std::string& scratch, const std::string& name,
-                         const std::string& destination, Links links);
+StatusOr<uint64_t> TakeOver(const std::string& scratch, const std::string& name,
+                            const std::string& destination, Links links);
 
-}  // namespace mlstack
+}  // namespace mlstack::store

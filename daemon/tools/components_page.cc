@@ -2,7 +2,7 @@
 
 #include "common/base/json.h"
 
-namespace mlstack {
+namespace mlstack::tools {
 namespace {
 
 constexpr char kComponentsOpening[] = R"(# Components
@@ -31,7 +31,7 @@ std::string ComponentSection(const std::string& id, const catalog::Component& co
   const auto add = [&](const std::string& name, const std::string& value) {
     if (!value.empty()) absl::StrAppend(&text, "- ", name, ": ", value, "\n");
   };
-  add("Kind", StrCat(KindOf(component), ", ", Word(component.tier())));
+  add("Kind", StrCat(catalog::KindOf(component), ", ", Word(component.tier())));
   add("Also called", Coded(component.aliases()));
   add("Depends on", Coded(component.depends()));
   add("Conflicts with", Coded(component.conflicts()));
@@ -51,12 +51,6 @@ std::string ComponentSection(const std::string& id, const catalog::Component& co
 
 }  // namespace
 
-std::string KindOf(const catalog::Component& component) {
-  if (!component.system().empty()) return "system";
-  if (!component.has_build()) return "wheels";
-  return component.build().kind() == "wheel" ? "source" : component.build().kind();
-}
-
 std::string ComponentsPage(const Catalog& catalog) {
   std::string page = StrCat(kComponentsOpening, "\n| Set | Installs |\n|---|---|\n");
   for (const std::string& id : SortedKeys(catalog.set()))
@@ -66,4 +60,4 @@ std::string ComponentsPage(const Catalog& catalog) {
   return page;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::tools

@@ -4,12 +4,9 @@
 
 #include "daemon/catalog/catalog.h"
 
-namespace mlstack {
-
-// "wheels", "source", "cmake", "overlay", "app" or "system".
-std::string KindOf(const catalog::Component& component);
+namespace mlstack::tools {
 
 // docs/components.md.
 std::string ComponentsPage(const Catalog& catalog);
 
-}  // namespace mlstack
+}  // namespace mlstack::tools

@@ -11,68 +11,70 @@
 #include "daemon/tools/components_page.h"
 #include "daemon/tools/troubleshooting.h"
 
-namespace mlstack {
+namespace mlstack::tools {
 namespace {
 
 struct SigningOptions {
   std::string file;
   Strings keys;
   std::string output;
-  SignedCatalog header{.min_version = "0"};
+  catalog::SignedCatalog header{.min_version = "0"};
   uint32_t days = 90;
   bool releases = false;
   bool force = false;
 };
 
 StatusOr<std::string> MakeKey(const SigningOptions& options) {
-  ASSIGN_OR_RETURN(const std::string pem, NewPrivateKey());
+  ASSIGN_OR_RETURN(const std::string pem, base::NewPrivateKey());
   RETURN_IF_ERROR(
       WithHint(CreateFile(options.file, pem, 0600), "name a file that does not exist yet"));
-  ASSIGN_OR_RETURN(const Signature proof, SignWith(pem, ""));
+  ASSIGN_OR_RETURN(const base::Signature proof, base::SignWith(pem, ""));
   return proof.key + "\n";
 }
 
 StatusOr<std::string> Describe(string_view text, const Strings& keys) {
-  if (!std::ranges::all_of(keys, IsPublicKey)) {
+  if (!std::ranges::all_of(keys, base::IsPublicKey)) {
     return BadInput("--key takes the public key itself here",
                     "give it as `mlstack-catalog keygen` printed it");
   }
-  ASSIGN_OR_RETURN(const auto state, Accept(UnderKeys({}, keys), text, Now(),
-                                            ParseSigned(text).value_or(SignedCatalog()).kind));
+  ASSIGN_OR_RETURN(
+      const auto state,
+      catalog::Accept(catalog::UnderKeys({}, keys), text, Now(),
+                      catalog::ParseSigned(text).value_or(catalog::SignedCatalog()).kind));
   return StrCat("sequence ", state.sequence(), ", good until ",
-                Timestamp(ParseSigned(text)->expires), "\n");
+                Timestamp(catalog::ParseSigned(text)->expires), "\n");
 }
 
 StatusOr<std::string> SignCatalog(const SigningOptions& options) {
-  ASSIGN_OR_RETURN(const std::string catalog, ReadFile(options.file, kLargestToml));
-  RETURN_IF_ERROR(
-      options.releases
-          ? ParseReleaseList(catalog, options.file).status()
-          : BuildCatalog({{.path = options.file, .text = catalog, .remote = true}}).status());
-  if (!std::ranges::all_of(options.header.trust, IsPublicKey)) {
+  ASSIGN_OR_RETURN(const std::string catalog, ReadFile(options.file, base::kLargestToml));
+  RETURN_IF_ERROR(options.releases ? catalog::ParseReleaseList(catalog, options.file).status()
+                                   : catalog::BuildCatalog(
+                                         {{.path = options.file, .text = catalog, .remote = true}})
+                                         .status());
+  if (!std::ranges::all_of(options.header.trust, base::IsPublicKey)) {
     return BadInput("--trust takes a public key", "give it as `mlstack-catalog keygen` printed it");
   }
   if (!Version::Parse(options.header.min_version))
     return BadInput("--min-version takes a version", StrCat("give one like ", kVersion));
-  SignedCatalog result = options.header;
-  if (options.releases) result.kind = kReleaseList;
+  catalog::SignedCatalog result = options.header;
+  if (options.releases) result.kind = catalog::kReleaseList;
   if (result.sequence == 0) result.sequence = Now();
   result.expires = Now() + (int64_t{options.days} * 86'400);
-  result.message = MessageFor(result, catalog);
+  result.message = catalog::MessageFor(result, catalog);
   for (const std::string& file : options.keys) {
     ASSIGN_OR_RETURN(const std::string pem, ReadFile(file));
-    const auto signature = SignWith(pem, result.message);
+    const auto signature = base::SignWith(pem, result.message);
     RETURN_IF_ERROR(WithContext(signature.status(), file));
     result.signatures.push_back(*signature);
   }
-  std::string text = SignedText(result);
-  RETURN_IF_ERROR(ParseSigned(text).status());
-  if (text.size() > kLargestToml)
+  std::string text = catalog::SignedText(result);
+  RETURN_IF_ERROR(catalog::ParseSigned(text).status());
+  if (text.size() > base::kLargestToml)
     return BadInput("the signed catalog would be larger than 1 MiB", "shorten it");
   if (options.output.empty()) return text;
   // It might be the key, or the catalog itself.
   const std::string there = Exists(options.output) ? ReadFile(options.output).value_or("?") : "";
-  if (!options.force && !there.empty() && !ParseSigned(there).ok()) {
+  if (!options.force && !there.empty() && !catalog::ParseSigned(there).ok()) {
     return BadInput(StrCat(options.output, " exists, and is nothing that `sign` wrote"),
                     "name another file, or give --force to replace it");
   }
@@ -117,11 +119,11 @@ int SigningMain(int argc, char** argv) {
       ->allow_extra_args(false);
   if (const auto ended = app.Read(argc, argv)) return *ended;
   const auto run = [&]() -> StatusOr<std::string> {
-    if (page.parsed()) return TroubleshootingPage(BuildCatalog({}).value());
-    if (components.parsed()) return ComponentsPage(BuildCatalog({}).value());
+    if (page.parsed()) return TroubleshootingPage(catalog::BuildCatalog({}).value());
+    if (components.parsed()) return ComponentsPage(catalog::BuildCatalog({}).value());
     if (keygen.parsed()) return MakeKey(options);
     if (sign.parsed()) return SignCatalog(options);
-    ASSIGN_OR_RETURN(const std::string text, ReadFile(options.file, kLargestToml));
+    ASSIGN_OR_RETURN(const std::string text, ReadFile(options.file, base::kLargestToml));
     return Describe(text, options.keys);
   };
   const auto output = run();
@@ -138,7 +140,7 @@ int SigningMain(int argc, char** argv) {
 }
 
 }  // namespace
-}  // namespace mlstack
+}  // namespace mlstack::tools
 
 // NOLINTNEXTLINE(*-exception-escape)
-int main(int argc, char** argv) { return mlstack::SigningMain(argc, argv); }
+int main(int argc, char** argv) { return mlstack::tools::SigningMain(argc, argv); }

@@ -1,6 +1,6 @@
 #include "daemon/tools/troubleshooting.h"
 
-namespace mlstack {
+namespace mlstack::tools {
 namespace {
 
 constexpr char kOpening[] = R"(# Troubleshooting
@@ -42,4 +42,4 @@ std::string TroubleshootingPage(const Catalog& catalog) {
   return page;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::tools

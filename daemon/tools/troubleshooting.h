@@ -2,9 +2,9 @@
 
 #include "daemon/catalog/catalog.h"
 
-namespace mlstack {
+namespace mlstack::tools {
 
 // docs/troubleshooting.md: the catalog's diagnoses, in Markdown.
 std::string TroubleshootingPage(const Catalog& catalog);
 
-}  // namespace mlstack
+}  // namespace mlstack::tools

@@ -22,31 +22,32 @@ double ResidentMegabytes() {
 }
 
 void Simulate(const std::string& sysroot, const std::string& database) {
-  const HealthConfig config = DefaultHealthConfig();
-  CatalogSource catalog({});
-  Inventory inventory = *Scanner(sysroot, catalog, std::chrono::seconds(1)).Scan();
-  Sampler(std::chrono::seconds(1)).AddTo(inventory);
-  std::vector<std::shared_ptr<Sensors>> cards;
+  const HealthConfig config = base::DefaultHealthConfig();
+  catalog::CatalogSource catalog({});
+  health::Inventory inventory = *health::Scanner(sysroot, catalog, std::chrono::seconds(1)).Scan();
+  health::Sampler(std::chrono::seconds(1)).AddTo(inventory);
+  std::vector<std::shared_ptr<health::Sensors>> cards;
   for (auto& [pci, card] : inventory.cards) {
-    card.sensors = cards.emplace_back(std::make_shared<Sensors>(*card.sensors));
+    card.sensors = cards.emplace_back(std::make_shared<health::Sensors>(*card.sensors));
   }
-  const KernelRules rules(catalog.GetOrBuiltin());
-  HealthMemory memory(config, database);
+  const health::KernelRules rules(catalog.GetOrBuiltin());
+  health::HealthMemory memory(config, database);
   std::vector<v1::HealthEvent> news;
   const int64_t start = Now();
-  for (int64_t elapsed = 0; elapsed <= 60 * kDay; elapsed += config.interval_s()) {
-    Evidence evidence{inventory, {}, LogState::kFollowed, start + elapsed, elapsed};
+  for (int64_t elapsed = 0; elapsed <= 60 * health::kDay; elapsed += config.interval_s()) {
+    health::Evidence evidence{inventory, {}, health::LogState::kFollowed, start + elapsed, elapsed};
     for (const auto& sensors : cards) sensors->time = sensors->ras_time = evidence.time;
-    cards[0]->temperatures[0].celsius = elapsed % kHour < kMinute ? 99 : 60;
+    cards[0]->temperatures[0].celsius = elapsed % health::kHour < health::kMinute ? 99 : 60;
     ++cards[1]->ras.blocks["umc"]->correctable;
-    if (elapsed % (2 * kHour) == 0) {
-      const KernelLine line{evidence.time, inventory.boot_id, "amdgpu: page fault (src_id:0)"};
+    if (elapsed % (2 * health::kHour) == 0) {
+      const health::KernelLine line{evidence.time, inventory.boot_id,
+                                    "amdgpu: page fault (src_id:0)"};
       evidence.reports.push_back(rules.Match(line).at(0));
     }
     memory.Judge(evidence, "", news);
-    if (elapsed == kDay || (elapsed > 0 && elapsed % (15 * kDay) == 0)) {
+    if (elapsed == health::kDay || (elapsed > 0 && elapsed % (15 * health::kDay) == 0)) {
       const auto bytes = std::filesystem::file_size(database);
-      absl::PrintF("day %d: health.db %.2f MB, resident %.1f MB\n", elapsed / kDay,
+      absl::PrintF("day %d: health.db %.2f MB, resident %.1f MB\n", elapsed / health::kDay,
                    static_cast<double>(bytes) / 1e6, ResidentMegabytes());
     }
   }

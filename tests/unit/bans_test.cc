@@ -27,29 +27,29 @@ bad = { requirements = ["bad"], tier = "blocked" }
 struct SigningSite {
   SigningSite() {
     config.set_url("https://lab.example/catalog.toml");
-    config.add_keys(SignWith(key, "").value().key);
+    config.add_keys(base::SignWith(key, "").value().key);
   }
 
   std::string Signed(uint64_t sequence, const std::string& body, const char* needs = "0") const {
-    SignedCatalog made{.sequence = sequence, .expires = expires, .min_version = needs};
-    made.message = MessageFor(made, body);
-    made.signatures = {SignWith(key, made.message).value()};
-    return SignedText(made);
+    catalog::SignedCatalog made{.sequence = sequence, .expires = expires, .min_version = needs};
+    made.message = catalog::MessageFor(made, body);
+    made.signatures = {base::SignWith(key, made.message).value()};
+    return catalog::SignedText(made);
   }
 
   TempDir folder;
   std::string path = JoinPath(folder.path(), "remote-catalog.json");
-  std::string key = NewPrivateKey().value();
+  std::string key = base::NewPrivateKey().value();
   int64_t expires = Now() + 1000;
   RemoteCatalogConfig config;
 };
 
-Status Serve(RemoteCatalog& remote, const std::string& text) {
+Status Serve(catalog::RemoteCatalog& remote, const std::string& text) {
   return remote.Refresh([&] { return text; });
 }
 
-Catalog RequireBans(const RemoteCatalog& remote, int64_t now) {
-  const auto catalog = BuildCatalog({*remote.Overlay(now)});
+Catalog RequireBans(const catalog::RemoteCatalog& remote, int64_t now) {
+  const auto catalog = catalog::BuildCatalog({*remote.Overlay(now)});
   INFO(catalog.status().message());
   REQUIRE((catalog.ok() && remote.CheckBansKnown().ok()));
   REQUIRE(catalog->known_bad().contains("corrupts"));
@@ -63,21 +63,21 @@ Catalog RequireBans(const RemoteCatalog& remote, int64_t now) {
 
 TEST_CASE("of an expired catalog, the bans hold and nothing else") {
   const SigningSite site;
-  RemoteCatalog remote(site.config, site.path);
+  catalog::RemoteCatalog remote(site.config, site.path);
   CHECK(Says(remote.CheckBansKnown(), "not known"));
   REQUIRE(Serve(remote, site.Signed(1, kBanningCatalog)).ok());
   CHECK(RequireBans(remote, site.expires - 1).component().contains("own"));
-  const Catalog later = RequireBans(RemoteCatalog(site.config, site.path), site.expires);
+  const Catalog later = RequireBans(catalog::RemoteCatalog(site.config, site.path), site.expires);
   CHECK_FALSE((later.component().contains("own") || later.channel().contains("lab")));
 }
 
 TEST_CASE("the bans of a catalog for a newer mlstack hold until a later one lifts them") {
   const SigningSite site;
-  RemoteCatalog remote(site.config, site.path);
+  catalog::RemoteCatalog remote(site.config, site.path);
   if (GENERATE(false, true)) REQUIRE(Serve(remote, site.Signed(1, "")).ok());
   const std::string newer = StrCat("format = 9\nnovel = 1\n", kBanningCatalog, "vllm.novel = 2");
   CHECK(Says(Serve(remote, site.Signed(3, newer, "99")), "needs mlstack 99"));
-  RequireBans(RemoteCatalog(site.config, site.path), Now());
+  RequireBans(catalog::RemoteCatalog(site.config, site.path), Now());
   REQUIRE(Serve(remote, site.Signed(2, "")).ok());
   CHECK(Says(Serve(remote, SigningSite().Signed(9, "", "99")), "no valid signature"));
   RequireBans(remote, Now());
@@ -86,12 +86,12 @@ TEST_CASE("the bans of a catalog for a newer mlstack hold until a later one lift
   CHECK(Says(remote.CheckBansKnown(), "cannot be read"));
   REQUIRE(Serve(remote, site.Signed(5, "")).ok());
   CHECK(remote.CheckBansKnown().ok());
-  CHECK_FALSE(BuildCatalog({*remote.Overlay(Now())})->known_bad().contains("corrupts"));
+  CHECK_FALSE(catalog::BuildCatalog({*remote.Overlay(Now())})->known_bad().contains("corrupts"));
 }
 
 TEST_CASE("damage to the stored catalog loses no ban, or stops all that needs a catalog") {
   const SigningSite site;
-  RemoteCatalog first(site.config, site.path);
+  catalog::RemoteCatalog first(site.config, site.path);
   REQUIRE(Serve(first, site.Signed(1, kBanningCatalog)).ok());
   std::string text = ReadFile(site.path).value();
   if (GENERATE(false, true)) {
@@ -101,18 +101,18 @@ TEST_CASE("damage to the stored catalog loses no ban, or stops all that needs a 
   }
   for (const std::string& path : {site.path, site.path + ".spare", site.path}) {
     REQUIRE(ReplaceFile(path, text, 0600).ok());
-    RequireBans(RemoteCatalog(site.config, site.path), Now());
+    RequireBans(catalog::RemoteCatalog(site.config, site.path), Now());
   }
   for (const std::string& path : {site.path, site.path + ".spare"}) {
     REQUIRE(ReplaceFile(path, text, 0600).ok());
   }
-  const RemoteCatalog lost(site.config, site.path);
-  CHECK(Says(BuildCatalog({*lost.Overlay(Now())}).status(), "is damaged"));
+  const catalog::RemoteCatalog lost(site.config, site.path);
+  CHECK(Says(catalog::BuildCatalog({*lost.Overlay(Now())}).status(), "is damaged"));
 }
 
 TEST_CASE("refreshes that run at once keep the newest catalog") {
   const SigningSite site;
-  RemoteCatalog remote(site.config, site.path);
+  catalog::RemoteCatalog remote(site.config, site.path);
   const auto overtaken = [&] {
     Serve(remote, site.Signed(2, "")).IgnoreError();
     return site.Signed(1, "");
@@ -126,7 +126,7 @@ TEST_CASE("refreshes that run at once keep the newest catalog") {
           [&, sequence] { Serve(remote, site.Signed(sequence, "")).IgnoreError(); });
     }
   }
-  CHECK(RemoteCatalog(site.config, site.path).State(Now()).sequence() == 6);
+  CHECK(catalog::RemoteCatalog(site.config, site.path).State(Now()).sequence() == 6);
 }
 
 }  // namespace

@@ -23,20 +23,22 @@ std::string MetricsTable(uint8_t format, uint8_t content, uint16_t size,
 }
 
 TEST_CASE("a throttle word is read by its table's version") {
-  const auto limits = [](const std::string& table) { return ParseGpuMetrics(table)->heat_limits; };
+  const auto limits = [](const std::string& table) {
+    return health::ParseGpuMetrics(table)->heat_limits;
+  };
   // These two are equally long.
   CHECK(limits(MetricsTable(1, 3, 120, {{112, 8, uint64_t{1} << 34U}})) == Strings{"memory"});
   CHECK(limits(MetricsTable(2, 1, 120, {{108, 4, 1U << 5U}})) == Strings{"GPU"});
   CHECK(limits(MetricsTable(1, 5, 360, {{104, 4, 0b10010}})) == Strings{"memory"});
-  const auto deck = ParseGpuMetrics(MetricsTable(2, 2, 128, {{120, 8, 96}}));
+  const auto deck = health::ParseGpuMetrics(MetricsTable(2, 2, 128, {{120, 8, 96}}));
   CHECK((deck->power_limited && deck->heat_limits.empty()));
-  CHECK_FALSE(ParseGpuMetrics(MetricsTable(1, 3, 120))->tells_limits);
+  CHECK_FALSE(health::ParseGpuMetrics(MetricsTable(1, 3, 120))->tells_limits);
 }
 
 TEST_CASE("later tables count their time at a limit") {
-  const auto apu = ParseGpuMetrics(MetricsTable(3, 0, 264, {{244, 4, 9}, {248, 4, 7}}));
+  const auto apu = health::ParseGpuMetrics(MetricsTable(3, 0, 264, {{244, 4, 9}, {248, 4, 7}}));
   CHECK(apu->heat_residency == std::map<std::string, uint64_t>{{"GPU", 7}});
-  const auto instinct = ParseGpuMetrics(MetricsTable(
+  const auto instinct = health::ParseGpuMetrics(MetricsTable(
       1, 7, 2208, {{48, 4, 5}, {60, 4, 3}, {112, 8, 11}, {264, 2, 1}, {266, 2, 0}, {268, 2, 1}}));
   CHECK(instinct->heat_residency == std::map<std::string, uint64_t>{{"memory", 3}});
   CHECK((instinct->replays == 11U && !instinct->gfx_mhz));
@@ -46,12 +48,12 @@ TEST_CASE("later tables count their time at a limit") {
 TEST_CASE("no table that is cut short or has any header gives a value it lacks") {
   const std::string whole = MetricsTable(1, 5, 360, {{104, 4, 0}});
   for (size_t size = 0; size < whole.size(); ++size) {
-    CHECK_FALSE(ParseGpuMetrics(whole.substr(0, size)));
+    CHECK_FALSE(health::ParseGpuMetrics(whole.substr(0, size)));
   }
   Random random;
   for (int round = 0; round < 5000; ++round) {
-    const auto metrics =
-        ParseGpuMetrics(MetricsTable(random.Below(5), random.Below(11), 4 + random.Below(400)));
+    const auto metrics = health::ParseGpuMetrics(
+        MetricsTable(random.Below(5), random.Below(11), 4 + random.Below(400)));
     if (!metrics) continue;
     REQUIRE((!metrics->tells_limits && metrics->heat_residency.empty() && !metrics->gfx_mhz &&
              !metrics->link_width && !metrics->xgmi_links));
@@ -59,7 +61,9 @@ TEST_CASE("no table that is cut short or has any header gives a value it lacks")
 }
 
 TEST_CASE("the heat of an APU's CPU cores is no limit of its GPU") {
-  const auto limits = [](const std::string& table) { return ParseGpuMetrics(table)->heat_limits; };
+  const auto limits = [](const std::string& table) {
+    return health::ParseGpuMetrics(table)->heat_limits;
+  };
   CHECK(limits(MetricsTable(2, 1, 120, {{108, 4, (1U << 4U) | (1U << 9U)}})).empty());
   const uint64_t of_cpu = (uint64_t{1} << 33U) | (uint64_t{1} << 46U);
   CHECK(limits(MetricsTable(2, 2, 128, {{120, 8, of_cpu}})).empty());
@@ -108,7 +112,7 @@ std::vector<TaggedValues> RandomAttributes(Random& random) {
 
 TEST_CASE("version 1.9 is read by its tags, whatever the width of a counter") {
   const uint64_t counter = GENERATE(kU32, kU64);
-  const auto metrics = ParseGpuMetrics(TableOfList(AttributeList({
+  const auto metrics = health::ParseGpuMetrics(TableOfList(AttributeList({
       {0, kU16, {45}},
       {7, kU64, {uint64_t{3} << 16U}},
       {10, counter, {kUnset}},
@@ -142,29 +146,29 @@ TEST_CASE("any list of attributes is read back, and no part of one is") {
   Random random;
   for (int round = 0; round < 100; ++round) {
     const std::vector<TaggedValues> attributes = RandomAttributes(random);
-    MetricsAttributes expected;
+    health::MetricsAttributes expected;
     for (const auto& [id, type, values] : attributes) {
-      expected[static_cast<MetricsAttribute>(id)].assign(values.begin(), values.end());
+      expected[static_cast<health::MetricsAttribute>(id)].assign(values.begin(), values.end());
     }
     const std::string list = AttributeList(attributes);
-    REQUIRE(ParseMetricsAttributes(list) == expected);
+    REQUIRE(health::ParseMetricsAttributes(list) == expected);
     for (int cut = 0; cut < 20; ++cut) {
       // The header is right for the shorter table, and the rest of the list lies behind it.
       const size_t size = random.Below(list.size());
-      REQUIRE_FALSE(ParseGpuMetrics(TableOfList(list.substr(0, size)) + list.substr(size)));
+      REQUIRE_FALSE(health::ParseGpuMetrics(TableOfList(list.substr(0, size)) + list.substr(size)));
     }
   }
 }
 
 TEST_CASE("a mangled list of attributes gives no more values than it has bytes") {
-  CHECK_FALSE(ParseMetricsAttributes(AttributeList({{7, 8, {}}})));
+  CHECK_FALSE(health::ParseMetricsAttributes(AttributeList({{7, 8, {}}})));
   Random random;
   for (int round = 0; round < 2000; ++round) {
     const std::string list = random.Mangle(AttributeList(RandomAttributes(random)));
-    const auto attributes = ParseMetricsAttributes(list);
-    REQUIRE(ParseGpuMetrics(TableOfList(list)).has_value() == attributes.has_value());
+    const auto attributes = health::ParseMetricsAttributes(list);
+    REQUIRE(health::ParseGpuMetrics(TableOfList(list)).has_value() == attributes.has_value());
     size_t bytes = 0;
-    for (const auto& [id, values] : attributes.value_or(MetricsAttributes())) {
+    for (const auto& [id, values] : attributes.value_or(health::MetricsAttributes())) {
       bytes += 8 + values.size();
     }
     REQUIRE(bytes <= list.size());

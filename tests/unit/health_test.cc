@@ -9,21 +9,23 @@ namespace {
 
 // A machine whose cards and clock the test moves.
 struct Rig {
-  Sensors& Add(const std::string& pci, const std::string& unique_id = "") {
+  health::Sensors& Add(const std::string& pci, const std::string& unique_id = "") {
     ids[pci] = unique_id;
-    return cards[pci] = {.temperatures = {{"edge", 40, 100}}, .ras = {{{"umc", EccCounts()}}}};
+    return cards[pci] = {.temperatures = {{"edge", 40, 100}},
+                         .ras = {{{"umc", health::EccCounts()}}}};
   }
 
-  Inventory Stock() const {
-    Inventory inventory{.boot_id = boot};
+  health::Inventory Stock() const {
+    health::Inventory inventory{.boot_id = boot};
     for (auto [pci, sensors] : cards) {
       v1::Gpu& gpu = *inventory.machine.add_gpus();
       gpu.set_pci(pci);
       gpu.set_device_id("0x740f");
       if (!ids.at(pci).empty()) gpu.set_unique_id(ids.at(pci));
       sensors.time = sensors.ras_time = time;
-      inventory.cards[pci] = {.removable = removable,
-                              .sensors = std::make_shared<const Sensors>(std::move(sensors))};
+      inventory.cards[pci] = {
+          .removable = removable,
+          .sensors = std::make_shared<const health::Sensors>(std::move(sensors))};
     }
     return inventory;
   }
@@ -32,38 +34,39 @@ struct Rig {
   std::string After(int64_t seconds) {
     time += seconds;
     uptime += seconds;
-    const v1::Health health =
-        Assess(config, {Stock(), {}, LogState::kFollowed, time, uptime}, records, changes);
+    const v1::Health health = health::Assess(
+        config, {Stock(), {}, health::LogState::kFollowed, time, uptime}, records, changes);
     Strings words;
     for (const v1::GpuHealth& gpu : health.gpus())
       words.push_back(gpu.pci() + " " + Word(gpu.verdict()));
     return Commas(words);
   }
 
-  HealthConfig config = DefaultHealthConfig();
-  std::map<std::string, Sensors> cards;
+  HealthConfig config = base::DefaultHealthConfig();
+  std::map<std::string, health::Sensors> cards;
   std::map<std::string, std::string> ids;
   std::string boot = "1";
   bool removable = false;
   int64_t time = 1'800'000'000;
   int64_t uptime = 0;
-  GpuRecords records;
-  Changes changes;
+  health::GpuRecords records;
+  health::Changes changes;
 };
 
 TEST_CASE("corrected errors warn when they come fast, and the warning ages out") {
   Rig rig;
   uint64_t& count = rig.Add("a").ras.blocks["umc"]->correctable = 1'000'000;
   CHECK(rig.After(0) == "a pass");
-  for (int minute = 0; minute < 300; ++minute, ++count) REQUIRE(rig.After(kMinute) == "a pass");
+  for (int minute = 0; minute < 300; ++minute, ++count)
+    REQUIRE(rig.After(health::kMinute) == "a pass");
   // Spread over a week when nobody looked, this is slow too.
   count += 1000;
-  CHECK(rig.After(7 * kDay) == "a pass");
+  CHECK(rig.After(7 * health::kDay) == "a pass");
   count += 60;
-  CHECK(rig.After(30 * kMinute) == "a pass");
+  CHECK(rig.After(30 * health::kMinute) == "a pass");
   count += 60;
-  CHECK(rig.After(20 * kMinute) == "a warn");
-  CHECK(rig.After(kDay) == "a warn");
+  CHECK(rig.After(20 * health::kMinute) == "a warn");
+  CHECK(rig.After(health::kDay) == "a warn");
   CHECK(rig.After(1) == "a pass");
 }
 
@@ -73,12 +76,12 @@ TEST_CASE("damage outlasts reboots and years, unless a limit is set") {
   CHECK(rig.After(0) == "a fail");
   count = 0;
   rig.boot = "2";
-  CHECK(rig.After(1000 * kDay) == "a fail");
+  CHECK(rig.After(1000 * health::kDay) == "a fail");
   rig.config.set_damage_days(30);
   CHECK(rig.After(1) == "a pass");
   count = 1;
   CHECK(rig.After(1) == "a fail");
-  CHECK(rig.After(31 * kDay) == "a pass");
+  CHECK(rig.After(31 * health::kDay) == "a pass");
   // The same figure in another boot is another error.
   rig.boot = "3";
   CHECK(rig.After(1) == "a fail");
@@ -137,7 +140,7 @@ TEST_CASE("two cards that swap slots keep their records while one cannot be iden
 
 TEST_CASE("what may be a passing state is remembered only once it has lasted") {
   Rig rig;
-  Sensors& sensors = rig.Add("a");
+  health::Sensors& sensors = rig.Add("a");
   sensors.pcie = {.current = {1, 2.5}, .card = {16, 16}, .slot = {16, 16}};
   const int64_t load_seconds = GENERATE(15, 25);
   sensors.busy_percent = 99;
@@ -152,9 +155,9 @@ TEST_CASE("what may be a passing state is remembered only once it has lasted") {
 
 TEST_CASE("a counter that begins again does not make its neighbour's count new") {
   Rig rig;
-  AerTotals& fatal = rig.Add("a").pcie.aer["fatal"] = {{"gpu", 1}, {"slot", 1}};
+  health::AerTotals& fatal = rig.Add("a").pcie.aer["fatal"] = {{"gpu", 1}, {"slot", 1}};
   CHECK(rig.After(0) == "a fail");
-  CHECK(rig.After(2 * kDay) == "a pass");
+  CHECK(rig.After(2 * health::kDay) == "a pass");
   fatal["gpu"] = 0;
   CHECK(rig.After(1) == "a pass");
 }
@@ -168,15 +171,16 @@ TEST_CASE("a reading that flaps shows at once, and makes few events") {
     celsius = round % 2 == 0 ? 96 : 94;
     REQUIRE(rig.After(10) == (round % 2 == 0 ? "a warn" : "a pass"));
   }
-  rig.After(kHour);
+  rig.After(health::kHour);
   Strings kinds;
-  for (const TimedEvent& timed : rig.changes.events) kinds.push_back(Word(timed.event.kind()));
+  for (const health::TimedEvent& timed : rig.changes.events)
+    kinds.push_back(Word(timed.event.kind()));
   CHECK(kinds == Strings{"raised", "recovered", "raised", "recovered"});
 }
 
 TEST_CASE("counters of time at a heat limit warn only while they grow") {
   Rig rig;
-  auto& table = rig.Add("a").metrics = {true, GpuMetrics{.known_version = true}};
+  auto& table = rig.Add("a").metrics = {true, health::GpuMetrics{.known_version = true}};
   table.value->heat_residency["socket"] = 1795;
   table.value->xgmi_links = {.up = 7};
   CHECK(rig.After(0) == "a pass");
@@ -191,14 +195,14 @@ TEST_CASE("history is bounded, and sums up its samples") {
   const TempDir folder;
   Rig rig;
   rig.config.set_history_days(1);
-  Sensors& sensors = rig.Add("a");
-  HealthMemory memory(rig.config, folder.path() + "/health.db");
+  health::Sensors& sensors = rig.Add("a");
+  health::HealthMemory memory(rig.config, folder.path() + "/health.db");
   std::vector<v1::HealthEvent> news;
   for (int hour = 0; hour < 72; ++hour) {
-    rig.time += kHour;
-    rig.uptime += kHour;
+    rig.time += health::kHour;
+    rig.uptime += health::kHour;
     sensors.temperatures[0].celsius = hour == 10 ? 120 : hour == 60 ? 97 : 40;
-    memory.Judge({rig.Stock(), {}, LogState::kFollowed, rig.time, rig.uptime}, "", news);
+    memory.Judge({rig.Stock(), {}, health::LogState::kFollowed, rig.time, rig.uptime}, "", news);
   }
   const v1::HealthHistory history = *memory.History(0, rig.time);
   REQUIRE((history.events_size() == 2 && history.gpus_size() == 1));
@@ -206,17 +210,17 @@ TEST_CASE("history is bounded, and sums up its samples") {
   CHECK(history.gpus(0).overall().peak_temperature_c() == 97);
   CHECK_FALSE(history.gpus(0).overall().has_peak_power_w());
 
-  const auto store = *HealthStore::Open(folder.path() + "/many.db");
-  const std::vector<TimedEvent> events(HealthStore::kMostEvents + 5, {.time = 1});
+  const auto store = *health::HealthStore::Open(folder.path() + "/many.db");
+  const std::vector<health::TimedEvent> events(health::HealthStore::kMostEvents + 5, {.time = 1});
   REQUIRE(store->Save({.records = {}, .events = events}).ok());
   const v1::HealthHistory many = *store->History(0, 2);
-  CHECK(many.events_size() + many.events_left_out() == HealthStore::kMostEvents);
+  CHECK(many.events_size() + many.events_left_out() == health::HealthStore::kMostEvents);
 }
 
 // It has just raised a warning that lasts a day.
 Rig WarnedRig() {
   Rig rig;
-  Sensors& sensors = rig.Add("a");
+  health::Sensors& sensors = rig.Add("a");
   rig.After(0);
   sensors.ras.blocks["umc"]->correctable = 500;
   REQUIRE(rig.After(10) == "a warn");
@@ -232,50 +236,51 @@ void Reboot(Rig& rig, int64_t seconds_by_the_clock) {
 
 TEST_CASE("within a boot, a fault lasts its time whatever the clock says") {
   Rig rig = WarnedRig();
-  const int64_t jump = GENERATE(40 * kDay, -400 * kDay);
+  const int64_t jump = GENERATE(40 * health::kDay, -400 * health::kDay);
   const bool corrected = GENERATE(false, true);
   rig.time += jump;
   CHECK(rig.After(6) == "a warn");
   if (corrected) rig.time -= jump;
-  CHECK(rig.After(kDay - 6) == "a warn");
+  CHECK(rig.After(health::kDay - 6) == "a warn");
   CHECK(rig.After(1) == "a pass");
 }
 
 TEST_CASE("across a reboot, a fault ends with real time and comes back with a corrected clock") {
   Rig rig = WarnedRig();
   SECTION("the machine was off for two days") {
-    Reboot(rig, 2 * kDay);
+    Reboot(rig, 2 * health::kDay);
     CHECK(rig.After(1) == "a pass");
-    rig.After(kDay + 1);
+    rig.After(health::kDay + 1);
     CHECK(rig.records.at("a").lapsed().empty());
   }
   SECTION("it was off for most of the day") {
-    Reboot(rig, 23 * kHour);
+    Reboot(rig, 23 * health::kHour);
     CHECK(rig.After(1) == "a warn");
-    rig.time += 40 * kDay;
+    rig.time += 40 * health::kDay;
     CHECK(rig.After(1) == "a warn");
-    CHECK(rig.After(kHour) == "a pass");
+    CHECK(rig.After(health::kHour) == "a pass");
   }
   SECTION("it starts with a clock that is fast") {
-    Reboot(rig, 40 * kDay);
+    Reboot(rig, 40 * health::kDay);
     rig.After(1);
     const bool cleared = GENERATE(false, true);
     if (cleared) {
-      REQUIRE(ClearFaults(rig.config, {rig.Stock()}, {}, "me", rig.records, rig.changes).ok());
+      REQUIRE(
+          health::ClearFaults(rig.config, {rig.Stock()}, {}, "me", rig.records, rig.changes).ok());
     }
     if (GENERATE(false, true)) Reboot(rig, 0);
-    rig.time -= 40 * kDay;
+    rig.time -= 40 * health::kDay;
     CHECK(rig.After(1) == (cleared ? "a pass" : "a warn"));
   }
   SECTION("it starts with a clock that is slow") {
-    Reboot(rig, -400 * kDay);
+    Reboot(rig, -400 * health::kDay);
     CHECK(rig.After(1) == "a warn");
-    CHECK(rig.After(kDay + 1) == "a pass");
+    CHECK(rig.After(health::kDay + 1) == "a pass");
   }
   SECTION("the fault was seen by a clock that was slow") {
-    rig.time += 400 * kDay;
+    rig.time += 400 * health::kDay;
     rig.After(1);
-    Reboot(rig, kMinute);
+    Reboot(rig, health::kMinute);
     CHECK(rig.After(1) == "a warn");
   }
 }
@@ -286,7 +291,7 @@ TEST_CASE("errors on both sides of a jump of the clock count towards one rate") 
   rig.After(0);
   count += 60;
   CHECK(rig.After(10) == "a pass");
-  rig.time += GENERATE(40 * kDay, -40 * kDay);
+  rig.time += GENERATE(40 * health::kDay, -40 * health::kDay);
   count += 60;
   CHECK(rig.After(10) == "a warn");
 }
@@ -299,16 +304,16 @@ TEST_CASE("a wrong clock erases no event and no sample, even across a restart") 
   // Each daemon looks once, and then tells of the history up to the true time.
   const auto look = [&](int64_t error) {
     rig.time = start + error;
-    rig.uptime += kHour;
-    HealthMemory memory(rig.config, folder.path() + "/health.db");
+    rig.uptime += health::kHour;
+    health::HealthMemory memory(rig.config, folder.path() + "/health.db");
     std::vector<v1::HealthEvent> news;
-    memory.Judge({rig.Stock(), {}, LogState::kFollowed, rig.time, rig.uptime}, "", news);
-    return memory.History(start - kHour, start + kHour).value();
+    memory.Judge({rig.Stock(), {}, health::LogState::kFollowed, rig.time, rig.uptime}, "", news);
+    return memory.History(start - health::kHour, start + health::kHour).value();
   };
   REQUIRE(look(0).events_size() == 2);
   rig.cards.at("a").temperatures[0].celsius = 40;
   if (GENERATE(false, true)) rig.boot = "2";
-  look(GENERATE(40 * kDay, -400 * kDay));
+  look(GENERATE(40 * health::kDay, -400 * health::kDay));
   const v1::HealthHistory history = look(0);
   REQUIRE((history.events_size() >= 2 && history.gpus_size() == 1));
   CHECK(history.events(1).kind() == v1::HEALTH_EVENT_KIND_RAISED);
@@ -316,12 +321,12 @@ TEST_CASE("a wrong clock erases no event and no sample, even across a restart") 
 }
 
 TEST_CASE("a wrong health setting or kernel rule is refused with its place") {
-  const auto parse = [](const char* text) { return ParseConfig(text, "f", {}).status(); };
+  const auto parse = [](const char* text) { return base::ParseConfig(text, "f", {}).status(); };
   CHECK(Says(parse("[health]\ninterval_s = 0"), "f:2: `health.interval_s` must be from 1"));
   CHECK(Says(parse("health.skip_checks = ['temprature']"), "did you mean `temperature`"));
   CHECK(Says(parse("health.ignore_gpus = ['card0']"), "not a PCI address"));
   const auto rule = [](const char* row) {
-    return BuildCatalog({{"f", StrCat("[kernel_fault.reset]\n", row)}}).status();
+    return catalog::BuildCatalog({{"f", StrCat("[kernel_fault.reset]\n", row)}}).status();
   };
   CHECK(Says(rule("pattern = '('"), "f:2: `kernel_fault.reset.pattern` is not a regular"));
   CHECK(Says(rule("pattern = 'x*'"), "matches every line"));

@@ -7,15 +7,17 @@ namespace {
 
 constexpr char kDevice[] = "amdgpu 0001:c3:00.0: ";
 
-const KernelRules& BuiltinRules() {
-  static const KernelRules kRules(std::make_shared<const Catalog>(*BuildCatalog({})));
+const health::KernelRules& BuiltinRules() {
+  static const health::KernelRules kRules(
+      std::make_shared<const Catalog>(*catalog::BuildCatalog({})));
   return kRules;
 }
 
 // Such as "reset", or "queue-hung, reset-of-queue".
 std::string RulesMatching(const std::string& line) {
   Strings ids;
-  for (const KernelReport& report : BuiltinRules().Match({.text = line})) ids.push_back(report.id);
+  for (const health::KernelReport& report : BuiltinRules().Match({.text = line}))
+    ids.push_back(report.id);
   return Commas(ids);
 }
 
@@ -218,7 +220,7 @@ TEST_CASE("a mangled line is quoted as one short line of printable text") {
   Random random;
   for (int round = 0; round < 2000; ++round) {
     const std::string line = random.Mangle(kDevice + random.Pick(random.Pick(Wordings()).second));
-    for (const KernelReport& report : BuiltinRules().Match({.text = line})) {
+    for (const health::KernelReport& report : BuiltinRules().Match({.text = line})) {
       REQUIRE(report.line.text == OneLine(report.line.text, 200));
     }
   }
@@ -230,12 +232,12 @@ TEST_CASE("a failure that names no GPU goes to the GPU that failed with it") {
     return StrCat("amdgpu 0000:", bus, ":00.0: amdgpu: amdgpu_device_ip_resume failed (-22).");
   };
   Strings gpus;
-  for (const KernelReport& report : BuiltinRules().MatchAll({{100, "a", unnamed},
-                                                             {100, "a", named("03")},
-                                                             {101, "a", unnamed},
-                                                             {101, "a", named("04")},
-                                                             {102, "b", unnamed},
-                                                             {500, "a", unnamed}})) {
+  for (const health::KernelReport& report : BuiltinRules().MatchAll({{100, "a", unnamed},
+                                                                     {100, "a", named("03")},
+                                                                     {101, "a", unnamed},
+                                                                     {101, "a", named("04")},
+                                                                     {102, "b", unnamed},
+                                                                     {500, "a", unnamed}})) {
     gpus.push_back(report.pci);
   }
   CHECK(gpus == Strings{"0000:03:00.0", "0000:03:00.0", "0000:04:00.0", "0000:04:00.0", "", ""});

@@ -44,26 +44,27 @@ TEST_CASE("TOML that is nested too deep is refused by each of its readers") {
       "x = " + Repeated("{a=", kLevels), "x = " + Repeated("[\n", kLevels),
       "x = { y = '''#'''', z = \"\\\\\", " + key + " = 1 }", "# \"\"\"\n" + key + " = 1");
   constexpr char kLimit[] = "nested deeper than the limit of 32";
-  CHECK(Says(ParseLockfile(text).status(), kLimit));
-  CHECK(Says(BuildCatalog({{.path = "f", .text = text}}).status(), kLimit));
-  CHECK(Says(BuildCatalog({{.path = "f", .bans = {text}}}).status(), kLimit));
-  CHECK(Says(ParseConfig(text, "f", {}).status(), kLimit));
-  CHECK(Says(ParseReleaseList(text, "f").status(), kLimit));
+  CHECK(Says(store::ParseLockfile(text).status(), kLimit));
+  CHECK(Says(catalog::BuildCatalog({{.path = "f", .text = text}}).status(), kLimit));
+  CHECK(Says(catalog::BuildCatalog({{.path = "f", .bans = {text}}}).status(), kLimit));
+  CHECK(Says(base::ParseConfig(text, "f", {}).status(), kLimit));
+  CHECK(Says(catalog::ParseReleaseList(text, "f").status(), kLimit));
 }
 
 TEST_CASE("dots and brackets in strings and comments are no nesting") {
   const std::string noise = Repeated(".[{", 100);
-  CHECK(ParseToml(StrCat("# ", noise, "\na = '", noise, "'\nb = \"\\\"", noise, "\"\nc = '''\n''",
-                         noise, "'''\nd = \"\"\"\\\"\"\"", noise, "\"\"\"\ne = [",
-                         Repeated("1.5,", 100), "]\n", Repeated("f.", 31), "f = 1"))
+  CHECK(base::ParseToml(StrCat("# ", noise, "\na = '", noise, "'\nb = \"\\\"", noise,
+                               "\"\nc = '''\n''", noise, "'''\nd = \"\"\"\\\"\"\"", noise,
+                               "\"\"\"\ne = [", Repeated("1.5,", 100), "]\n", Repeated("f.", 31),
+                               "f = 1"))
             .ok());
-  CHECK(Says(ParseToml(Repeated("a.b.c.d.e.f = 1\n", 30'000)).status(), "more dots"));
+  CHECK(Says(base::ParseToml(Repeated("a.b.c.d.e.f = 1\n", 30'000)).status(), "more dots"));
 }
 
 TEST_CASE("no quoting hides a deep key from the limit") {
   const Strings pieces = {"\"", "'",    "\"\"\"", "'''", "\\", "#", "\n", "\r\n",     " ",
                           "x",  "\\\"", "\"\"",   "''",  ",",  "[", "]",  "\xc2\x85", "\nb = "};
-  const std::string deep = Repeated("k.", 2 * kDeepestToml) + "k = 1";
+  const std::string deep = Repeated("k.", 2 * base::kDeepestToml) + "k = 1";
   Random random;
   int taken = 0;
   for (int i = 0; i < 20'000; ++i) {
@@ -73,11 +74,11 @@ TEST_CASE("no quoting hides a deep key from the limit") {
     value += quote;
     const std::string text = random.Coin() ? StrCat("a = ", value, "\n", deep, " # '''\"\"\"")
                                            : StrCat("a = {v = ", value, ",", deep, "}");
-    const auto table = ParseToml(text);
+    const auto table = base::ParseToml(text);
     if (!table.ok()) continue;
     ++taken;
     CAPTURE(text);
-    REQUIRE(DepthOf(*table) < kDeepestToml);
+    REQUIRE(DepthOf(*table) < base::kDeepestToml);
   }
   CHECK(taken > 0);
 }
@@ -86,12 +87,12 @@ TEST_CASE("mangled TOML of every syntax is taken, or refused with its line") {
   const std::string whole =
       "a.'b'.\"c\" = [1, -2_0.5e3, 0x1f, inf, true, {d = 1979-05-27T07:32:00.5-07:00}]\n"
       "[e . f] # é\ng = \"\\u00e9\\n\"\nh = \"\"\"\\\n x\"\"\"\n[[i]]\nj = 07:32:00\nk = '''l'''\n";
-  REQUIRE(ParseToml(whole).ok());
+  REQUIRE(base::ParseToml(whole).ok());
   Random random;
   for (int i = 0; i < 10'000; ++i) {
     const std::string text = random.Mangle(whole);
     CAPTURE(text);
-    const Status status = ParseToml(text).status();
+    const Status status = base::ParseToml(text).status();
     if (!status.ok()) REQUIRE(std::isdigit(status.message()[0]));
   }
 }
@@ -112,8 +113,8 @@ TEST_CASE("a chain of components has a limit, in a catalog and in a lock") {
     component.add_depends(recipe.components(i - 1).id());
     absl::StrAppend(&catalog, "depends = ['", component.depends(0), "']\n");
   }
-  for (const Status& status : {BuildCatalog({{.path = "f", .text = catalog}}).status(),
-                               ParseLockfile(Lockfile(generation)).status()}) {
+  for (const Status& status : {catalog::BuildCatalog({{.path = "f", .text = catalog}}).status(),
+                               store::ParseLockfile(store::Lockfile(generation)).status()}) {
     CHECK((length == 64 ? status.ok() : Says(status, "longer than the limit of 64")));
   }
 }
@@ -133,7 +134,7 @@ TEST_CASE("JSON of any depth is read or refused") {
       GENERATE_COPY(Repeated("[", kLevels) + Repeated("]", kLevels),
                     Repeated("{\"a\":", kLevels) + "1" + Repeated("}", kLevels));
   const auto under = [&](const char* key) { return StrCat("{\"", key, "\":", deep, "}"); };
-  const auto page = ParseListing(
+  const auto page = tasks::ParseListing(
       StrCat(R"({"files":[{"url":"a.whl","yanked":)", deep, R"(,"hashes":)", deep, "}]}"), true,
       "http://h/");
   CHECK((!page.ok() || page->files_size() == 1));
@@ -143,7 +144,7 @@ TEST_CASE("JSON of any depth is read or refused") {
   const TempDir folder;
   for (const char* key : {"packages", "recipe", "unknown"}) {
     v1::Generation generation;
-    CHECK(Is(Reason::kDamaged, ReadStoredJson(folder.Write("f", under(key)), 1, generation)));
+    CHECK(Is(Reason::kDamaged, base::ReadStoredJson(folder.Write("f", under(key)), 1, generation)));
   }
 }
 
@@ -151,10 +152,10 @@ TEST_CASE("a mangled configuration is taken, or refused with a next step") {
   const std::string whole =
       "socket = 's'\ncatalog_dirs = ['~/a']\npypi_index = 'https://u:p@h/s'\n[health]\n"
       "interval_s = 5\nignore_gpus = ['0000:03:00.0']\nskip_checks = ['xgmi']\n[gc]\nkeep = 2\n";
-  REQUIRE(ParseConfig(whole, "/f", {}).ok());
+  REQUIRE(base::ParseConfig(whole, "/f", {}).ok());
   Random random;
   for (int i = 0; i < 2000; ++i) {
-    const Status status = ParseConfig(random.Mangle(whole), "/f", {}).status();
+    const Status status = base::ParseConfig(random.Mangle(whole), "/f", {}).status();
     if (!status.ok()) REQUIRE(HintOf(status));
   }
 }
@@ -175,17 +176,17 @@ TEST_CASE("no mangled wheel, RECORD or list of entry points names a file outside
   Random random;
   int placed = 0;
   for (int i = 0; i < 2000; ++i) {
-    for (const Script& script :
-         EntryPointScripts(random.Mangle(points)).value_or(std::vector<Script>())) {
+    for (const tasks::Script& script :
+         tasks::EntryPointScripts(random.Mangle(points)).value_or(std::vector<tasks::Script>())) {
       REQUIRE(IsSafePath(script.name));
     }
     const std::string row = random.Mangle("\"a,\"\"b\".py\",sha256=abc,1");
-    REQUIRE(ParseRecordRow(row).value_or(RecordRow()).path.size() <= row.size());
+    REQUIRE(tasks::ParseRecordRow(row).value_or(tasks::RecordRow()).path.size() <= row.size());
 
     // Most changes of length only spoil the directory at its end.
     std::string bytes = i % 4 == 0 ? random.Mangle(whole) : whole;
     bytes[random.Below(bytes.size())] = random.Pick(std::string("./\0\xff\x7f", 5));
-    const auto zip = Zip::Open(
+    const auto zip = tasks::Zip::Open(
         [&](uint64_t at, std::span<char> buffer) {
           if (at > bytes.size() || buffer.size() > bytes.size() - at) return Failure("cut short");
           std::copy_n(bytes.data() + at, buffer.size(), buffer.data());
@@ -193,8 +194,8 @@ TEST_CASE("no mangled wheel, RECORD or list of entry points names a file outside
         },
         bytes.size());
     const auto entries = zip.ok() ? (*zip)->Entries() : zip.status();
-    const auto files = entries.ok() ? PlaceFiles(*entries, "x", {}) : entries.status();
-    for (const Placement& file : files.value_or(std::vector<Placement>())) {
+    const auto files = entries.ok() ? tasks::PlaceFiles(*entries, "x", {}) : entries.status();
+    for (const tasks::Placement& file : files.value_or(std::vector<tasks::Placement>())) {
       ++placed;
       REQUIRE(IsSafePath(file.path));
       REQUIRE((*zip)->ReadText(file.entry).value_or("").size() <= file.entry.size);

@@ -106,7 +106,7 @@ TEST_CASE("each version gets the one file that suits this Python best") {
   }
   listing.mutable_files()->rbegin()->set_requires_python(">=3.13");
   Strings chosen;
-  for (const Candidate& candidate : Candidates("a-b", listing, python)) {
+  for (const catalog::Candidate& candidate : catalog::Candidates("a-b", listing, python)) {
     chosen.push_back(candidate.file.filename());
   }
   CHECK(chosen == Strings{"a_b-4.0-cp312-cp312-linux_x86_64.whl", "a-b-2.0.tar.gz",

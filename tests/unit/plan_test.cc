@@ -10,7 +10,7 @@ namespace mlstack::testing {
 namespace {
 
 const Catalog& Builtin() {
-  static const Catalog kCatalog = BuildCatalog({}).value();
+  static const Catalog kCatalog = catalog::BuildCatalog({}).value();
   return kCatalog;
 }
 
@@ -36,24 +36,25 @@ std::vector<KfdNode> NodesOf(const v1::Machine& machine) {
   return nodes;
 }
 
-v1::Recipe RecipeFor(const Strings& targets, const std::string& channel = "") {
+v1::Recipe SourceBuildFor(const Strings& targets, const std::string& channel = "") {
   v1::Plan plan;
-  REQUIRE(ChooseChannel(Builtin(), MachineWith(targets), {.channel = channel}, nullptr, plan).ok());
+  REQUIRE(plan::ChooseChannel(Builtin(), MachineWith(targets), {.channel = channel}, nullptr, plan)
+              .ok());
   return plan.recipe();
 }
 
 TEST_CASE("the channel is the best one that can run every card") {
-  CHECK(RecipeFor({"gfx1031"}).channel() == "latest");
-  CHECK(RecipeFor({"gfx900"}).channel() == "nightly");
-  CHECK(RecipeFor({"gfx90c"}).channel() == "nightly");
-  CHECK(RecipeFor({"gfx906", "gfx1010"}).channel() == "nightly");
-  const v1::Recipe mixed = RecipeFor({"gfx1032", "gfx906", "gfx1102"});
+  CHECK(SourceBuildFor({"gfx1031"}).channel() == "latest");
+  CHECK(SourceBuildFor({"gfx900"}).channel() == "nightly");
+  CHECK(SourceBuildFor({"gfx90c"}).channel() == "nightly");
+  CHECK(SourceBuildFor({"gfx906", "gfx1010"}).channel() == "nightly");
+  const v1::Recipe mixed = SourceBuildFor({"gfx1032", "gfx906", "gfx1102"});
   CHECK(mixed.channel() == "nightly");
   CHECK(Commas(mixed.targets()) == "gfx1032, gfx1102, gfx906");
 }
 
 TEST_CASE("an iGPU is used when the discrete card beside it cannot be") {
-  const v1::Recipe recipe = RecipeFor({"gfx803", "gfx1103"});
+  const v1::Recipe recipe = SourceBuildFor({"gfx803", "gfx1103"});
   CHECK(Commas(recipe.targets()) == "gfx1103");
   CHECK_FALSE(recipe.gpus(0).used());
 }
@@ -69,7 +70,8 @@ TEST_CASE("on any machine, a plan serves each GPU truly or says why not") {
     const v1::Machine machine = MachineWith(cards);
     CAPTURE(cards, asked);
     v1::Plan plan;
-    if (const Status status = ChooseChannel(Builtin(), machine, {.channel = asked}, nullptr, plan);
+    if (const Status status =
+            plan::ChooseChannel(Builtin(), machine, {.channel = asked}, nullptr, plan);
         !status.ok()) {
       for (const std::string& gfx : cards) REQUIRE(Says(status, gfx));
       continue;
@@ -103,7 +105,7 @@ TEST_CASE("on any machine, a plan serves each GPU truly or says why not") {
 TEST_CASE("a launch inside another takes back our settings and keeps the user's") {
   const v1::Machine machine = MachineWith({"gfx1036", "gfx1031"});
   const auto enter = [&](const char* path, const char* channel, const Variables& outside) {
-    const v1::Recipe recipe = RecipeFor({"gfx1036", "gfx1031"}, channel);
+    const v1::Recipe recipe = SourceBuildFor({"gfx1036", "gfx1031"}, channel);
     return Applied(outside, LaunchEnvironment(path, recipe.gpus(), NodesOf(machine), outside));
   };
   Variables first = enter("/one", "stable", {{"PATH", "/usr/bin"}});
@@ -121,8 +123,8 @@ TEST_CASE("whatever an index lacks, the set is the newest that is whole") {
   v1::Python python;
   python.set_version("3.12.1");
   const catalog::Channel& channel = Builtin().channel().at("latest");
-  const SetWanted wanted{.requirements = {"torch", "torchvision"}, .targets = {"gfx1100"}};
-  const Strings names = SetNames(Builtin(), channel, wanted);
+  const plan::SetWanted wanted{.requirements = {"torch", "torchvision"}, .targets = {"gfx1100"}};
+  const Strings names = plan::SetNames(Builtin(), channel, wanted);
   REQUIRE(names.size() == 10);
   for (int i = 0; i < 200; ++i) {
     worker::Listings listings;
@@ -140,8 +142,8 @@ TEST_CASE("whatever an index lacks, the set is the newest that is whole") {
                    name.starts_with("rocm") ? "" : release, stamp, "-py3-none-any.whl"));
       }
     }
-    const SetSearch search = FindReleaseSet(Builtin(), channel, wanted,
-                                            KnownBad(Builtin(), {}, false), listings, python);
+    const plan::SetSearch search = plan::FindReleaseSet(
+        Builtin(), channel, wanted, plan::KnownBad(Builtin(), {}, false), listings, python);
     REQUIRE((search.found ? search.found->stamp : "") == newest_whole);
     for (const std::string& pin : search.found ? search.found->pins : Strings()) {
       REQUIRE(pin.ends_with(newest_whole));

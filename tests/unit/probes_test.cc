@@ -19,12 +19,12 @@ v1::Run RunWith(uint64_t id, const std::vector<double>& samples, bool lower_is_b
   v1::Measurement& measurement = *trial.add_measurements();
   measurement.set_lower_is_better(lower_is_better);
   measurement.mutable_samples()->Assign(samples.begin(), samples.end());
-  REQUIRE(SummarizeSamples(measurement));
+  REQUIRE(probes::SummarizeSamples(measurement));
   return run;
 }
 
 v1::Contrast Between(const v1::Run& before, const v1::Run& after) {
-  const v1::Comparison comparison = CompareReruns(before, after);
+  const v1::Comparison comparison = probes::CompareReruns(before, after);
   REQUIRE(comparison.contrasts_size() == 1);
   return comparison.contrasts(0);
 }
@@ -39,8 +39,8 @@ TEST_CASE("twice the latency is half the speed") {
   const v1::Contrast contrast = Between(RunWith(1, {10}, true), RunWith(2, {20}, true));
   CHECK(contrast.trend() == v1::TREND_WORSE);
   CHECK(contrast.change_percent() == -50);
-  CHECK(IsSlowerBy(contrast, 49));
-  CHECK_FALSE(IsSlowerBy(contrast, 50));
+  CHECK(probes::IsSlowerBy(contrast, 49));
+  CHECK_FALSE(probes::IsSlowerBy(contrast, 50));
 }
 
 TEST_CASE("noise alone is seldom a trend, and never hides a fall to a tenth") {
@@ -64,7 +64,7 @@ TEST_CASE("a result is held against the last that passed, and a lost device is a
   v1::Run failed = RunWith(2, {1});
   failed.mutable_trials(0)->clear_measurements();
   const std::vector<v1::Run> runs = {RunWith(3, {30}), failed, RunWith(1, {10})};
-  const v1::Comparison comparison = CompareRuns(runs, runs, true);
+  const v1::Comparison comparison = probes::CompareRuns(runs, runs, true);
   REQUIRE(comparison.contrasts_size() == 1);
   CHECK(comparison.contrasts(0).before().run() == 1);
 
@@ -76,17 +76,17 @@ TEST_CASE("a result is held against the last that passed, and a lost device is a
 TEST_CASE("what earlier runs of a generation differed by is noise too") {
   std::vector<v1::Run> runs = {RunWith(4, {80}), RunWith(3, {100}), RunWith(2, {85}),
                                RunWith(1, {110})};
-  CHECK(CompareRuns(runs, runs, true).contrasts(0).trend() == v1::TREND_SAME);
+  CHECK(probes::CompareRuns(runs, runs, true).contrasts(0).trend() == v1::TREND_SAME);
   runs[1].set_generation(2);
-  CHECK(CompareRuns(runs, runs, true).contrasts(0).trend() == v1::TREND_WORSE);
+  CHECK(probes::CompareRuns(runs, runs, true).contrasts(0).trend() == v1::TREND_WORSE);
 }
 
 TEST_CASE("another card in the same slot has no figure before") {
   std::vector<v1::Run> runs = {RunWith(2, {80}), RunWith(1, {100})};
   for (v1::Run& run : runs) run.mutable_trials(0)->mutable_device()->set_gfx("gfx1100");
-  CHECK(CompareRuns(runs, runs, true).contrasts_size() == 1);
+  CHECK(probes::CompareRuns(runs, runs, true).contrasts_size() == 1);
   runs[1].mutable_trials(0)->mutable_device()->set_memory_bytes(1 << 20);
-  CHECK(CompareRuns(runs, runs, true).contrasts().empty());
+  CHECK(probes::CompareRuns(runs, runs, true).contrasts().empty());
 }
 
 TEST_CASE("whatever a probe prints, its trials are printable and their figures usable") {
@@ -98,7 +98,7 @@ TEST_CASE("whatever a probe prints, its trials are printable and their figures u
   int measured = 0;
   for (int round = 0; round < 3000; ++round) {
     v1::Run run;
-    Transcript transcript(run, [&](const v1::Trial& trial) {
+    probes::Transcript transcript(run, [&](const v1::Trial& trial) {
       const std::string text = TrialSummary(trial) + trial.device().name();
       CHECK(text == Printable(text));
       CHECK((trial.measurements().empty() || trial.outcome() == v1::PROBE_OUTCOME_PASS));
@@ -119,10 +119,10 @@ TEST_CASE("a GPU is busy with a ROCm program or a heavy load, and not with a des
   v1::Gpu gpu;
   gpu.set_pci("0000:03:00.0");
   gpu.set_busy_percent(12);
-  GpuUse use = {{gpu.pci(), {v1::GpuProcess()}}};
-  CHECK(Occupation(gpu, use).empty());
+  health::GpuUse use = {{gpu.pci(), {v1::GpuProcess()}}};
+  CHECK(probes::Occupation(gpu, use).empty());
   use[gpu.pci()][0].set_compute(true);
-  CHECK(Occupation(gpu, use) == "in use by 1 ROCm program");
+  CHECK(probes::Occupation(gpu, use) == "in use by 1 ROCm program");
 }
 
 TEST_CASE("no text of the machine's or the site's reaches the telemetry") {
@@ -134,7 +134,8 @@ TEST_CASE("no text of the machine's or the site's reaches the telemetry") {
   gpu.set_device_id("secret");
   v1::Run run;
   run.mutable_runtime()->set_version("7.2.1-secret");
-  const telemetry::Payload payload = PayloadOf(*BuildCatalog({}), machine, {}, run);
+  const telemetry::Payload payload =
+      probes::PayloadOf(*catalog::BuildCatalog({}), machine, {}, run);
   CHECK(payload.rocm_version() == "7.2");
   CHECK_FALSE(absl::StrContains(ToJson(payload), "secret"));
 }

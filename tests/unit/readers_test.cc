@@ -24,7 +24,7 @@ check = "import demo_lib"
 )";
 
 StatusOr<Catalog> WithSite(const std::string& text) {
-  return BuildCatalog({{.path = "site.toml", .text = text}});
+  return catalog::BuildCatalog({{.path = "site.toml", .text = text}});
 }
 
 TEST_CASE("a site catalog changes only the keys that it names") {
@@ -37,7 +37,7 @@ TEST_CASE("a site catalog changes only the keys that it names") {
 }
 
 TEST_CASE("reading the catalog that threads share does not write to it") {
-  const auto catalog = CatalogSource({}).GetOrBuiltin();
+  const auto catalog = catalog::CatalogSource({}).GetOrBuiltin();
   const size_t before = catalog->SpaceUsedLong();
   CHECK_FALSE(catalog->phrase().empty());
   CHECK(catalog->SpaceUsedLong() == before);
@@ -72,8 +72,8 @@ TEST_CASE("any catalog is either taken, or refused with a place and a next step"
 }
 
 TEST_CASE("a configuration has defaults, and its paths start at its folder") {
-  const auto config = ParseConfig("\uFEFFState-Dir = ' ../state/ '\r\ncatalog_dirs = []\r\n",
-                                  "/srv/etc/mlstackd.toml", SystemLocations());
+  const auto config = base::ParseConfig("\uFEFFState-Dir = ' ../state/ '\r\ncatalog_dirs = []\r\n",
+                                        "/srv/etc/mlstackd.toml", SystemLocations());
   REQUIRE(config.ok());
   CHECK(config->state_dir() == "/srv/state");
   CHECK(config->socket() == "/run/mlstack/mlstackd.sock");
@@ -81,7 +81,7 @@ TEST_CASE("a configuration has defaults, and its paths start at its folder") {
 }
 
 TEST_CASE("a derived distribution takes after its parent, however the file was saved") {
-  const v1::Distro distro = ParseDistro(
+  const v1::Distro distro = health::ParseDistro(
       "\uFEFFID=Mine \r\nID_LIKE='unknown ubuntu'\r\n# x\r\nVERSION_ID=\"1.0\"\r\nNAME=\"A "
       "\\\"B\\\"\"",
       WithSite("").value());
@@ -89,13 +89,13 @@ TEST_CASE("a derived distribution takes after its parent, however the file was s
   CHECK(distro.name() == "A \"B\"");
   CHECK(distro.version() == "1.0");
   CHECK(distro.package_manager() == "apt");
-  CHECK_FALSE(ParseDistro("ID=other", WithSite("").value()).has_package_manager());
+  CHECK_FALSE(health::ParseDistro("ID=other", WithSite("").value()).has_package_manager());
 }
 
 TEST_CASE("a card is named as exactly as its ids allow") {
   const Catalog catalog = WithSite("").value();
-  const auto name = [&](const GpuIdentity& gpu) {
-    return MarketingName(gpu, catalog, [] { return "7FFF,\tC1,\tAMD Radeon Future\n"; });
+  const auto name = [&](const health::GpuIdentity& gpu) {
+    return health::MarketingName(gpu, catalog, [] { return "7FFF,\tC1,\tAMD Radeon Future\n"; });
   };
   CHECK(name({.device_id = "744c", .revision = "cc"}) == "Radeon RX 7900 XT");
   CHECK(name({.device_id = "744c", .compute_units = 80}) == "Radeon RX 7900 GRE");
@@ -116,7 +116,7 @@ constexpr char kPage[] = R"(<html><!-- <a href="old-0.1.tar.gz"> -->
 <a href=//user:pw@cdn/t-2.tar.gz data-core-metadata="sha256=1">x</a>)";
 
 TEST_CASE("an index page gives absolute web links and nothing else") {
-  const auto listing = ParseListing(kPage, false, "https://host/simple/t/");
+  const auto listing = tasks::ParseListing(kPage, false, "https://host/simple/t/");
   REQUIRE(listing.ok());
   REQUIRE(listing->files_size() == 2);
   CHECK(listing->files(0).url() == "https://host/simple/t-1%2Brocm7.2-py3-none-any.whl?a=1&b=2");
@@ -135,11 +135,11 @@ TEST_CASE("no page, however damaged, gives a link that is not for the web") {
   for (int i = 0; i < 1500; ++i) {
     const bool is_json = random.Coin();
     const auto listing =
-        ParseListing(random.Mangle(is_json ? json : kPage), is_json, "http://h/t/");
+        tasks::ParseListing(random.Mangle(is_json ? json : kPage), is_json, "http://h/t/");
     if (!listing.ok()) continue;
     for (const worker::IndexFile& file : listing->files()) {
       ++links;
-      REQUIRE((IsWebUrl(file.url()) && Printable(file.url()) == file.url()));
+      REQUIRE((base::IsWebUrl(file.url()) && Printable(file.url()) == file.url()));
     }
   }
   CHECK(links > 500);
@@ -148,15 +148,15 @@ TEST_CASE("no page, however damaged, gives a link that is not for the web") {
 TEST_CASE("extents agree with a map of every byte") {
   Random random;
   for (int round = 0; round < 300; ++round) {
-    Extents extents;
+    tasks::Extents extents;
     std::string have(60, '.');
     for (size_t adds = random.Below(8); adds > 0; --adds) {
-      const Range range{.begin = random.Below(50), .end = random.Below(60)};
+      const tasks::Range range{.begin = random.Below(50), .end = random.Below(60)};
       extents.Add(range);
       for (uint64_t at = range.begin; at < range.end; ++at) have[at] = '#';
     }
     std::string seen(60, '#');
-    for (const Range& gap : extents.Missing({.begin = 0, .end = 60})) {
+    for (const tasks::Range& gap : extents.Missing({.begin = 0, .end = 60})) {
       seen.replace(gap.begin, gap.size(), gap.size(), '.');
     }
     REQUIRE(seen == have);

@@ -10,7 +10,7 @@ namespace mlstack {
 namespace {
 
 const Catalog& Builtin() {
-  static const Catalog kCatalog = BuildCatalog({}).value();
+  static const Catalog kCatalog = catalog::BuildCatalog({}).value();
   return kCatalog;
 }
 
@@ -18,11 +18,13 @@ const Catalog& Builtin() {
 Status PlanLeg(const v1::Machine& machine, const v1::InstallPart& leg) {
   if (!leg.system()) {
     v1::Plan plan;
-    RETURN_IF_ERROR(ChooseChannel(Builtin(), machine, {.channel = leg.channel()}, nullptr, plan));
-    return AddComponents(Builtin(), v1::Recipe(), ToStrings(leg.components()), plan);
+    RETURN_IF_ERROR(
+        plan::ChooseChannel(Builtin(), machine, {.channel = leg.channel()}, nullptr, plan));
+    return plan::AddComponents(Builtin(), v1::Recipe(), ToStrings(leg.components()), plan);
   }
-  const std::string recipe = OnChannel(Builtin(), leg.components(0), leg.channel()).system();
-  return SystemSteps(Builtin(), machine, {.recipe = recipe, .targets = {"gfx1100"}, .root = "/"})
+  const std::string recipe = plan::OnChannel(Builtin(), leg.components(0), leg.channel()).system();
+  return plan::SystemSteps(Builtin(), machine,
+                           {.recipe = recipe, .targets = {"gfx1100"}, .root = "/"})
       .status();
 }
 
@@ -43,8 +45,8 @@ TEST_CASE("every component, on every channel and GPU, has a plan or a refusal wi
         v1::RouteRequest request;
         request.add_components(id);
         request.set_channel(channel);
-        const auto route = RouteInstall(Builtin(), machine, request,
-                                        [](const std::string&) { return v1::Recipe(); });
+        const auto route = plan::RouteInstall(Builtin(), machine, request,
+                                              [](const std::string&) { return v1::Recipe(); });
         const Status status = route.ok() ? PlanLeg(machine, route->legs(0)) : route.status();
         if (status.ok()) planned.insert(id);
         if (!status.ok() && !HintOf(status))
@@ -64,8 +66,8 @@ TEST_CASE("the newest release is chosen by its version, with the commit behind a
   catalog::Build build;
   build.set_git("https://me:token@host/it");
   build.set_tags("b*");
-  const BuildRecipe recipe{.component = "it", .package = "it", .build = build};
-  const v1::Package package = ChooseCommit(recipe, references).value();
+  const plan::SourceBuild recipe{.component = "it", .package = "it", .build = build};
+  const v1::Package package = plan::ChooseCommit(recipe, references).value();
   CHECK(package.version() == "1000");
   CHECK(package.url() == "git+https://host/it@" + b);
 
@@ -73,7 +75,7 @@ TEST_CASE("the newest release is chosen by its version, with the commit behind a
   for (int round = 0; round < 2000; ++round) {
     Strings mangled;
     for (const std::string& line : references) mangled.push_back(random.Mangle(line));
-    if (const auto chosen = ChooseCommit(recipe, mangled); chosen.ok())
+    if (const auto chosen = plan::ChooseCommit(recipe, mangled); chosen.ok())
       CHECK(ParseGitUrl(chosen->url()));
   }
   CHECK_FALSE(ParseGitUrl("git+file:///etc@" + a));
@@ -83,9 +85,9 @@ TEST_CASE("the newest release is chosen by its version, with the commit behind a
 TEST_CASE("compile jobs are bounded by memory and by cores") {
   catalog::Build build;
   build.set_memory_gb(5);
-  CHECK(CompileJobs(build, 64, uint64_t{16} << 30U) == 3);
-  CHECK(CompileJobs(build, 2, uint64_t{16} << 30U) == 2);
-  CHECK(CompileJobs(build, 64, 0) == 1);
+  CHECK(plan::CompileJobs(build, 64, uint64_t{16} << 30U) == 3);
+  CHECK(plan::CompileJobs(build, 2, uint64_t{16} << 30U) == 2);
+  CHECK(plan::CompileJobs(build, 64, 0) == 1);
 }
 
 TEST_CASE("missing PCIe atomics start no repair") {
@@ -94,10 +96,10 @@ TEST_CASE("missing PCIe atomics start no repair") {
   recipe.set_rocm("7.2");
   const std::string output =
       "torch.distributed: NCCL error: Operation cannot be performed in present state\n";
-  CHECK(ChooseRepair(Builtin(), recipe, "rccl", output).component == "rccl-overlay");
-  CHECK(ChooseRepair(Builtin(), recipe, "rccl", output + "PCIe atomics are missing: ")
+  CHECK(plan::ChooseRepair(Builtin(), recipe, "rccl", output).component == "rccl-overlay");
+  CHECK(plan::ChooseRepair(Builtin(), recipe, "rccl", output + "PCIe atomics are missing: ")
             .component.empty());
-  CHECK(ChooseRepair(Builtin(), recipe, "rccl", "nccl all_reduce: invalid device pointer")
+  CHECK(plan::ChooseRepair(Builtin(), recipe, "rccl", "nccl all_reduce: invalid device pointer")
             .component.empty());
 }
 

@@ -7,7 +7,7 @@ namespace mlstack::testing {
 
 TempDir::TempDir() { REQUIRE(::mkdtemp(path_.data()) != nullptr); }
 
-TempDir::~TempDir() { RemoveTree(path_).IgnoreError(); }
+TempDir::~TempDir() { base::RemoveTree(path_).IgnoreError(); }
 
 std::string TempDir::Write(const std::string& name, string_view text) const {
   std::string file = JoinPath(path_, name);

@@ -25,43 +25,46 @@ TEST_CASE("every RPC has a rule, and a request type of its own") {
       const auto& method = *file->service(0)->method(i);
       CAPTURE(method.name());
       CHECK(requests.insert(method.input_type()).second);
-      CHECK(AccessFor(*method.input_type()) != v1::ACCESS_UNSPECIFIED);
+      CHECK(service::AccessFor(*method.input_type()) != v1::ACCESS_UNSPECIFIED);
     }
   }
   CHECK(methods > 10);
-  CHECK(AccessFor(*v1::RollbackRequest::descriptor()) == v1::ACCESS_MANAGE_STACKS);
+  CHECK(service::AccessFor(*v1::RollbackRequest::descriptor()) == v1::ACCESS_MANAGE_STACKS);
 }
 
 TEST_CASE("the gate lets through only whom it should") {
   std::string asked;
-  const auto decide = [&](v1::Access access, uid_t uid, const StatusOr<PolkitAnswer>& answer,
+  const auto decide = [&](v1::Access access, uid_t uid, const StatusOr<base::PolkitAnswer>& answer,
                           uid_t daemon = 0) {
     const auto ask = [&](const std::string& action) {
       asked = action;
       return answer;
     };
-    return Authorize(access, {.uid = uid, .pid = 42}, daemon, ask).code();
+    return service::Authorize(access, {.uid = uid, .pid = 42}, daemon, ask).code();
   };
   using absl::StatusCode;
   const Status no_polkit = Failure(Reason::kUnavailable, "no bus");
-  CHECK(decide(v1::ACCESS_UNSPECIFIED, 0, PolkitAnswer::kYes) == StatusCode::kPermissionDenied);
+  CHECK(decide(v1::ACCESS_UNSPECIFIED, 0, base::PolkitAnswer::kYes) ==
+        StatusCode::kPermissionDenied);
   CHECK(decide(v1::ACCESS_READ, 1000, no_polkit) == StatusCode::kOk);
   CHECK(decide(v1::ACCESS_MANAGE_STACKS, 0, no_polkit) == StatusCode::kOk);
   CHECK(decide(v1::ACCESS_MANAGE_STACKS, 1000, no_polkit, 1000) == StatusCode::kOk);
-  CHECK(decide(v1::ACCESS_MANAGE_STACKS, 1001, PolkitAnswer::kYes, 1000) ==
+  CHECK(decide(v1::ACCESS_MANAGE_STACKS, 1001, base::PolkitAnswer::kYes, 1000) ==
         StatusCode::kPermissionDenied);
   CHECK(asked.empty());
   CHECK(decide(v1::ACCESS_MANAGE_STACKS, 1000, no_polkit) == StatusCode::kPermissionDenied);
-  CHECK(decide(v1::ACCESS_MANAGE_STACKS, 1000, PolkitAnswer::kNeedsPassword) ==
+  CHECK(decide(v1::ACCESS_MANAGE_STACKS, 1000, base::PolkitAnswer::kNeedsPassword) ==
         StatusCode::kUnauthenticated);
-  CHECK(decide(v1::ACCESS_RUN_PROBES, 1000, PolkitAnswer::kYes) == StatusCode::kOk);
+  CHECK(decide(v1::ACCESS_RUN_PROBES, 1000, base::PolkitAnswer::kYes) == StatusCode::kOk);
   CHECK(asked == "org.mlstack.run-probes");
 }
 
 TEST_CASE("adoption drops set-id and write bits") {
   const TempDir top;
   REQUIRE(::chmod(top.Write("scratch/out/bin/tool").c_str(), 06777) == 0);
-  REQUIRE(Adopt(top.path() + "/scratch", "out", top.path() + "/kept", Links::kRefuse).ok());
+  REQUIRE(
+      store::TakeOver(top.path() + "/scratch", "out", top.path() + "/kept", store::Links::kRefuse)
+          .ok());
   struct stat info{};
   REQUIRE(::stat((top.path() + "/kept/bin/tool").c_str(), &info) == 0);
   CHECK((info.st_mode & 07777U) == 0555);
@@ -72,29 +75,29 @@ TEST_CASE("adoption neither follows nor keeps a way out") {
   const std::string secret = top.Write("secret/file");
   top.Write("scratch/out/sub/plain");
   const std::string trap = top.path() + "/scratch/out/sub/trap";
-  const auto adopt = [&](Links links, const char* name = "out") {
-    return Adopt(top.path() + "/scratch", name, top.path() + "/kept", links).ok();
+  const auto adopt = [&](store::Links links, const char* name = "out") {
+    return store::TakeOver(top.path() + "/scratch", name, top.path() + "/kept", links).ok();
   };
   SECTION("a symbolic link") {
     const char* target = GENERATE(as<const char*>(), "/etc", "../../../secret", "up/../..");
-    REQUIRE(Symlink(target, trap).ok());
-    CHECK_FALSE(adopt(GENERATE(Links::kRefuse, Links::kKeepInside)));
+    REQUIRE(base::Symlink(target, trap).ok());
+    CHECK_FALSE(adopt(GENERATE(store::Links::kRefuse, store::Links::kKeepInside)));
   }
   SECTION("a hard link") {
     REQUIRE(::link(secret.c_str(), trap.c_str()) == 0);
-    CHECK_FALSE(adopt(Links::kRefuse));
+    CHECK_FALSE(adopt(store::Links::kRefuse));
   }
   SECTION("a pipe") {
     REQUIRE(::mkfifo(trap.c_str(), 0600) == 0);
-    CHECK_FALSE(adopt(Links::kRefuse));
+    CHECK_FALSE(adopt(store::Links::kRefuse));
   }
   SECTION("a link in place of the folder") {
-    REQUIRE(Symlink(ParentOf(secret), top.path() + "/scratch/link").ok());
-    CHECK_FALSE(adopt(Links::kKeepInside, "link"));
+    REQUIRE(base::Symlink(ParentOf(secret), top.path() + "/scratch/link").ok());
+    CHECK_FALSE(adopt(store::Links::kKeepInside, "link"));
   }
   SECTION("but a Python's own links may stay") {
-    REQUIRE(Symlink("../sub/plain", trap).ok());
-    CHECK(adopt(Links::kKeepInside));
+    REQUIRE(base::Symlink("../sub/plain", trap).ok());
+    CHECK(adopt(store::Links::kKeepInside));
   }
   struct stat info{};
   REQUIRE(::stat(secret.c_str(), &info) == 0);
@@ -105,13 +108,13 @@ TEST_CASE("a worker's folder is removed at any depth, and no link in it is follo
   const TempDir top;
   const std::string secret = top.Write("secret/file");
   top.Write("scratch/.removing-0/file");
-  REQUIRE(Symlink(ParentOf(secret), top.path() + "/scratch/link").ok());
-  auto folder = OpenFolderAt(AT_FDCWD, top.path() + "/scratch");
+  REQUIRE(base::Symlink(ParentOf(secret), top.path() + "/scratch/link").ok());
+  auto folder = base::OpenFolderAt(AT_FDCWD, top.path() + "/scratch");
   for (int depth = 0; depth < 3000; ++depth) {
     REQUIRE(::mkdirat(folder->get(), "deep", 0700) == 0);
-    folder = OpenFolderAt(folder->get(), "deep");
+    folder = base::OpenFolderAt(folder->get(), "deep");
   }
-  CHECK(RemoveTree(top.path() + "/scratch").ok());
+  CHECK(base::RemoveTree(top.path() + "/scratch").ok());
   CHECK(ListDir(top.path()) == Strings{"secret"});
   CHECK(Exists(secret));
 }
@@ -124,8 +127,8 @@ TEST_CASE("no name in a wheel leads out of its store entry") {
   for (int i = 0; i < 5000; ++i) {
     Strings path(1 + random.Below(5));
     for (std::string& part : path) part = random.Pick(parts);
-    const auto placements = PlaceFiles({{.name = absl::StrJoin(path, "/")}}, "a", {});
-    for (const Placement& placement : placements.value_or(std::vector<Placement>())) {
+    const auto placements = tasks::PlaceFiles({{.name = absl::StrJoin(path, "/")}}, "a", {});
+    for (const tasks::Placement& placement : placements.value_or(std::vector<tasks::Placement>())) {
       ++placed;
       CAPTURE(placement.path);
       REQUIRE((IsWithin(placement.path, kSiteFolder) || IsWithin(placement.path, kDataFolder)));
@@ -137,12 +140,12 @@ TEST_CASE("no name in a wheel leads out of its store entry") {
 
 TEST_CASE("an entry point can name neither a path nor code") {
   const auto scripts =
-      EntryPointScripts("[other]\nx = ?\n[console_scripts]\r\n tool = a.b:c.d [x]\r\n");
+      tasks::EntryPointScripts("[other]\nx = ?\n[console_scripts]\r\n tool = a.b:c.d [x]\r\n");
   REQUIRE(scripts.ok());
   CHECK(scripts->at(0).name == "tool");
   CHECK(absl::StrContains(scripts->at(0).body, "from a.b import c\n"));
-  CHECK_FALSE(EntryPointScripts("[console_scripts]\n../../x = a:b").ok());
-  CHECK_FALSE(EntryPointScripts("[console_scripts]\nx = a:b; import os").ok());
+  CHECK_FALSE(tasks::EntryPointScripts("[console_scripts]\n../../x = a:b").ok());
+  CHECK_FALSE(tasks::EntryPointScripts("[console_scripts]\nx = a:b; import os").ok());
 }
 
 TEST_CASE("any bytes become text that cannot steer a terminal") {

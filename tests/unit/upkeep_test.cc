@@ -9,18 +9,18 @@ namespace mlstack::testing {
 namespace {
 
 TEST_CASE("the step between two versions follows PEP 440") {
-  CHECK(StepBetween("1.0", "1.0.0") == Step::kNone);
-  CHECK(StepBetween("1.2.9", "1.2.10") == Step::kPatch);
-  CHECK(StepBetween("1.2.3rc1", "1.2.3") == Step::kPatch);
-  CHECK(StepBetween("1.2.3", "1.2.3.post1") == Step::kPatch);
-  CHECK(StepBetween("1.2.3", "1.2.4.dev1") == Step::kPrerelease);
-  CHECK(StepBetween("1.9", "1.10") == Step::kMinor);
-  CHECK(StepBetween("9.1", "10.1") == Step::kMajor);
-  CHECK(StepBetween("2.1", "1!2.1") == Step::kMajor);
-  CHECK(StepBetween("2.9.1+rocm6.4", "2.9.1+rocm10.1") == Step::kBuild);
-  CHECK(StepBetween("2.9.1+rocm10.1", "2.9.1+cpu") == Step::kBuild);
-  CHECK(StepBetween("2.10.0+rocm6.4", "2.9.1+rocm10.1") == Step::kDowngrade);
-  CHECK(StepBetween("1.2.3", "1.2.3rc1") == Step::kDowngrade);
+  CHECK(plan::StepBetween("1.0", "1.0.0") == plan::Step::kNone);
+  CHECK(plan::StepBetween("1.2.9", "1.2.10") == plan::Step::kPatch);
+  CHECK(plan::StepBetween("1.2.3rc1", "1.2.3") == plan::Step::kPatch);
+  CHECK(plan::StepBetween("1.2.3", "1.2.3.post1") == plan::Step::kPatch);
+  CHECK(plan::StepBetween("1.2.3", "1.2.4.dev1") == plan::Step::kPrerelease);
+  CHECK(plan::StepBetween("1.9", "1.10") == plan::Step::kMinor);
+  CHECK(plan::StepBetween("9.1", "10.1") == plan::Step::kMajor);
+  CHECK(plan::StepBetween("2.1", "1!2.1") == plan::Step::kMajor);
+  CHECK(plan::StepBetween("2.9.1+rocm6.4", "2.9.1+rocm10.1") == plan::Step::kBuild);
+  CHECK(plan::StepBetween("2.9.1+rocm10.1", "2.9.1+cpu") == plan::Step::kBuild);
+  CHECK(plan::StepBetween("2.10.0+rocm6.4", "2.9.1+rocm10.1") == plan::Step::kDowngrade);
+  CHECK(plan::StepBetween("1.2.3", "1.2.3rc1") == plan::Step::kDowngrade);
 }
 
 TEST_CASE("no update is selected against a pin or the seal, and each has a reason") {
@@ -28,7 +28,7 @@ TEST_CASE("no update is selected against a pin or the seal, and each has a reaso
   Random random;
   int safe = 0;
   for (int i = 0; i < 5000; ++i) {
-    const UpdateFacts facts{
+    const plan::UpdateFacts facts{
         .named = random.Coin(), .core = random.Coin(), .pinned = random.Coin() ? "x" : ""};
     v1::UpdateRequest request;
     request.set_all_safe(random.Coin());
@@ -37,13 +37,13 @@ TEST_CASE("no update is selected against a pin or the seal, and each has a reaso
     item.set_from(random.Pick(versions));
     item.set_to(random.Pick(versions));
     item.set_tier(static_cast<v1::Tier>(1 + random.Below(3)));
-    Classify(facts, request, item);
+    plan::Classify(facts, request, item);
     CAPTURE(item.DebugString());
     REQUIRE_FALSE(item.reason().empty());
     if (item.risk() == v1::RISK_SAFE) {
       ++safe;
       REQUIRE(item.tier() == v1::TIER_VALIDATED);
-      REQUIRE(StepBetween(item.from(), item.to()) <= Step::kPatch);
+      REQUIRE(plan::StepBetween(item.from(), item.to()) <= plan::Step::kPatch);
     }
     if (!item.selected()) continue;
     REQUIRE(facts.pinned.empty());
@@ -74,37 +74,38 @@ v1::Generation SmallGeneration() {
 }
 
 TEST_CASE("a lock reads back as it was written, and never when it is cut short") {
-  const std::string text = Lockfile(SmallGeneration());
-  CHECK(Lockfile(ParseLockfile(text).value()) == text);
+  const std::string text = store::Lockfile(SmallGeneration());
+  CHECK(store::Lockfile(store::ParseLockfile(text).value()) == text);
   for (size_t size = 0; size + 1 < text.size(); ++size) {
     CAPTURE(size);
-    REQUIRE_FALSE(ParseLockfile(text.substr(0, size)).ok());
+    REQUIRE_FALSE(store::ParseLockfile(text.substr(0, size)).ok());
   }
 }
 
 TEST_CASE("a mangled lock is refused with a next step, or holds only well-formed packages") {
-  const std::string text = Lockfile(SmallGeneration());
+  const std::string text = store::Lockfile(SmallGeneration());
   Random random;
   for (int i = 0; i < 3000; ++i) {
-    const auto lock = ParseLockfile(random.Mangle(text));
-    REQUIRE((lock.ok() ? std::ranges::all_of(lock->packages(), IsWellFormed)
+    const auto lock = store::ParseLockfile(random.Mangle(text));
+    REQUIRE((lock.ok() ? std::ranges::all_of(lock->packages(), store::IsWellFormed)
                        : HintOf(lock.status()).has_value()));
   }
 }
 
 TEST_CASE("a signed catalog is accepted only unchanged, and only until it expires") {
-  SignedCatalog made{.sequence = 7, .expires = 2'000'000'000, .min_version = "0"};
-  made.message = MessageFor(made, "[component.lab]\nrequirements = ['lab']\n");
-  made.signatures = {SignWith(NewPrivateKey().value(), made.message).value()};
-  const stored::RemoteCatalog fresh = UnderKeys({}, {made.signatures[0].key});
-  const std::string text = SignedText(made);
-  CHECK(Accept(fresh, text, made.expires - 1).value().sequence() == 7);
-  CHECK(Says(Accept(fresh, text, made.expires).status(), "expired"));
+  catalog::SignedCatalog made{.sequence = 7, .expires = 2'000'000'000, .min_version = "0"};
+  made.message = catalog::MessageFor(made, "[component.lab]\nrequirements = ['lab']\n");
+  made.signatures = {base::SignWith(base::NewPrivateKey().value(), made.message).value()};
+  const stored::RemoteCatalog fresh = catalog::UnderKeys({}, {made.signatures[0].key});
+  const std::string text = catalog::SignedText(made);
+  CHECK(catalog::Accept(fresh, text, made.expires - 1).value().sequence() == 7);
+  CHECK(Says(catalog::Accept(fresh, text, made.expires).status(), "expired"));
   Random random;
   for (int i = 0; i < 2000; ++i) {
     const std::string mangled = random.Mangle(text);
     CAPTURE(mangled);
-    if (Accept(fresh, mangled, 0).ok()) REQUIRE(ParseSigned(mangled)->message == made.message);
+    if (catalog::Accept(fresh, mangled, 0).ok())
+      REQUIRE(catalog::ParseSigned(mangled)->message == made.message);
   }
 }
 
@@ -126,10 +127,11 @@ TEST_CASE("writing mlstack's block is idempotent, and removing it gives the user
 }
 
 TEST_CASE("a row of RECORD may name a file with commas and quotes") {
-  const RecordRow row = ParseRecordRow(R"("a,""b"".py",sha256=xyz,12)").value_or(RecordRow());
+  const tasks::RecordRow row =
+      tasks::ParseRecordRow(R"("a,""b"".py",sha256=xyz,12)").value_or(tasks::RecordRow());
   CHECK(row.path == R"(a,"b".py)");
   CHECK(row.digest == "xyz");
-  CHECK_FALSE(ParseRecordRow("no commas").has_value());
+  CHECK_FALSE(tasks::ParseRecordRow("no commas").has_value());
 }
 
 }  // namespace

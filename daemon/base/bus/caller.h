@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-namespace mlstack {
+namespace mlstack::base {
 
 // Who is at the other end of a connection, as the kernel told when it was accepted.
 struct Caller {
@@ -15,4 +15,4 @@ struct Caller {
   uint64_t start_time = 0;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::base

@@ -11,7 +11,7 @@
 
 #include "common/base/text.h"
 
-namespace mlstack {
+namespace mlstack::base {
 
 using BusValue =
     std::variant<bool, uint32_t, uint64_t, std::string, Strings, std::map<std::string, std::string>,
@@ -51,4 +51,4 @@ class BusConnection {
   virtual StatusOr<std::pair<pollfd, int>> Serve() = 0;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::base

@@ -6,7 +6,7 @@
 #include "common/base/status.h"
 #include "daemon/base/bus/caller.h"
 
-namespace mlstack {
+namespace mlstack::base {
 
 enum class PolkitAnswer : uint8_t { kYes, kNeedsPassword, kNo };
 
@@ -16,4 +16,4 @@ enum class PolkitAnswer : uint8_t { kYes, kNeedsPassword, kNo };
 StatusOr<PolkitAnswer> AskPolkit(const Caller& caller, const std::string& action, bool interactive,
                                  const std::function<bool()>& abandoned);
 
-}  // namespace mlstack
+}  // namespace mlstack::base

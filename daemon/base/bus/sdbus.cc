@@ -8,7 +8,7 @@
 #include "daemon/base/bus/logind.h"
 #include "daemon/base/bus/polkit.h"
 
-namespace mlstack {
+namespace mlstack::base {
 namespace {
 
 #if __has_include(<sdbus-c++/VTableItems.h>)  // Version 2.
@@ -285,4 +285,4 @@ StatusOr<PolkitAnswer> AskPolkit(const Caller& caller, const std::string& action
   }
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::base

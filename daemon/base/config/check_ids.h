@@ -2,7 +2,7 @@
 
 #include <array>
 
-namespace mlstack::check {
+namespace mlstack::base::check {
 
 inline constexpr char kPresence[] = "presence";
 inline constexpr char kDriver[] = "driver";
@@ -26,4 +26,4 @@ inline constexpr auto kAll = std::to_array<const char*>(
     {kPresence, kDriver, kSysfs, kUncorrectable, kCorrectable, kBadPages, kTemperature, kThrottling,
      kLink, kLinkErrors, kXgmi, kResets, kRingTimeouts, kPageFaults, kCompute});
 
-}  // namespace mlstack::check
+}  // namespace mlstack::base::check

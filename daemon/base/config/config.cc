@@ -11,7 +11,7 @@
 #include "daemon/base/ed25519.h"
 #include "daemon/base/url.h"
 
-namespace mlstack {
+namespace mlstack::base {
 namespace {
 
 constexpr uint32_t kConfigFormat = 1;
@@ -165,4 +165,4 @@ Strings CertificatePaths(const Variables& network) {
   return paths;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::base

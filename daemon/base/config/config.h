@@ -7,7 +7,7 @@
 #include "common/base/process.h"
 #include "mlstack/internal/config.pb.h"
 
-namespace mlstack {
+namespace mlstack::base {
 
 inline constexpr char kDefaultWorkerUser[] = "mlstack-worker";
 
@@ -24,4 +24,4 @@ Variables NetworkVariables(const Config& config, const Variables& inherited);
 // The files and folders that those settings name, which such a worker must be able to read.
 Strings CertificatePaths(const Variables& network);
 
-}  // namespace mlstack
+}  // namespace mlstack::base

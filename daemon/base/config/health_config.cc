@@ -6,7 +6,7 @@
 #include "common/rocm/pci.h"
 #include "daemon/base/config/check_ids.h"
 
-namespace mlstack {
+namespace mlstack::base {
 namespace {
 
 struct HealthSetting {
@@ -77,4 +77,4 @@ Status NormalizeHealthConfig(HealthConfig& health, const Origins& origins) {
   return absl::OkStatus();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::base

@@ -12,7 +12,7 @@
 #include "common/base/text.h"
 #include "daemon/base/config/toml_text.h"
 
-namespace mlstack {
+namespace mlstack::base {
 namespace {
 
 using google::protobuf::FieldDescriptor;
@@ -50,10 +50,13 @@ class MapEntries {
   std::map<std::string, Message*> by_key_;
 };
 
+// What a merge passes over instead of failing.
+enum class Skip : uint8_t { kNothing, kUnknownKeys, kAllMisfits };
+
 class Merger {
  public:
-  Merger(const std::string& file, Origins& origins, bool lenient)
-      : file_(file), origins_(origins), lenient_(lenient) {}
+  Merger(const std::string& file, Origins& origins, Skip skip)
+      : file_(file), origins_(origins), skip_(skip) {}
 
   Status MergeTable(const toml::table& table, const std::string& prefix, Message& message) {
     const auto& descriptor = *message.GetDescriptor();
@@ -62,7 +65,7 @@ class Merger {
       const std::string key = Enter(prefix, name, written);
       const FieldDescriptor* field = descriptor.FindFieldByName(name);
       if (field == nullptr) {
-        if (lenient_) continue;
+        if (skip_ != Skip::kNothing) continue;
         Strings known;
         for (int i = 0; i < descriptor.field_count(); ++i) {
           known.emplace_back(descriptor.field(i)->name());
@@ -71,7 +74,7 @@ class Merger {
                               SuggestOr(name, known, StrCat("the keys here are ", Commas(known))));
       }
       const Status merged = MergeField(node, key, field, message);
-      if (!lenient_) RETURN_IF_ERROR(merged);
+      if (skip_ != Skip::kAllMisfits) RETURN_IF_ERROR(merged);
     }
     return absl::OkStatus();
   }
@@ -97,6 +100,7 @@ class Merger {
       return field->is_repeated() ? SetList(node, key, field, message)
                                   : SetScalar(node, key, field, message);
     }
+    if (field->is_repeated() && !field->is_map()) return AddTables(node, key, field, message);
     const toml::table* table = node.as_table();
     if (table == nullptr) return Wrong(key, "a table", StrCat("[", key, "]"));
     if (!field->is_map()) {
@@ -108,7 +112,19 @@ class Merger {
       const std::string entry_key = Enter(key, name, written);
       const Status merged =
           MergeField(value, entry_key, field->message_type()->map_value(), entries.At(name));
-      if (!lenient_) RETURN_IF_ERROR(merged);
+      if (skip_ != Skip::kAllMisfits) RETURN_IF_ERROR(merged);
+    }
+    return absl::OkStatus();
+  }
+
+  Status AddTables(const toml::node& node, const std::string& key, const FieldDescriptor* field,
+                   Message& message) {
+    const toml::array* array = node.as_array();
+    if (array == nullptr || !(array->empty() || array->is_array_of_tables()))
+      return Wrong(key, "a list of tables", StrCat("[[", key, "]]"));
+    for (size_t i = 0; i < array->size(); ++i) {
+      RETURN_IF_ERROR(MergeTable(*(*array)[i].as_table(), StrCat(key, ".", i),
+                                 *message.GetReflection()->AddMessage(&message, field)));
     }
     return absl::OkStatus();
   }
@@ -132,12 +148,14 @@ class Merger {
     if (field->cpp_type() == FieldDescriptor::CPPTYPE_BOOL) {
       if (!node.is_boolean()) return Wrong(key, "true or false", StrCat(field->name(), " = true"));
       reflection.SetBool(&message, field, node.as_boolean()->get());
-    } else if (field->cpp_type() == FieldDescriptor::CPPTYPE_UINT32) {
+    } else if (const bool is_wide = field->cpp_type() == FieldDescriptor::CPPTYPE_UINT64;
+               is_wide || field->cpp_type() == FieldDescriptor::CPPTYPE_UINT32) {
       const int64_t value = node.is_integer() ? node.as_integer()->get() : -1;
-      if (value < 0 || value > std::numeric_limits<uint32_t>::max()) {
+      if (value < 0 || (!is_wide && value > std::numeric_limits<uint32_t>::max())) {
         return Wrong(key, "a whole number, 0 or more", StrCat(field->name(), " = 10"));
       }
-      reflection.SetUInt32(&message, field, value);
+      is_wide ? reflection.SetUInt64(&message, field, value)
+              : reflection.SetUInt32(&message, field, value);
     } else if (!node.is_string()) {
       return Wrong(key, "a string", "\"this\", in quotes");
     } else if (const std::string& text = node.as_string()->get(); absl::StrContains(text, '\0')) {
@@ -166,7 +184,7 @@ class Merger {
 
   const std::string& file_;
   Origins& origins_;
-  const bool lenient_;
+  const Skip skip_;
   std::set<std::string> values_;
 };
 
@@ -200,13 +218,19 @@ Status MergeToml(string_view text, const std::string& file, uint32_t newest_form
                            *format, " is newer than this mlstack reads (", newest_format, ")"),
                     "upgrade mlstack");
   }
-  return Merger(file, origins, false).MergeTable(table, "", message);
+  return Merger(file, origins, Skip::kNothing).MergeTable(table, "", message);
 }
 
 Status MergeKnownToml(string_view text, const std::string& file, Message& message,
                       Origins& origins) {
   ASSIGN_OR_RETURN(const toml::table table, ParseFile(text, file));
-  return Merger(file, origins, true).MergeTable(table, "", message);
+  return Merger(file, origins, Skip::kAllMisfits).MergeTable(table, "", message);
 }
 
-}  // namespace mlstack
+bool ReadKnownKeys(const toml::table& table, Message& message) {
+  const std::string no_file;
+  Origins unused;
+  return Merger(no_file, unused, Skip::kUnknownKeys).MergeTable(table, "", message).ok();
+}
+
+}  // namespace mlstack::base

@@ -7,7 +7,7 @@
 
 #include "common/base/status.h"
 
-namespace mlstack {
+namespace mlstack::base {
 
 // Remembers where each key was last set, so that an error found later can point at it.
 class Origins {
@@ -34,4 +34,4 @@ Status MergeToml(string_view text, const std::string& file, uint32_t newest_form
 Status MergeKnownToml(string_view text, const std::string& file, google::protobuf::Message& message,
                       Origins& origins);
 
-}  // namespace mlstack
+}  // namespace mlstack::base

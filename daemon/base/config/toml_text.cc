@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace mlstack {
+namespace mlstack::base {
 namespace {
 
 // Where the string that begins at `start` ends. What follows a malformed one does not matter,
@@ -68,4 +68,4 @@ StatusOr<toml::table> ParseToml(string_view text) {
   }
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::base

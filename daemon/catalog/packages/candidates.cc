@@ -8,7 +8,7 @@
 
 #include "common/python/requirement.h"
 
-namespace mlstack {
+namespace mlstack::catalog {
 namespace {
 
 std::optional<FileName> ParseWheel(string_view stem, const std::string& name) {
@@ -141,4 +141,8 @@ bool IsOffered(const worker::Offer& offer, const std::string& name, const Versio
   return stamp.empty() || stamp == offer.stamp();
 }
 
-}  // namespace mlstack
+bool IsFileOf(const v1::Package& package, const worker::IndexFile& file) {
+  return file.url() == package.url() || (package.has_sha256() && file.sha256() == package.sha256());
+}
+
+}  // namespace mlstack::catalog

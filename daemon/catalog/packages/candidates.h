@@ -7,7 +7,7 @@
 #include "common/python/version.h"
 #include "mlstack/internal/worker.pb.h"
 
-namespace mlstack {
+namespace mlstack::catalog {
 
 // What a distribution's file name says.
 struct FileName {
@@ -41,4 +41,7 @@ std::vector<Candidate> Candidates(const std::string& name, const worker::Listing
 // Whether the resolver may be shown this version.
 bool IsOffered(const worker::Offer& offer, const std::string& name, const Version& version);
 
-}  // namespace mlstack
+// Whether the index's file is the one that the package was installed from.
+bool IsFileOf(const v1::Package& package, const worker::IndexFile& file);
+
+}  // namespace mlstack::catalog

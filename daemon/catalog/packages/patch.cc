@@ -2,11 +2,11 @@
 
 #include "daemon/base/sha256.h"
 
-namespace mlstack {
+namespace mlstack::catalog {
 
 StatusOr<std::string> Patched(const catalog::Patch& patch, std::string text) {
   const size_t place = text.find(patch.old());
-  if (Sha256Of(text) != patch.sha256() || place == std::string::npos ||
+  if (base::Sha256Of(text) != patch.sha256() || place == std::string::npos ||
       place != text.rfind(patch.old())) {
     return Failure(
         Reason::kBadPackage,
@@ -16,4 +16,4 @@ StatusOr<std::string> Patched(const catalog::Patch& patch, std::string text) {
   return text.replace(place, patch.old().size(), patch.new_());
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::catalog

@@ -5,12 +5,12 @@
 #include "daemon/base/sha256.h"
 #include "daemon/base/url.h"
 
-namespace mlstack {
+namespace mlstack::catalog {
 
 StatusOr<release::List> ParseReleaseList(string_view text, const std::string& file) {
   release::List list;
-  Origins origins;
-  RETURN_IF_ERROR(MergeToml(text, file, 1, list, origins));
+  base::Origins origins;
+  RETURN_IF_ERROR(base::MergeToml(text, file, 1, list, origins));
   for (auto& [version, release] : *list.mutable_release()) {
     const std::string key = "release." + version;
     if (!Version::Parse(version))
@@ -18,8 +18,8 @@ StatusOr<release::List> ParseReleaseList(string_view text, const std::string& fi
     for (auto* files : {release.mutable_deb(), release.mutable_archive()}) {
       for (auto& [platform, each] : *files) {
         each.set_sha256(Folded(each.sha256()));
-        if (each.url().empty() || !ResolveLink("https://list.invalid/", each.url()) ||
-            !IsSha256(each.sha256()))
+        if (each.url().empty() || !base::ResolveLink("https://list.invalid/", each.url()) ||
+            !base::IsSha256(each.sha256()))
           return origins.Error(key, StrCat("has no usable file for ", platform),
                                "give its `url`, and the `sha256` that sha256sum prints");
       }
@@ -60,4 +60,4 @@ v1::Upgrade ChooseUpgrade(const release::List& list, const std::string& current,
   return upgrade;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::catalog

@@ -7,7 +7,7 @@
 #include "mlstack/v1/job.pb.h"
 #include "mlstack/v1/machine.pb.h"
 
-namespace mlstack {
+namespace mlstack::catalog {
 
 // `text` is TOML, with or without its signed header.
 StatusOr<release::List> ParseReleaseList(string_view text, const std::string& file);
@@ -20,4 +20,4 @@ std::string PlatformOf(const v1::Distro& distro, const std::string& arch);
 v1::Upgrade ChooseUpgrade(const release::List& list, const std::string& current,
                           const std::string& platform, bool as_deb);
 
-}  // namespace mlstack
+}  // namespace mlstack::catalog

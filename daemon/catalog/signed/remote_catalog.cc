@@ -5,7 +5,7 @@
 #include "daemon/base/log.h"
 #include "daemon/base/stored_json.h"
 
-namespace mlstack {
+namespace mlstack::catalog {
 namespace {
 
 constexpr uint32_t kRemoteFormat = 1;
@@ -15,7 +15,7 @@ constexpr char kSpareSuffix[] = ".spare";
 
 StatusOr<stored::RemoteCatalog> ReadState(const std::string& path) {
   stored::RemoteCatalog state;
-  RETURN_IF_ERROR(ReadStoredJson(path, kRemoteFormat, state));
+  RETURN_IF_ERROR(base::ReadStoredJson(path, kRemoteFormat, state));
   if (IsIntact(state)) return state;
   return Failure(Reason::kDamaged, StrCat(path, " is damaged"));
 }
@@ -31,9 +31,9 @@ RemoteCatalog::RemoteCatalog(RemoteCatalogConfig config, std::string path)
     state = ReadState(path_);
     const auto spare = ReadState(spare_path);
     if (!Is(Reason::kNewerFormat, state.status()) && state.ok() != spare.ok()) {
-      LogIfFailed(state.status());
+      base::LogIfFailed(state.status());
       if (spare.ok()) state = spare;
-      LogIfFailed(Store(*state));
+      base::LogIfFailed(Store(*state));
     }
   }
   loaded_ = WithContext(state.status(), "the site's signed catalog is lost, with its bans");
@@ -45,8 +45,8 @@ RemoteCatalog::RemoteCatalog(RemoteCatalogConfig config, std::string path)
 }
 
 Status RemoteCatalog::Store(const stored::RemoteCatalog& state) const {
-  RETURN_IF_ERROR(WriteStoredJson(path_, state, 0600));
-  return WriteStoredJson(path_ + kSpareSuffix, state, 0600);
+  RETURN_IF_ERROR(base::WriteStoredJson(path_, state, 0600));
+  return base::WriteStoredJson(path_ + kSpareSuffix, state, 0600);
 }
 
 void RemoteCatalog::Use(stored::RemoteCatalog state) {
@@ -167,4 +167,4 @@ Status RemoteCatalog::Offer(const StatusOr<std::string>& text, int64_t now) {
   return Status(outcome);
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::catalog

@@ -9,7 +9,7 @@
 #include "mlstack/internal/config.pb.h"
 #include "mlstack/v1/stack.pb.h"
 
-namespace mlstack {
+namespace mlstack::catalog {
 
 // The last good copy of the site's signed catalog, and what is known against older ones. Its bans
 // hold even when the rest of it cannot be used. Any thread may call it.
@@ -51,4 +51,4 @@ class RemoteCatalog {
   Status unsaved_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::catalog

@@ -9,7 +9,7 @@
 #include "common/base/time.h"
 #include "common/python/version.h"
 
-namespace mlstack {
+namespace mlstack::catalog {
 namespace {
 
 constexpr char kAskPublisher[] = "ask whoever publishes it to sign a new one";
@@ -20,9 +20,9 @@ std::string WithPlainLineEnds(string_view text) {
 }
 
 bool IsSignedByOneOf(const SignedCatalog& signed_catalog, const Strings& keys) {
-  return std::ranges::any_of(signed_catalog.signatures, [&](const Signature& each) {
+  return std::ranges::any_of(signed_catalog.signatures, [&](const base::Signature& each) {
     return Contains(keys, each.key) &&
-           IsSignatureOf(each.key, signed_catalog.message, each.signature);
+           base::IsSignatureOf(each.key, signed_catalog.message, each.signature);
   });
 }
 
@@ -71,8 +71,8 @@ StatusOr<SignedCatalog> ParseSigned(string_view text) {
   const std::string plain = WithPlainLineEnds(text);
   re2::StringPiece rest(plain);
   SignedCatalog parsed;
-  for (Signature each; parsed.signatures.size() < kMostKeys &&
-                       RE2::Consume(&rest, kSignature, &each.key, &each.signature);) {
+  for (base::Signature each; parsed.signatures.size() < kMostKeys &&
+                             RE2::Consume(&rest, kSignature, &each.key, &each.signature);) {
     parsed.signatures.push_back(each);
   }
   parsed.message = std::string(rest);
@@ -89,7 +89,7 @@ StatusOr<SignedCatalog> ParseSigned(string_view text) {
                Version::Parse(parsed.min_version);
   for (std::string key;
        valid && parsed.trust.size() < kMostKeys && RE2::Consume(&rest, kTrust, &key);) {
-    valid = IsPublicKey(parsed.trust.emplace_back(key));
+    valid = base::IsPublicKey(parsed.trust.emplace_back(key));
   }
   if (!valid || !rest.starts_with("# end of header\n"))
     return Failure("its header is damaged", kAskPublisher);
@@ -178,8 +178,8 @@ bool IsIntact(const stored::RemoteCatalog& state) {
   // After a rotation, the keys that signed it are no longer among the trusted ones.
   const auto is_as_signed = [](const std::string& text) {
     const auto copy = ParseSigned(text);
-    return copy.ok() && std::ranges::any_of(copy->signatures, [&](const Signature& each) {
-             return IsSignatureOf(each.key, copy->message, each.signature);
+    return copy.ok() && std::ranges::any_of(copy->signatures, [&](const base::Signature& each) {
+             return base::IsSignatureOf(each.key, copy->message, each.signature);
            });
   };
   return (state.signed_text().empty() ? state.sequence() == 0
@@ -194,4 +194,4 @@ CatalogFile OverlayOf(const SignedCatalog& signed_catalog, const stored::RemoteC
           .tiers = {state.tiers().begin(), state.tiers().end()}};
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::catalog

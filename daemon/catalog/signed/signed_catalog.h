@@ -7,7 +7,7 @@
 #include "daemon/catalog/catalog.h"
 #include "mlstack/internal/stored.pb.h"
 
-namespace mlstack {
+namespace mlstack::catalog {
 
 inline constexpr char kCatalog[] = "catalog";
 inline constexpr char kReleaseList[] = "release list";
@@ -23,7 +23,7 @@ inline constexpr char kReleaseList[] = "release list";
 //   # end of header
 struct SignedCatalog {
   std::string kind = kCatalog;
-  std::vector<Signature> signatures;
+  std::vector<base::Signature> signatures;
   uint64_t sequence = 0;
   int64_t expires = 0;
   std::string min_version;
@@ -56,4 +56,4 @@ bool IsLaterWord(const stored::RemoteCatalog& state, string_view text);
 bool IsIntact(const stored::RemoteCatalog& state);
 CatalogFile OverlayOf(const SignedCatalog& signed_catalog, const stored::RemoteCatalog& state);
 
-}  // namespace mlstack
+}  // namespace mlstack::catalog

@@ -3,17 +3,21 @@
 #include "daemon/probes/benchmarks.h"
 #include "daemon/probes/judge.h"
 
-namespace mlstack {
+namespace mlstack::change {
 
-Status Bench(Context& context, const v1::BenchRequest& request, Job& job) {
-  ASSIGN_OR_RETURN(const auto catalog, context.catalog->Get());
-  ASSIGN_OR_RETURN(const Strings named, FindBenchmarks(*catalog, ToStrings(request.names())));
-  ASSIGN_OR_RETURN(Subject subject, ActiveSubject(context, *catalog, job.Summary().stack(),
-                                                  request.system(), ToStrings(request.gpus())));
+Status Bench(catalog::CatalogSource& catalogs, const store::Stacks& stacks, probes::Prober& prober,
+             probes::RunStore& runs, health::Monitor& monitor, const v1::BenchRequest& request,
+             jobs::Job& job) {
+  ASSIGN_OR_RETURN(const auto catalog, catalogs.Get());
+  ASSIGN_OR_RETURN(const Strings named,
+                   probes::FindBenchmarks(*catalog, ToStrings(request.names())));
+  ASSIGN_OR_RETURN(probes::Subject subject,
+                   prober.ActiveSubject(*catalog, stacks, job.Summary().stack(), request.system(),
+                                        ToStrings(request.gpus())));
   const bool usual = named.empty() && !request.all() && !request.probes();
   Strings chosen;
   std::map<std::string, Strings> left_out;
-  const v1::BenchmarkList list = DescribeBenchmarks(*catalog, subject);
+  const v1::BenchmarkList list = probes::DescribeBenchmarks(*catalog, subject);
   for (const v1::Benchmark& benchmark : list.benchmarks()) {
     const std::string& name = benchmark.name();
     if (Contains(named, name) && !benchmark.available()) {
@@ -32,14 +36,14 @@ Status Bench(Context& context, const v1::BenchRequest& request, Job& job) {
                    "`mlstack bench --list` shows what each benchmark needs");
   }
 
-  Runner runner(context, job, std::move(subject), true);
+  probes::Runner runner(prober, job, std::move(subject), true);
   if (!request.force()) {
     RETURN_IF_ERROR(runner.CheckIdle(
         "its other work would skew the figures; wait, choose another with --gpu, or give --force"));
   }
   job.Phase("bench");
-  const Status ran = RunBenchmarks(*catalog, chosen, !request.gpus().empty(), job, runner);
-  if (!runner.run().trials().empty()) KeepRun(context, runner.run(), job);
+  const Status ran = probes::RunBenchmarks(*catalog, chosen, !request.gpus().empty(), job, runner);
+  if (!runner.run().trials().empty()) probes::KeepRun(runs, runner.run(), job);
   // The probes are those of level 2, and what they find counts the same.
   v1::Run probes;
   probes.set_level(2);
@@ -47,8 +51,8 @@ Status Bench(Context& context, const v1::BenchRequest& request, Job& job) {
     const catalog::Benchmark* known = Find(catalog->benchmark(), trial.name());
     if (!IsSound(trial) && (known == nullptr || known->probe())) *probes.add_trials() = trial;
   }
-  if (!probes.trials().empty()) context.monitor->Record(probes, false);
-  return ran.ok() ? StatusOfRun(runner.run()) : ran;
+  if (!probes.trials().empty()) monitor.Record(probes, false);
+  return ran.ok() ? probes::StatusOfRun(runner.run()) : ran;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::change

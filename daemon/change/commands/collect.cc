@@ -10,34 +10,37 @@
 #include "daemon/store/gc/programs.h"
 #include "daemon/store/gc/retention.h"
 
-namespace mlstack {
+namespace mlstack::change {
 namespace {
 
 class Collector {
  public:
-  Collector(Context& context, const v1::CollectRequest& request, Job& job)
-      : context_(context),
+  Collector(GcConfig rule, const store::StateFolder& state, store::Stacks& stacks,
+            const store::Store& store, store::Leases& leases, const v1::CollectRequest& request,
+            jobs::Job& job)
+      : state_(state),
+        stacks_(stacks),
+        store_(store),
+        leases_(leases),
         job_(job),
         dry_run_(request.dry_run()),
-        rule_(context.config.gc()),
+        rule_(std::move(rule)),
         meter_(!dry_run_),
         report_(*job.result().mutable_collection()),
-        in_use_(PathsInUse(JoinPath(context.config.state_dir(), "stacks"))) {
+        in_use_(store::PathsInUse(state.PathOf("stacks"))) {
     if (request.has_keep()) rule_.set_keep(request.keep());
     if (request.has_keep_days()) rule_.set_keep_days(request.keep_days());
   }
 
   // The generations of other stacks than `only`, if that is given, all stay.
   Status CollectStack(const std::string& stack, const std::string& only) {
-    const StatusOr<v1::Generation> active = context_.stacks->Active(stack);
-    const std::vector<uint32_t> ids = context_.stacks->Ids(stack);
-    if (active.ok() && active->id() != 0 && !Contains(ids, active->id()))
-      unreadable_ = active->path();
-    if (!active.ok())
-      unreadable_ = context_.stacks->PathOf(stack, context_.stacks->ActiveId(stack));
+    const StatusOr<v1::Generation> active = stacks_.RequireActive(stack);
+    const std::vector<uint32_t> ids = stacks_.Ids(stack);
+    if (const auto id = stacks_.ActiveId(stack); id && (!active.ok() || !Contains(ids, *id)))
+      unreadable_ = stacks_.PathOf(stack, *id);
     for (size_t i = 0; i < ids.size(); ++i) {
       RETURN_IF_ERROR(job_.CheckCancelled());
-      const auto generation = context_.stacks->Get(stack, ids[i]);
+      const auto generation = stacks_.Get(stack, ids[i]);
       bool removed = false;
       if (only.empty() || only == stack) {
         v1::CollectedGeneration& row = *report_.add_generations();
@@ -45,11 +48,11 @@ class Collector {
         row.set_id(ids[i]);
         row.set_reason(WhyKeptUnread(active, generation.status()));
         if (row.reason().empty())
-          row.set_reason(WhyKept(rule_, *generation, *active, ids.size() - 1 - i, Now()));
+          row.set_reason(store::WhyKept(rule_, *generation, *active, ids.size() - 1 - i, Now()));
         if (row.reason().empty()) RETURN_IF_ERROR(RemoveUnlessUsed(row));
         removed = row.removed();
       }
-      if (!generation.ok()) unreadable_ = context_.stacks->PathOf(stack, ids[i]);
+      if (!generation.ok()) unreadable_ = stacks_.PathOf(stack, ids[i]);
       if (removed || !generation.ok()) continue;
       for (const v1::Package& package : generation->packages()) needed_.insert(package.store_key());
     }
@@ -61,20 +64,20 @@ class Collector {
       job_.Notice(StrCat("no stored package is removed, since it is not known which of them ",
                          unreadable_, " needs; delete that folder if nothing uses it"));
     }
-    for (const std::string& key : unreadable_.empty() ? context_.store->Keys() : Strings()) {
+    for (const std::string& key : unreadable_.empty() ? store_.Keys() : Strings()) {
       RETURN_IF_ERROR(job_.CheckCancelled());
       if (needed_.contains(key)) continue;
-      AddFiles(Printable(key.substr(0, key.rfind('-'))), Measure(context_.store->PathOf(key)));
-      if (!dry_run_) RETURN_IF_ERROR(context_.store->Remove(key, context_.TemporaryDir()));
+      AddFiles(Printable(key.substr(0, key.rfind('-'))), Measure(store_.PathOf(key)));
+      if (!dry_run_) RETURN_IF_ERROR(store_.Remove(key, state_.Temporary()));
     }
     uint64_t partial = 0;
-    for (const std::string& name : ListDir(context_.DownloadsDir())) {
-      const std::string path = JoinPath(context_.DownloadsDir(), name);
+    for (const std::string& name : ListDir(state_.Downloads())) {
+      const std::string path = JoinPath(state_.Downloads(), name);
       partial += Measure(path);
-      if (!dry_run_) RETURN_IF_ERROR(RemoveTree(path));
+      if (!dry_run_) RETURN_IF_ERROR(base::RemoveTree(path));
     }
     if (partial > 0) AddFiles("partial downloads", partial);
-    if (!dry_run_) context_.store->TidyNotes();
+    if (!dry_run_) store_.TidyNotes();
     return absl::OkStatus();
   }
 
@@ -83,7 +86,7 @@ class Collector {
   static std::string WhyKeptUnread(const StatusOr<v1::Generation>& active, const Status& own) {
     if (Is(Reason::kNewerFormat, own)) return "a newer mlstack made it";
     if (!own.ok()) return "it cannot be read";
-    if (!active.ok() || active->id() == 0) return "the stack's active generation cannot be read";
+    if (!active.ok()) return "the stack's active generation cannot be read";
     return "";
   }
 
@@ -100,8 +103,8 @@ class Collector {
   }
 
   Status RemoveUnlessUsed(v1::CollectedGeneration& row) {
-    const std::string path = context_.stacks->PathOf(row.stack(), row.id());
-    if (const auto lease = context_.leases->Unreadable()) {
+    const std::string path = stacks_.PathOf(row.stack(), row.id());
+    if (const auto lease = leases_.Unreadable()) {
       row.set_reason(StrCat("the lease ", *lease, " cannot be read, and may be for it"));
       return absl::OkStatus();
     }
@@ -118,10 +121,9 @@ class Collector {
       return absl::OkStatus();
     }
     Status status;
-    const auto holders = context_.leases->UnlessHeld(row.stack(), row.id(), [&] {
+    const auto holders = leases_.UnlessHeld(row.stack(), row.id(), [&] {
       row.set_freed_bytes(Measure(path));
-      if (!dry_run_)
-        status = context_.stacks->Remove(row.stack(), row.id(), context_.TemporaryDir());
+      if (!dry_run_) status = stacks_.Remove(row.stack(), row.id(), state_.Temporary());
     });
     row.set_removed(holders.empty() && status.ok());
     row.set_reason(holders.empty() ? "nothing keeps it"
@@ -129,11 +131,14 @@ class Collector {
     return status;
   }
 
-  Context& context_;
-  Job& job_;
+  const store::StateFolder& state_;
+  store::Stacks& stacks_;
+  const store::Store& store_;
+  store::Leases& leases_;
+  jobs::Job& job_;
   const bool dry_run_;
   GcConfig rule_;
-  SpaceMeter meter_;
+  store::SpaceMeter meter_;
   v1::Collection& report_;
   const std::set<std::string> in_use_;
   std::set<std::string> needed_;
@@ -143,15 +148,17 @@ class Collector {
 
 }  // namespace
 
-Status Collect(Context& context, const v1::CollectRequest& request, Job& job) {
+Status Collect(const GcConfig& config, const store::StateFolder& state, store::Stacks& stacks,
+               const store::Store& store, store::Leases& leases, const v1::CollectRequest& request,
+               jobs::Job& job) {
   job.Phase("collect");
   const std::string only = request.stack().empty() ? "" : job.Summary().stack();
-  if (!only.empty()) RETURN_IF_ERROR(context.stacks->CheckKnown(only));
-  Collector collector(context, request, job);
-  for (const std::string& stack : context.stacks->Folders())
+  if (!only.empty()) RETURN_IF_ERROR(stacks.CheckKnown(only));
+  Collector collector(config, state, stacks, store, leases, request, job);
+  for (const std::string& stack : stacks.Folders())
     RETURN_IF_ERROR(collector.CollectStack(stack, only));
   RETURN_IF_ERROR(collector.CollectFiles());
-  return context.stacks->ForgetRemoved();
+  return stacks.ForgetRemoved();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::change

@@ -3,7 +3,7 @@
 #include "daemon/probes/judge.h"
 #include "daemon/probes/telemetry/telemetry.h"
 
-namespace mlstack {
+namespace mlstack::change {
 namespace {
 
 constexpr uint32_t kMemorySeconds = 30;
@@ -11,10 +11,10 @@ constexpr uint32_t kStressSeconds = 180;
 // Other jobs wait meanwhile.
 constexpr uint32_t kMostSeconds = 3600;
 
-Status RunLevel(const v1::DiagnoseRequest& request, Job& job, Runner& runner) {
+Status RunLevel(const v1::DiagnoseRequest& request, jobs::Job& job, probes::Runner& runner) {
   const uint32_t level = runner.run().level();
   job.Phase("probe", StrCat("Testing at level ", level));
-  if (level == 1) return runner.Probe(QuickProbes());
+  if (level == 1) return runner.Probe(probes::QuickProbes());
   const uint32_t seconds =
       request.has_seconds() ? request.seconds() : (level == 2 ? kMemorySeconds : kStressSeconds);
   RETURN_IF_ERROR(
@@ -29,7 +29,9 @@ Status RunLevel(const v1::DiagnoseRequest& request, Job& job, Runner& runner) {
 
 }  // namespace
 
-Status Diagnose(Context& context, const v1::DiagnoseRequest& request, Job& job) {
+Status Diagnose(catalog::CatalogSource& catalogs, const store::Stacks& stacks,
+                probes::Prober& prober, probes::RunStore& runs, health::Monitor& monitor,
+                probes::Telemetry& telemetry, const v1::DiagnoseRequest& request, jobs::Job& job) {
   const uint32_t level = request.has_level() ? request.level() : 1;
   if (level < 1 || level > 3)
     return BadInput(StrCat("there is no level ", level), "give 1, 2 or 3");
@@ -38,14 +40,14 @@ Status Diagnose(Context& context, const v1::DiagnoseRequest& request, Job& job) 
     return BadInput(StrCat("--seconds is from 1 to ", kMostSeconds, ", for levels 2 and 3"),
                     "see `mlstack diag --help`");
   }
-  ASSIGN_OR_RETURN(Subject subject,
-                   ActiveSubject(context, *context.catalog->GetOrBuiltin(), job.Summary().stack(),
-                                 request.system(), ToStrings(request.gpus())));
+  ASSIGN_OR_RETURN(probes::Subject subject,
+                   prober.ActiveSubject(*catalogs.GetOrBuiltin(), stacks, job.Summary().stack(),
+                                        request.system(), ToStrings(request.gpus())));
   if (subject.gpus.empty() && !subject.wsl) {
     return Failure(Reason::kNotFound, "there is no AMD GPU here that ROCm can reach",
                    "see `mlstack gpus` and `mlstack doctor`");
   }
-  Runner runner(context, job, std::move(subject), true);
+  probes::Runner runner(prober, job, std::move(subject), true);
   if (!request.force() && !runner.subject().runtime.empty()) {
     RETURN_IF_ERROR(runner.CheckIdle(
         "see `mlstack gpus --processes`; wait, choose another with --gpu, or give --force"));
@@ -54,17 +56,16 @@ Status Diagnose(Context& context, const v1::DiagnoseRequest& request, Job& job) 
   run.set_level(level);
   const Status ran = RunLevel(request, job, runner);
   // What a run that was cut short found still counts, but it has passed no level.
-  if (!run.trials().empty()) KeepRun(context, run, job);
-  context.monitor->Record(run,
-                          ran.ok() && std::ranges::count(run.trials(), v1::PROBE_OUTCOME_TOO_HOT,
-                                                         &v1::Trial::outcome) == 0);
+  if (!run.trials().empty()) probes::KeepRun(runs, run, job);
+  monitor.Record(run, ran.ok() && std::ranges::count(run.trials(), v1::PROBE_OUTCOME_TOO_HOT,
+                                                     &v1::Trial::outcome) == 0);
   RETURN_IF_ERROR(ran);
   for (const v1::Load& load : run.loads()) {
     if (load.throttled())
       job.Notice(StrCat("heat slowed ", load.pci(), " down: check its cooling"));
   }
-  if (!run.loads().empty()) ShareStabilityRun(context, run, job);
-  return StatusOfRun(run);
+  if (!run.loads().empty()) telemetry.ShareStabilityRun(run, job);
+  return probes::StatusOfRun(run);
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::change

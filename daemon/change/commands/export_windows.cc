@@ -5,10 +5,10 @@
 #include "daemon/plan/components.h"
 #include "daemon/plan/route.h"
 #include "daemon/plan/windows.h"
+#include "daemon/store/downloads.h"
 #include "daemon/store/generations/lockfile.h"
-#include "daemon/tasks/net/download.h"
 
-namespace mlstack {
+namespace mlstack::change {
 namespace {
 
 StatusOr<v1::Plan> OutlineForWindows(const Catalog& catalog,
@@ -19,20 +19,20 @@ StatusOr<v1::Plan> OutlineForWindows(const Catalog& catalog,
     if (request.components().empty() && component.requested()) names.push_back(component.id());
   }
   ASSIGN_OR_RETURN(const auto expanded,
-                   ExpandNames(catalog, names.empty() ? Strings{"pytorch"} : names));
+                   plan::ExpandNames(catalog, names.empty() ? Strings{"pytorch"} : names));
   Strings ids;
   for (const auto& [id, named] : expanded) ids.push_back(id);
-  if (request.targets().empty() || Contains(request.targets(), kAutomaticTarget))
+  if (request.targets().empty() || Contains(request.targets(), plan::kAutomaticTarget))
     return BadInput("the GPU of the Windows machine is not known",
                     "give it, as in --target gfx1201");
   v1::Plan plan;
-  RETURN_IF_ERROR(ChooseChannel(
+  RETURN_IF_ERROR(plan::ChooseChannel(
       catalog, v1::Machine(),
       {.channel = request.channel(), .targets = ToStrings(request.targets())}, nullptr, plan));
   if (!catalog.channel().at(plan.recipe().channel()).windows())
     return BadInput(StrCat("channel ", plan.recipe().channel(), " has no wheels for Windows"),
                     "give --channel latest or nightly");
-  RETURN_IF_ERROR(AddComponents(catalog, v1::Recipe(), ids, plan));
+  RETURN_IF_ERROR(plan::AddComponents(catalog, v1::Recipe(), ids, plan));
   // The script builds AMD's `rocm` with no index to ask.
   plan.mutable_recipe()->mutable_components(0)->add_requirements("setuptools>=70.1");
   return plan;
@@ -40,16 +40,17 @@ StatusOr<v1::Plan> OutlineForWindows(const Catalog& catalog,
 
 }  // namespace
 
-Status ExportForWindows(Context& context, const v1::ExportForWindowsRequest& request, Job& job) {
-  RETURN_IF_ERROR(RefreshCatalogIfDue(context, job, false));
-  ASSIGN_OR_RETURN(const auto usual, context.catalog->Get());
-  const Catalog catalog = ForWindows(*usual);
-  ASSIGN_OR_RETURN(const v1::Generation active, context.stacks->Active(job.Summary().stack()));
+Status ExportForWindows(CatalogRefresher& catalogs, const store::Stacks& stacks, Pipeline& pipeline,
+                        const v1::ExportForWindowsRequest& request, jobs::Job& job) {
+  RETURN_IF_ERROR(catalogs.RefreshIfDue(job, false));
+  ASSIGN_OR_RETURN(const auto usual, catalogs.Get());
+  const Catalog catalog = plan::ForWindows(*usual);
+  ASSIGN_OR_RETURN(const v1::Generation active, stacks.ActiveOrEmpty(job.Summary().stack()));
   ASSIGN_OR_RETURN(const v1::Plan outline, OutlineForWindows(catalog, request, active.recipe()));
   job.Step("Resolving for Windows in channel " + outline.recipe().channel());
   const v1::Generation nothing;
-  ASSIGN_OR_RETURN(Solution solution, Planner(context, catalog, job, nothing, false)
-                                          .SolveForWindows(outline, WindowsPython(catalog)));
+  ASSIGN_OR_RETURN(Solution solution, pipeline.NewPlanner(catalog, job, nothing, false)
+                                          .SolveForWindows(outline, plan::WindowsPython(catalog)));
   for (const std::string& notice : solution.plan.notices()) job.Notice(notice);
 
   v1::Generation generation;
@@ -58,13 +59,13 @@ Status ExportForWindows(Context& context, const v1::ExportForWindowsRequest& req
   for (v1::Package& package : *generation.mutable_packages()) {
     if (package.has_sha256()) continue;
     job.Step(StrCat("Fetching ", package.name(), ", for which its index gives no hash"));
-    RETURN_IF_ERROR(Stock(context, job, solution.task).Fetch(package));
-    DiscardDownload(job.downloads(), package.url());
+    RETURN_IF_ERROR(pipeline.NewFetcher(job, FetchSettingsOf(solution.task)).Fetch(package));
+    store::DiscardDownload(job.downloads(), package.url());
   }
   v1::WindowsExport& result = *job.result().mutable_windows();
-  result.set_lock(Lockfile(generation));
-  result.set_script(WindowsScript(catalog, generation));
+  result.set_lock(store::Lockfile(generation));
+  result.set_script(plan::WindowsScript(catalog, generation));
   return absl::OkStatus();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::change

@@ -11,7 +11,7 @@
 #include "daemon/plan/summary.h"
 #include "daemon/store/generations/lockfile.h"
 
-namespace mlstack {
+namespace mlstack::change {
 namespace {
 
 constexpr char kLockName[] = "pylock.toml";
@@ -23,7 +23,7 @@ Status BadBundle(string_view problem) {
 }
 
 // Gives each package the hash of its wheel. A dry run comes before the wheels do.
-Status MatchBundle(const Uploads& uploads, bool dry_run, Packages& packages) {
+Status MatchBundle(const Uploads& uploads, bool dry_run, base::Packages& packages) {
   static const RE2 kRow(R"(([0-9a-f]{64}) [ *](pylock\.toml|wheels/([\w.]+)-[^/]*\.whl)\r?)");
   ASSIGN_OR_RETURN(const std::string sums, uploads.Text(kSumsName));
   std::map<std::string, std::string> by_package;
@@ -50,39 +50,41 @@ Status MatchBundle(const Uploads& uploads, bool dry_run, Packages& packages) {
 
 bool IsImportedAlready(const v1::Generation& previous, v1::Plan plan) {
   plan.mutable_recipe()->set_explicit_targets(previous.recipe().explicit_targets());
-  return previous.id() != 0 && SameRecipe(previous.recipe(), plan.recipe()) &&
+  return plan::SameRecipe(previous.recipe(), plan.recipe()) &&
          std::ranges::equal(previous.packages(), plan.packages(), {}, &v1::Package::store_key,
                             &v1::Package::store_key);
 }
 
 }  // namespace
 
-Status Import(Context& context, const v1::ImportRequest& request, const Uploads& uploads,
-              Job& job) {
+Status Import(catalog::CatalogSource& catalogs, health::Scanner& scanner,
+              const store::Stacks& stacks, Pipeline& pipeline, const v1::ImportRequest& request,
+              const Uploads& uploads, jobs::Job& job) {
   job.Phase("plan");
-  ASSIGN_OR_RETURN(const auto catalog, context.catalog->Get());
+  ASSIGN_OR_RETURN(const auto catalog, catalogs.Get());
   ASSIGN_OR_RETURN(const std::string text,
                    request.lock().empty() ? uploads.Text(kLockName) : request.lock());
-  ASSIGN_OR_RETURN(v1::Generation lock, ParseLockfile(text));
+  ASSIGN_OR_RETURN(v1::Generation lock, store::ParseLockfile(text));
   const bool from_bundle = request.lock().empty() && uploads.sha256_by_name.contains(kSumsName);
   if (from_bundle)
     RETURN_IF_ERROR(MatchBundle(uploads, request.dry_run(), *lock.mutable_packages()));
 
-  ASSIGN_OR_RETURN(const v1::Generation previous, context.stacks->Active(job.Summary().stack()));
-  ASSIGN_OR_RETURN(const Strings pins, context.stacks->Pins(job.Summary().stack()));
+  ASSIGN_OR_RETURN(const auto active, stacks.Active(job.Summary().stack()));
+  const v1::Generation previous = active.value_or(v1::Generation());
+  ASSIGN_OR_RETURN(const Strings pins, stacks.Pins(job.Summary().stack()));
   for (const std::string& id : pins) {
-    if (FindInstalled(previous.recipe(), id) == nullptr ||
-        FindInstalled(lock.recipe(), id) != nullptr)
+    if (plan::FindInstalled(previous.recipe(), id) == nullptr ||
+        plan::FindInstalled(lock.recipe(), id) != nullptr)
       continue;
     return Failure(StrCat("refused: ", id, " is pinned, and the lock does not have it"),
                    StrCat("run `mlstack unpin ", id, "` first"));
   }
-  const v1::Machine machine = context.scanner->Scan()->machine;
-  Planner planner(context, *catalog, job, previous, machine.wsl());
+  const v1::Machine machine = scanner.Scan()->machine;
+  Planner planner = pipeline.NewPlanner(*catalog, job, previous, machine.wsl());
   v1::Plan plan;
   const auto fit = [&](const v1::Python& python) {
     plan.Clear();
-    return FitLock(*catalog, machine, python, ToStrings(request.targets()), lock, plan);
+    return plan::FitLock(*catalog, machine, python, ToStrings(request.targets()), lock, plan);
   };
   const auto prepare = [&]() -> Status {
     // All else is checked before a Python is installed for it.
@@ -92,21 +94,20 @@ Status Import(Context& context, const v1::ImportRequest& request, const Uploads&
   };
   RETURN_IF_ERROR(WithContext(prepare(), "cannot import this stack"));
   ASSIGN_OR_RETURN(Solution solution,
-                   planner.Adopt(std::move(plan), from_bundle, !request.dry_run()));
+                   planner.PlanFromPackages(std::move(plan), from_bundle, !request.dry_run()));
 
-  if (!from_bundle && request.plan_digest().empty())
+  if (!from_bundle && !Agreement::In(request).given())
     planner.MarkYanked(solution.plan.recipe(), *solution.plan.mutable_packages());
 
-  const Change change{.context = context,
-                      .job = job,
+  const Change change{.job = job,
                       .catalog = *catalog,
-                      .previous = previous,
+                      .active = active,
                       .dry_run = request.dry_run(),
-                      .agreed_digest = request.plan_digest(),
+                      .agreement = Agreement::In(request),
                       .bundle = from_bundle ? uploads.folder->path() : ""};
-  if (IsImportedAlready(previous, solution.plan))
-    return change.Unchanged("the stack is as the lock says already");
-  return change.Apply(std::move(solution.plan), solution.task);
+  if (active && IsImportedAlready(*active, solution.plan))
+    return ReportUnchanged(stacks, "the stack is as the lock says already", job);
+  return pipeline.Apply(change, std::move(solution));
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::change

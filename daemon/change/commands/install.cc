@@ -10,15 +10,15 @@
 #include "daemon/plan/route.h"
 #include "daemon/plan/summary.h"
 
-namespace mlstack {
+namespace mlstack::change {
 namespace {
 
 // Whether the components, the channel and the GPUs are those of the active generation.
 bool IsInstalledAlready(const v1::Generation& previous, v1::Recipe recipe) {
   const v1::Recipe& before = previous.recipe();
-  if (previous.id() == 0 || !Exists(before.python().path())) return false;
+  if (!Exists(before.python().path())) return false;
   *recipe.mutable_python() = before.python();
-  CopySet(before, recipe);
+  plan::CopySet(before, recipe);
   recipe.set_explicit_targets(before.explicit_targets());
   // To name a component that came as a dependency needs no new generation.
   const auto by_id = [](v1::Recipe& each) {
@@ -29,15 +29,15 @@ bool IsInstalledAlready(const v1::Generation& previous, v1::Recipe recipe) {
   v1::Recipe installed = before;
   by_id(installed);
   by_id(recipe);
-  return SameRecipe(installed, recipe);
+  return plan::SameRecipe(installed, recipe);
 }
 
 // What a user has named must not go when what first brought it is removed, and targets that are
 // the same either way may have been fixed or freed.
-Status RecordRequests(Context& context, v1::Generation active, const v1::Recipe& wanted) {
+Status RecordRequests(store::Stacks& stacks, v1::Generation active, const v1::Recipe& wanted) {
   *active.mutable_recipe()->mutable_components() = wanted.components();
   active.mutable_recipe()->set_explicit_targets(wanted.explicit_targets());
-  return context.stacks->Amend(active);
+  return stacks.Amend(active);
 }
 
 // A core component moves when it is named and the catalog has changed what it requires.
@@ -45,8 +45,8 @@ bool IsCoreRewritten(const Catalog& catalog, const v1::Generation& previous,
                      const v1::Recipe& next) {
   return std::ranges::any_of(
       previous.recipe().components(), [&](const v1::InstalledComponent& before) {
-        const v1::InstalledComponent* after = FindInstalled(next, before.id());
-        return after != nullptr && IsCore(catalog, previous, before.id()) &&
+        const v1::InstalledComponent* after = plan::FindInstalled(next, before.id());
+        return after != nullptr && plan::IsCore(catalog, previous, before.id()) &&
                !std::ranges::equal(before.requirements(), after->requirements());
       });
 }
@@ -63,67 +63,66 @@ Strings RepairsFor(const Catalog& catalog, const Checks& checks, const Strings& 
   return repairs;
 }
 
-Status InstallIds(const Hurdles& hurdles, Context& context, const Catalog& catalog,
-                  const v1::InstallRequest& request, Strings ids, Job& job) {
-  ASSIGN_OR_RETURN(const v1::Generation previous, context.stacks->Active(job.Summary().stack()));
+Status InstallOnce(const Catalog& catalog, health::Scanner& scanner, store::Stacks& stacks,
+                   Pipeline& pipeline, const v1::InstallRequest& request, Strings ids,
+                   jobs::Job& job, const InstallConditions& conditions) {
+  ASSIGN_OR_RETURN(const auto active, stacks.Active(job.Summary().stack()));
+  const v1::Generation previous = active.value_or(v1::Generation());
   for (const std::string& repair : RepairsFor(catalog, previous.checks(), ids)) {
     if (!Contains(ids, repair)) ids.push_back(repair);
   }
-  const v1::Machine machine = context.scanner->Scan()->machine;
-  const Change change{.context = context,
-                      .job = job,
+  const v1::Machine machine = scanner.Scan()->machine;
+  const Change change{.job = job,
                       .catalog = catalog,
-                      .previous = previous,
+                      .active = active,
                       .dry_run = request.dry_run(),
-                      .agreed_digest = request.plan_digest(),
-                      .needs_consent = hurdles.needs_consent,
-                      .speed_gate = hurdles.gate};
+                      .agreement = Agreement::In(request),
+                      .needs_consent = conditions.needs_consent,
+                      .speed_gate = conditions.speed_gate};
 
   v1::Plan plan;
   // An emptied stack starts afresh.
   const bool has_components = !previous.recipe().components().empty();
-  RETURN_IF_ERROR(ChooseChannel(
+  RETURN_IF_ERROR(plan::ChooseChannel(
       catalog, machine, {.channel = request.channel(), .targets = ToStrings(request.targets())},
       has_components ? &previous.recipe() : nullptr, plan));
-  RETURN_IF_ERROR(AddComponents(catalog, previous.recipe(), ids, plan));
-  if (IsInstalledAlready(previous, plan.recipe())) {
-    for (const std::string& notice : GpuDrift(catalog, previous, machine)) job.Notice(notice);
+  RETURN_IF_ERROR(plan::AddComponents(catalog, previous.recipe(), ids, plan));
+  if (active && IsInstalledAlready(previous, plan.recipe())) {
+    for (const std::string& notice : plan::GpuDrift(catalog, previous, machine)) job.Notice(notice);
     for (const v1::CheckResult& check : previous.checks()) {
       if (check.outcome() != v1::OUTCOME_FAIL) continue;
       job.Notice(StrCat(check.component(), " failed its last check: see `mlstack verify`"));
     }
-    if (!request.dry_run()) RETURN_IF_ERROR(RecordRequests(context, previous, plan.recipe()));
-    return change.Unchanged(
-        StrCat(Commas(ids), ids.size() == 1 ? " is" : " are", " already installed"));
+    if (!request.dry_run()) RETURN_IF_ERROR(RecordRequests(stacks, previous, plan.recipe()));
+    return ReportUnchanged(
+        stacks, StrCat(Commas(ids), ids.size() == 1 ? " is" : " are", " already installed"), job);
   }
   if (!plan.recipe().targets().empty()) {
-    AddNotice(plan, context.workers->GpuObstacle());
+    plan::AddNotice(plan, pipeline.GpuObstacle());
   }
   job.Step(StrCat("Resolving ", Commas(ids), " in channel ", plan.recipe().channel()));
-  Planner planner(context, catalog, job, previous, machine.wsl());
+  Planner planner = pipeline.NewPlanner(catalog, job, previous, machine.wsl());
   auto solution = planner.Solve(plan, {.core = IsCoreRewritten(catalog, previous, plan.recipe())});
   if (BlamesPackages(solution.status()) && request.unseal()) {
     solution = planner.Solve(plan, {.core = true});
   }
   RETURN_IF_ERROR(solution.status());
-  return change.Apply(std::move(solution->plan), solution->task);
+  return pipeline.Apply(change, *std::move(solution));
 }
 
 }  // namespace
 
-Status Install(Context& context, const v1::InstallRequest& request, Job& job) {
-  return InstallThrough({}, context, request, job);
-}
-
-Status InstallThrough(const Hurdles& hurdles, Context& context, const v1::InstallRequest& request,
-                      Job& job) {
+Status Install(CatalogRefresher& catalogs, health::Scanner& scanner, store::Stacks& stacks,
+               Pipeline& pipeline, const v1::InstallRequest& request, jobs::Job& job,
+               const InstallConditions& conditions) {
   job.Phase("plan");
-  RETURN_IF_ERROR(RefreshCatalogIfDue(context, job, false));
-  ASSIGN_OR_RETURN(const auto catalog, context.catalog->Get());
+  RETURN_IF_ERROR(catalogs.RefreshIfDue(job, false));
+  ASSIGN_OR_RETURN(const auto catalog, catalogs.Get());
   if (request.components().empty()) {
     return BadInput("no component was named", "run `mlstack list` to see them");
   }
-  ASSIGN_OR_RETURN(const auto expanded, ExpandNames(*catalog, ToStrings(request.components())));
+  ASSIGN_OR_RETURN(const auto expanded,
+                   plan::ExpandNames(*catalog, ToStrings(request.components())));
   Strings ids;
   for (const auto& [id, named] : expanded) ids.push_back(id);
   for (const std::string& id : request.repairs()) {
@@ -132,7 +131,7 @@ Status InstallThrough(const Hurdles& hurdles, Context& context, const v1::Instal
       return BadInput(StrCat("`", OneLine(id, 60), "` is not a repair"), "run the command again");
     ids.push_back(id);
   }
-  Status status = InstallIds(hurdles, context, *catalog, request, ids, job);
+  Status status = InstallOnce(*catalog, scanner, stacks, pipeline, request, ids, job, conditions);
   const Strings repairs = RepairsFor(*catalog, job.result().checks(), {});
   if (!Is(Reason::kCheckFailed, status) || repairs.empty() || Contains(ids, repairs[0]))
     return status;
@@ -144,8 +143,10 @@ Status InstallThrough(const Hurdles& hurdles, Context& context, const v1::Instal
   // Whoever agreed to the first plan has not agreed to this one, which may compile for an hour.
   v1::InstallRequest repairing = request;
   repairing.clear_plan_digest();
-  return InstallIds({.gate = hurdles.gate, .needs_consent = !request.plan_digest().empty()},
-                    context, *catalog, repairing, ids, job);
+  repairing.clear_expects_no_plan();
+  return InstallOnce(
+      *catalog, scanner, stacks, pipeline, repairing, ids, job,
+      {.speed_gate = conditions.speed_gate, .needs_consent = Agreement::In(request).given()});
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::change

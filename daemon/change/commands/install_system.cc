@@ -8,16 +8,16 @@
 #include "daemon/plan/support.h"
 #include "daemon/store/generations/sdk.h"
 
-namespace mlstack {
+namespace mlstack::change {
 namespace {
 
 // Why the recipe is not needed here, or "".
-std::string Superfluous(const Catalog& catalog, const catalog::SystemRecipe& recipe,
+std::string Superfluous(const Catalog& catalog, const catalog::SystemPackageSet& recipe,
                         const v1::Machine& machine) {
   const auto& gpus = machine.gpus();
   if (recipe.kernel_driver() && !gpus.empty() && std::ranges::none_of(gpus, &v1::Gpu::has_problem))
     return "the kernel's driver serves every GPU here";
-  const std::string root = recipe.rocm().empty() ? "" : SystemSdk(catalog, recipe.rocm());
+  const std::string root = recipe.rocm().empty() ? "" : store::SystemSdk(catalog, recipe.rocm());
   if (root.empty() || !Exists(JoinPath(root, recipe.program()))) return "";
   return StrCat(root, " has it, and builds will use that");
 }
@@ -63,23 +63,23 @@ std::string NameOfUser(uid_t uid) {
 
 class SystemInstaller {
  public:
-  SystemInstaller(Context& context, const Catalog& catalog, const v1::InstallSystemRequest& request,
-                  Job& job)
-      : context_(context),
+  SystemInstaller(std::string sysroot, v1::Machine machine, jobs::Workers& workers,
+                  const Catalog& catalog, const v1::InstallSystemRequest& request, jobs::Job& job)
+      : workers_(workers),
         catalog_(catalog),
         request_(request),
         job_(job),
-        machine_(context.scanner->Scan()->machine),
-        root_(context.config.sysroot()),
+        machine_(std::move(machine)),
+        root_(std::move(sysroot)),
         user_(NameOfUser(job.Summary().uid())),
         plan_(*job.result().mutable_system()) {}
 
   Status Plan() {
-    ASSIGN_OR_RETURN(const auto ids, ExpandNames(catalog_, ToStrings(request_.components())));
+    ASSIGN_OR_RETURN(const auto ids, plan::ExpandNames(catalog_, ToStrings(request_.components())));
     ASSIGN_OR_RETURN(const Strings targets, SystemTargets(catalog_, request_, machine_));
     plan_.set_risk(v1::RISK_GUARDED);
     for (const auto& [id, named] : ids) {
-      const std::string recipe = OnChannel(catalog_, id, Folded(request_.channel())).system();
+      const std::string recipe = plan::OnChannel(catalog_, id, Folded(request_.channel())).system();
       if (recipe.empty())
         return BadInput(StrCat(id, " is no system package in that channel"), "see `mlstack list`");
       const std::string why =
@@ -87,8 +87,8 @@ class SystemInstaller {
       if (!why.empty())
         job_.Step(StrCat("Nothing to do for ", id, ": ", why, " (--force installs it even so)"));
       if (!why.empty()) continue;
-      const SystemOrder& order =
-          orders_.emplace_back(SystemOrder{.recipe = recipe, .targets = targets, .root = root_});
+      const plan::SystemOrder& order = orders_.emplace_back(
+          plan::SystemOrder{.recipe = recipe, .targets = targets, .root = root_});
       RETURN_IF_ERROR(WithContext(Describe(order), "cannot install " + id));
       plan_.add_components(id);
     }
@@ -98,7 +98,7 @@ class SystemInstaller {
     }
     for (const std::string& group : user_.empty() ? Strings() : GroupsToOffer(root_, user_))
       plan_.add_groups(group);
-    plan_.set_digest(Sha256Of(absl::StrJoin(plan_.steps(), "\n")));
+    plan_.set_digest(base::Sha256Of(absl::StrJoin(plan_.steps(), "\n")));
     if (request_.plan_digest().empty() || request_.plan_digest() == plan_.digest())
       return absl::OkStatus();
     return Failure(Reason::kChanged, "the plan has changed since it was shown",
@@ -116,15 +116,15 @@ class SystemInstaller {
       return BadInput(StrCat("apt cannot install below the sysroot ", root_),
                       "run the daemon inside that system");
     // Every key is checked before anything changes.
-    for (SystemOrder& order : orders_) {
+    for (plan::SystemOrder& order : orders_) {
       ASSIGN_OR_RETURN(const catalog::Repository* repository,
-                       RepositoryFor(catalog_, order.recipe, machine_));
+                       plan::RepositoryFor(catalog_, order.recipe, machine_));
       ASSIGN_OR_RETURN(order.key,
-                       repository != nullptr ? FetchSigningKey(context_, *repository, job_) : "");
+                       repository != nullptr ? FetchSigningKey(workers_, *repository, job_) : "");
     }
-    for (const SystemOrder& order : orders_) {
-      ASSIGN_OR_RETURN(const auto steps, SystemSteps(catalog_, machine_, order));
-      RETURN_IF_ERROR(RunSystemSteps(steps, context_.workers->network(), job_));
+    for (const plan::SystemOrder& order : orders_) {
+      ASSIGN_OR_RETURN(const auto steps, plan::SystemSteps(catalog_, machine_, order));
+      RETURN_IF_ERROR(RunSystemSteps(steps, workers_.network(), job_));
       RETURN_IF_ERROR(Confirm(catalog_.system().at(order.recipe), !order.key.empty()));
     }
     if (!joins) return absl::OkStatus();
@@ -136,17 +136,17 @@ class SystemInstaller {
   }
 
  private:
-  Status Describe(const SystemOrder& order) {
+  Status Describe(const plan::SystemOrder& order) {
     ASSIGN_OR_RETURN(const catalog::Repository* repository,
-                     RepositoryFor(catalog_, order.recipe, machine_));
-    for (const std::string& rival : RivalSources(catalog_, machine_, order)) {
+                     plan::RepositoryFor(catalog_, order.recipe, machine_));
+    for (const std::string& rival : plan::RivalSources(catalog_, machine_, order)) {
       if (!Exists(rival)) continue;
       return Failure(
           StrCat(rival, " offers the same packages in another release"),
           "remove that release's packages and that file first; the wheels of a stack need neither");
     }
     const std::string& rocm = catalog_.system().at(order.recipe).rocm();
-    if (const std::string other = rocm.empty() ? "" : SystemSdk(catalog_, rocm, true);
+    if (const std::string other = rocm.empty() ? "" : store::SystemSdk(catalog_, rocm, true);
         repository != nullptr && !other.empty() && !request_.force()) {
       return Failure(StrCat(other, " is another release of ROCm, which these packages may replace"),
                      "give the --channel of that release, or --force");
@@ -154,8 +154,8 @@ class SystemInstaller {
     if (repository != nullptr)
       plan_.add_steps(Printable(StrCat("trust ", repository->key_url(), " if it is ",
                                        Commas(repository->fingerprints()))));
-    ASSIGN_OR_RETURN(const auto steps, SystemSteps(catalog_, machine_, order));
-    for (const SystemStep& step : steps) {
+    ASSIGN_OR_RETURN(const auto steps, plan::SystemSteps(catalog_, machine_, order));
+    for (const plan::SystemStep& step : steps) {
       if (step.file.empty()) plan_.add_steps(Printable(absl::StrJoin(step.command, " ")));
       if (step.contents.empty()) continue;
       plan_.add_steps(StrCat("write ", Printable(step.file), ": ", OneLine(step.contents, 400)));
@@ -164,11 +164,11 @@ class SystemInstaller {
   }
 
   // Runs the recipe's program, without privilege.
-  Status Confirm(const catalog::SystemRecipe& recipe, bool has_repository) {
+  Status Confirm(const catalog::SystemPackageSet& recipe, bool has_repository) {
     if (recipe.kernel_driver())
       job_.Notice("reboot to load the new driver, and then run `mlstack diag`");
     if (recipe.program().empty() || root_ != "/") return absl::OkStatus();
-    const std::string sdk = recipe.rocm().empty() ? "" : SystemSdk(catalog_, recipe.rocm());
+    const std::string sdk = recipe.rocm().empty() ? "" : store::SystemSdk(catalog_, recipe.rocm());
     if (sdk.empty() && !recipe.rocm().empty()) {
       const std::string problem =
           StrCat("the packages are installed, but they are not ROCm ", recipe.rocm());
@@ -179,38 +179,40 @@ class SystemInstaller {
     Strings command = ToStrings(recipe.check_arguments());
     command.insert(command.begin(),
                    sdk.empty() ? BaseName(recipe.program()) : JoinPath(sdk, recipe.program()));
-    ASSIGN_OR_RETURN(const Scratch scratch, context_.workers->NewScratch());
+    ASSIGN_OR_RETURN(const jobs::Scratch scratch, workers_.NewScratch());
     ASSIGN_OR_RETURN(
-        const WorkerExit exit,
-        context_.workers->RunCommand({.what = command[0], .scratch = scratch.path(), .gpus = true},
-                                     command, job_.Watch()));
+        const jobs::WorkerExit exit,
+        workers_.RunCommand({.what = command[0], .scratch = scratch.path(), .gpus = true}, command,
+                            job_.Watch()));
     if (exit.status == 0) return absl::OkStatus();
-    return WorkerFailure(StrCat("the packages are installed, but ", command[0]), exit,
-                         "run `mlstack doctor`");
+    return jobs::WorkerFailure(StrCat("the packages are installed, but ", command[0]), exit,
+                               "run `mlstack doctor`");
   }
 
-  Context& context_;
+  jobs::Workers& workers_;
   const Catalog& catalog_;
   const v1::InstallSystemRequest& request_;
-  Job& job_;
+  jobs::Job& job_;
   const v1::Machine machine_;
   const std::string root_;
   const std::string user_;
   v1::SystemPlan& plan_;
-  std::vector<SystemOrder> orders_;
+  std::vector<plan::SystemOrder> orders_;
 };
 
 }  // namespace
 
-Status InstallSystem(Context& context, const v1::InstallSystemRequest& request, Job& job) {
-  ASSIGN_OR_RETURN(const auto catalog, context.catalog->Get());
+Status InstallSystem(const std::string& sysroot, catalog::CatalogSource& catalogs,
+                     health::Scanner& scanner, jobs::Workers& workers,
+                     const v1::InstallSystemRequest& request, jobs::Job& job) {
+  ASSIGN_OR_RETURN(const auto catalog, catalogs.Get());
   if (!catalog->channel().contains(Folded(request.channel()))) {
     return Failure(Reason::kNotFound, StrCat("there is no channel named `", request.channel(), "`"),
                    "see `mlstack list`");
   }
-  SystemInstaller installer(context, *catalog, request, job);
+  SystemInstaller installer(sysroot, scanner.Scan()->machine, workers, *catalog, request, job);
   RETURN_IF_ERROR(installer.Plan());
   return request.dry_run() ? absl::OkStatus() : installer.Apply();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::change

@@ -6,38 +6,39 @@
 #include "daemon/plan/isolation.h"
 #include "daemon/plan/release.h"
 
-namespace mlstack {
+namespace mlstack::change {
 
-Status Remove(Context& context, const v1::RemoveRequest& request, Job& job) {
+Status Remove(catalog::CatalogSource& catalogs, const store::Stacks& stacks, Pipeline& pipeline,
+              const v1::RemoveRequest& request, jobs::Job& job) {
   job.Phase("plan");
-  ASSIGN_OR_RETURN(const auto catalog, context.catalog->Get());
-  RETURN_IF_ERROR(context.stacks->CheckKnown(job.Summary().stack()));
-  ASSIGN_OR_RETURN(const v1::Generation previous, context.stacks->Active(job.Summary().stack()));
-  ASSIGN_OR_RETURN(const Strings ids,
-                   InstalledIds(*catalog, previous.recipe(), ToStrings(request.components())));
-  const Change change{.context = context,
-                      .job = job,
+  ASSIGN_OR_RETURN(const auto catalog, catalogs.Get());
+  RETURN_IF_ERROR(stacks.CheckKnown(job.Summary().stack()));
+  ASSIGN_OR_RETURN(const auto active, stacks.Active(job.Summary().stack()));
+  const v1::Generation previous = active.value_or(v1::Generation());
+  ASSIGN_OR_RETURN(const Strings ids, plan::InstalledIds(*catalog, previous.recipe(),
+                                                         ToStrings(request.components())));
+  const Change change{.job = job,
                       .catalog = *catalog,
-                      .previous = previous,
+                      .active = active,
                       .dry_run = request.dry_run(),
-                      .agreed_digest = request.plan_digest()};
+                      .agreement = Agreement::In(request)};
   v1::Plan plan;
-  ASSIGN_OR_RETURN(*plan.mutable_recipe(), RemoveComponents(previous.recipe(), ids));
+  ASSIGN_OR_RETURN(*plan.mutable_recipe(), plan::RemoveComponents(previous.recipe(), ids));
   if (plan.recipe().components_size() == previous.recipe().components_size()) {
     for (const std::string& id : ids) {
       const std::string& own = catalog->component().at(id).stack();
       if (!own.empty() && own != job.Summary().stack())
         job.Notice(StrCat(id, " has a stack of its own: give --stack ", own));
     }
-    return change.Unchanged(
-        StrCat(Commas(ids), ids.size() == 1 ? " is" : " are", " not installed"));
+    return ReportUnchanged(
+        stacks, StrCat(Commas(ids), ids.size() == 1 ? " is" : " are", " not installed"), job);
   }
 
   job.Phase("resolve");
-  ASSIGN_OR_RETURN(std::string uv, FindUv(context, *catalog, {plan.recipe().python()}, job));
-  ASSIGN_OR_RETURN(Resolver resolver, Resolver::Create(context, *catalog, job, std::move(uv), {}));
+  ASSIGN_OR_RETURN(Resolver resolver,
+                   pipeline.NewOfflineResolver(*catalog, plan.recipe().python(), job));
   const auto resolve = [&]() -> StatusOr<worker::ResolveTask> {
-    worker::ResolveTask task = ResolveTaskFor(*catalog, previous, plan.recipe(), false);
+    worker::ResolveTask task = plan::ResolveTaskFor(*catalog, previous, plan.recipe(), false);
     task.set_offline(true);
     ASSIGN_OR_RETURN(*plan.mutable_packages(), resolver.Resolve(plan.recipe(), task));
     return task;
@@ -45,11 +46,12 @@ Status Remove(Context& context, const v1::RemoveRequest& request, Job& job) {
   // The pins stay only if what remains still needs torch, directly or not.
   plan.mutable_recipe()->clear_pins();
   ASSIGN_OR_RETURN(worker::ResolveTask task, resolve());
-  if (const Strings pins = PinsStillNeeded(*catalog, previous.recipe(), plan); !pins.empty()) {
+  if (const Strings pins = plan::SetVersionsStillNeeded(*catalog, previous.recipe(), plan);
+      !pins.empty()) {
     plan.mutable_recipe()->mutable_pins()->Assign(pins.begin(), pins.end());
     ASSIGN_OR_RETURN(task, resolve());
   }
-  return change.Apply(std::move(plan), task);
+  return pipeline.Apply(change, {std::move(plan), std::move(task)});
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::change

@@ -2,15 +2,15 @@
 #include "daemon/change/commands/commands.h"
 #include "daemon/change/pipeline/pipeline.h"
 
-namespace mlstack {
+namespace mlstack::change {
 
-Status Rollback(Context& context, const v1::RollbackRequest& request, Job& job) {
+Status Rollback(store::Stacks& stacks, const v1::RollbackRequest& request, jobs::Job& job) {
   job.Phase("activate");
   const std::string stack = job.Summary().stack();
   uint32_t id = request.generation();
   // With a number, the active generation is not even read: it may be what is broken.
   if (!request.has_generation()) {
-    ASSIGN_OR_RETURN(const v1::Generation active, context.stacks->RequireActive(stack));
+    ASSIGN_OR_RETURN(const v1::Generation active, stacks.RequireActive(stack));
     if (!active.has_parent()) {
       return Failure(StrCat("cannot roll back: nothing came before generation ", active.id(),
                             " of stack ", stack),
@@ -18,7 +18,7 @@ Status Rollback(Context& context, const v1::RollbackRequest& request, Job& job) 
     }
     id = active.parent();
   }
-  ASSIGN_OR_RETURN(const v1::Generation target, context.stacks->Get(stack, id));
+  ASSIGN_OR_RETURN(const v1::Generation target, stacks.Get(stack, id));
   if (target.active()) {
     job.Step(StrCat("Nothing to do: generation ", id, " is active"));
   } else if (!Exists(JoinPath(target.path(), "bin/python"))) {
@@ -26,11 +26,11 @@ Status Rollback(Context& context, const v1::RollbackRequest& request, Job& job) 
                           target.recipe().python().path(), ", is gone"),
                    "install that Python again, or choose another generation");
   } else {
-    RETURN_IF_ERROR(ReportSwitch(context, id, context.stacks->Switch(stack, id), job));
-    if (context.stacks->IsDamaged(stack, id))
+    RETURN_IF_ERROR(ReportSwitch(stacks, id, stacks.Switch(stack, id), job));
+    if (stacks.IsDamaged(stack, id))
       job.Notice(StrCat("generation ", id, " has damaged files: run `mlstack repair`"));
   }
-  return ReportActive(context, stack, job);
+  return ReportActive(stacks, job);
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::change

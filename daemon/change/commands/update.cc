@@ -11,7 +11,7 @@
 #include "daemon/plan/release.h"
 #include "daemon/plan/summary.h"
 
-namespace mlstack {
+namespace mlstack::change {
 namespace {
 
 // Of a traceback, only the last line tells what happened.
@@ -35,35 +35,38 @@ bool ConcernsOnlyItsComponent(const Status& status) {
 
 class Updater {
  public:
-  Updater(const Change& change, const v1::UpdateRequest& request, Strings named, bool wsl)
-      : change_(change),
+  Updater(const store::Stacks& stacks, store::Database& database, Pipeline& pipeline,
+          const Change& change, const v1::UpdateRequest& request, Strings named, bool wsl)
+      : stacks_(stacks),
+        database_(database),
+        pipeline_(pipeline),
+        change_(change),
         catalog_(change.catalog),
-        previous_(change.previous),
+        previous_(change.previous()),
         request_(request),
         named_(std::move(named)),
-        planner_(change.context, catalog_, change.job, previous_, wsl),
+        planner_(pipeline.NewPlanner(catalog_, change.job, previous_, wsl)),
         items_(*change.job.result().mutable_updates()->mutable_items()) {
     planner_.ExpectInstalled();
   }
 
   Status Scan() {
-    Context& context = change_.context;
-    ASSIGN_OR_RETURN(pins_, context.stacks->Pins(previous_.stack()));
-    ASSIGN_OR_RETURN(rolled_back_, context.stacks->RolledBack(previous_.stack()));
-    ASSIGN_OR_RETURN(const auto passed, context.database->Passed());
-    ASSIGN_OR_RETURN(const auto earlier, context.database->KnownUpdates());
+    ASSIGN_OR_RETURN(pins_, stacks_.Pins(previous_.stack()));
+    ASSIGN_OR_RETURN(rolled_back_, stacks_.RolledBack(previous_.stack()));
+    ASSIGN_OR_RETURN(const auto passed, database_.Passed());
+    ASSIGN_OR_RETURN(const auto earlier, database_.KnownUpdates());
     for (const v1::InstalledComponent& component : previous_.recipe().components()) {
       if (!named_.empty() && !request_.all_safe() && !Contains(named_, component.id())) continue;
       v1::UpdateItem& item = *items_.Add();
       item.set_stack(previous_.stack());
       item.set_component(component.id());
-      item.set_tier(LocalTier(catalog_, component.id(), passed));
+      item.set_tier(plan::LocalTier(catalog_, component.id(), passed));
       RETURN_IF_ERROR(ScanOne(component, earlier, item));
     }
-    Packages installed = previous_.packages();
+    base::Packages installed = previous_.packages();
     planner_.MarkYanked(previous_.recipe(), installed);
     for (const v1::Package& package : installed) {
-      if (package.has_yanked()) change_.job.Notice("the installed " + YankedText(package));
+      if (package.has_yanked()) change_.job.Notice("the installed " + plan::YankedText(package));
     }
     return absl::OkStatus();
   }
@@ -78,20 +81,20 @@ class Updater {
                        "change that, or do not name it");
       }
     }
-    if (chosen.empty()) return change_.Unchanged("no update is selected");
+    if (chosen.empty()) return ReportUnchanged(stacks_, "no update is selected", change_.job);
     // Together they must take no file beyond those that were judged safe one by one.
     if (request_.all_safe()) allowed_.emplace();
     for (const auto& [id, alone] : alone_) {
       if (allowed_) std::ranges::copy(alone.plan.packages(), std::back_inserter(*allowed_));
     }
     ASSIGN_OR_RETURN(Solution solution, SolveTogether(chosen));
-    RETURN_IF_ERROR(change_.Propose(solution.plan));
+    RETURN_IF_ERROR(pipeline_.Propose(change_, solution.plan));
     // What is saved from a failure must be a part of the plan that was agreed to.
-    if (!change_.agreed_digest.empty())
+    if (change_.agreement.given())
       allowed_.emplace(solution.plan.packages().begin(), solution.plan.packages().end());
-    if (change_.dry_run) return ReportActive(change_.context, previous_.stack(), change_.job);
+    if (change_.dry_run) return ReportActive(stacks_, change_.job);
 
-    Status status = change_.Build(solution.plan, solution.task);
+    Status status = pipeline_.Build(change_, solution);
     if (ConcernsOnlyItsComponent(status)) status = Salvage(chosen, status);
     if (change_.job.result().changed()) MarkUpdated();
     return status;
@@ -128,7 +131,7 @@ class Updater {
 
   std::string CorePin() const {
     const auto pin = std::ranges::find_if(
-        pins_, [&](const std::string& id) { return IsCore(catalog_, previous_, id); });
+        pins_, [&](const std::string& id) { return plan::IsCore(catalog_, previous_, id); });
     return pin == pins_.end() ? "" : *pin;
   }
 
@@ -137,27 +140,28 @@ class Updater {
     v1::Plan outline;
     v1::Recipe& recipe = *outline.mutable_recipe() = previous_.recipe();
     recipe.clear_pins();
-    RETURN_IF_ERROR(AddComponents(catalog_, previous_.recipe(), ids, outline));
-    Freedom freedom{.core = request_.unseal() && CorePin().empty(), .despite_pin = despite_pin};
+    RETURN_IF_ERROR(plan::AddComponents(catalog_, previous_.recipe(), ids, outline));
+    plan::MovablePackages movable{.core = request_.unseal() && CorePin().empty(),
+                                  .despite_pin = despite_pin};
     for (v1::InstalledComponent& component : *recipe.mutable_components()) {
       if (!Contains(ids, component.id())) continue;
-      component.set_requested(FindInstalled(previous_.recipe(), component.id())->requested());
-      freedom.core |= IsCore(catalog_, previous_, component.id());
-      std::ranges::move(OwnPackages(catalog_, previous_, component),
-                        std::back_inserter(freedom.packages));
+      component.set_requested(plan::FindInstalled(previous_.recipe(), component.id())->requested());
+      movable.core |= plan::IsCore(catalog_, previous_, component.id());
+      std::ranges::move(plan::OwnPackages(catalog_, previous_, component),
+                        std::back_inserter(movable.packages));
     }
     // A package that another component is about moves with that one, and not on the side.
     for (const v1::InstalledComponent& other : previous_.recipe().components()) {
-      const v1::Package* main = MainPackage(catalog_, other, previous_.packages());
+      const v1::Package* main = plan::MainPackage(catalog_, other, previous_.packages());
       const auto shares = [&](const std::string& id) {
-        return MainPackage(catalog_, *FindInstalled(previous_.recipe(), id),
-                           previous_.packages()) == main;
+        return plan::MainPackage(catalog_, *plan::FindInstalled(previous_.recipe(), id),
+                                 previous_.packages()) == main;
       };
       if (main != nullptr && std::ranges::none_of(ids, shares))
-        std::erase(freedom.packages, main->name());
+        std::erase(movable.packages, main->name());
     }
-    ASSIGN_OR_RETURN(Solution solution, planner_.Solve(outline, freedom));
-    if (allowed_) RETURN_IF_ERROR(CheckWithin(*allowed_, previous_, solution.plan));
+    ASSIGN_OR_RETURN(Solution solution, planner_.Solve(outline, movable));
+    if (allowed_) RETURN_IF_ERROR(plan::CheckWithin(*allowed_, previous_, solution.plan));
     return solution;
   }
 
@@ -165,10 +169,11 @@ class Updater {
                  const std::vector<v1::UpdateItem>& earlier, v1::UpdateItem& item) {
     const std::string& id = component.id();
     change_.job.Step(StrCat("Looking for a newer ", id));
-    if (const auto* main = MainPackage(catalog_, component, previous_.packages()))
+    if (const auto* main = plan::MainPackage(catalog_, component, previous_.packages()))
       item.set_from(main->version());
     item.set_state(v1::UPDATE_STATE_CURRENT);
-    UpdateFacts facts{.named = Contains(named_, id), .core = IsCore(catalog_, previous_, id)};
+    plan::UpdateFacts facts{.named = Contains(named_, id),
+                            .core = plan::IsCore(catalog_, previous_, id)};
     facts.pinned = Contains(pins_, id) ? id : facts.core ? CorePin() : "";
     auto solution = catalog_.component().contains(id)
                         ? Solve({id}, facts.pinned)
@@ -179,9 +184,9 @@ class Updater {
       item.set_reason(Briefly(solution.status()));
       return absl::OkStatus();
     }
-    const v1::InstalledComponent& next = *FindInstalled(solution->plan.recipe(), id);
-    const auto changes = ChangesBetween(previous_.packages(), solution->plan.packages());
-    const Strings own = OwnPackages(catalog_, previous_, next);
+    const v1::InstalledComponent& next = *plan::FindInstalled(solution->plan.recipe(), id);
+    const auto changes = plan::ChangesBetween(previous_.packages(), solution->plan.packages());
+    const Strings own = plan::OwnPackages(catalog_, previous_, next);
     const bool rewritten = !std::ranges::equal(component.requirements(), next.requirements()) ||
                            !std::ranges::equal(component.depends(), next.depends());
     if (std::ranges::none_of(changes, [&](const v1::PackageChange& change) {
@@ -192,7 +197,7 @@ class Updater {
       return absl::OkStatus();
     }
     item.set_state(v1::UPDATE_STATE_AVAILABLE);
-    if (const auto* main = MainPackage(catalog_, next, solution->plan.packages()))
+    if (const auto* main = plan::MainPackage(catalog_, next, solution->plan.packages()))
       item.set_to(main->version());
     item.mutable_changes()->Assign(changes.begin(), changes.end());
     for (const v1::UpdateItem& old : earlier) {
@@ -206,14 +211,14 @@ class Updater {
       if (package.has_yanked())
         facts.yanked.push_back(StrCat(package.name(), "==", package.version()));
     }
-    Classify(facts, request_, item);
+    plan::Classify(facts, request_, item);
     if (item.selected()) alone_.emplace(id, *std::move(solution));
     return absl::OkStatus();
   }
 
   bool HasCoreComponent() const {
     return std::ranges::any_of(previous_.recipe().components(), [&](const auto& each) {
-      return IsCore(catalog_, previous_, each.id());
+      return plan::IsCore(catalog_, previous_, each.id());
     });
   }
 
@@ -234,7 +239,8 @@ class Updater {
         ItemOf(id).set_reason(StrCat("it depends on ", needed[i], ", whose update failed"));
         return true;
       }
-      for (const std::string& next : FindInstalled(previous_.recipe(), needed[i])->depends()) {
+      for (const std::string& next :
+           plan::FindInstalled(previous_.recipe(), needed[i])->depends()) {
         if (!Contains(needed, next)) needed.push_back(next);
       }
     }
@@ -272,10 +278,10 @@ class Updater {
       if (ids == all) return failure;
       change_.job.Step(StrCat("Trying only ", Commas(ids)));
       ASSIGN_OR_RETURN(const Solution trial, Solve(ids));
-      return change_.Build(trial.plan, trial.task, true);
+      return pipeline_.Build(change_, trial, true);
     }));
     ASSIGN_OR_RETURN(const Solution rest, Solve(chosen));
-    return change_.Build(rest.plan, rest.task);
+    return pipeline_.Build(change_, rest);
   }
 
   // One may also have moved because another needed it to.
@@ -283,9 +289,9 @@ class Updater {
     const v1::Generation& now = change_.job.result().generation();
     for (v1::UpdateItem& item : items_) {
       if (item.state() != v1::UPDATE_STATE_AVAILABLE) continue;
-      const auto* component = FindInstalled(now.recipe(), item.component());
+      const auto* component = plan::FindInstalled(now.recipe(), item.component());
       const auto* main =
-          component != nullptr ? MainPackage(catalog_, *component, now.packages()) : nullptr;
+          component != nullptr ? plan::MainPackage(catalog_, *component, now.packages()) : nullptr;
       if (!item.selected() && (main == nullptr || main->version() == item.from())) continue;
       if (main != nullptr && main->version() == item.from() && item.from() != item.to()) {
         Fail(item.component(),
@@ -298,6 +304,9 @@ class Updater {
     }
   }
 
+  const store::Stacks& stacks_;
+  store::Database& database_;
+  Pipeline& pipeline_;
   const Change& change_;
   const Catalog& catalog_;
   const v1::Generation& previous_;
@@ -314,8 +323,9 @@ class Updater {
   std::map<std::string, Solution> alone_;
 };
 
-Status MoveWholeStack(Context& context, const Catalog& catalog, const v1::UpdateRequest& request,
-                      const v1::Generation& previous, SpeedGate* gate, Job& job) {
+// Returns the install that moves the whole stack to another channel or other targets.
+v1::InstallRequest MoveOfWholeStack(const Catalog& catalog, const v1::UpdateRequest& request,
+                                    const v1::Generation& previous) {
   v1::InstallRequest install;
   for (const v1::InstalledComponent& component : previous.recipe().components()) {
     const catalog::Component* known = Find(catalog.component(), component.id());
@@ -327,33 +337,36 @@ Status MoveWholeStack(Context& context, const Catalog& catalog, const v1::Update
   install.set_dry_run(request.dry_run() || request.scan_only());
   install.set_plan_digest(request.plan_digest());
   *install.mutable_repairs() = request.repairs();
-  // A move of the whole stack is never a safe update.
-  return InstallThrough({.gate = gate, .needs_consent = request.all_safe()}, context, install, job);
+  install.set_expects_no_plan(request.expects_no_plan());
+  return install;
 }
 
 }  // namespace
 
-Status Update(Context& context, const v1::UpdateRequest& request, Job& job) {
+Status Update(CatalogRefresher& catalogs, health::Scanner& scanner, store::Stacks& stacks,
+              store::Database& database, Pipeline& pipeline, probes::Prober& prober,
+              probes::RunStore& runs, const v1::UpdateRequest& request, jobs::Job& job) {
   job.Phase("plan");
   // The plan that was agreed to was made with the catalog as it is.
-  if (request.plan_digest().empty()) RETURN_IF_ERROR(RefreshCatalogIfDue(context, job, true));
+  if (!Agreement::In(request).given()) RETURN_IF_ERROR(catalogs.RefreshIfDue(job, true));
   // An update may run with nobody there to read a notice. A scan installs nothing.
-  if (!request.scan_only()) RETURN_IF_ERROR(context.remote_catalog->CheckBansKnown());
-  ASSIGN_OR_RETURN(const auto catalog, context.catalog->Get());
-  ASSIGN_OR_RETURN(const v1::Generation previous,
-                   context.stacks->RequireActive(job.Summary().stack()));
+  if (!request.scan_only()) RETURN_IF_ERROR(catalogs.CheckBansKnown());
+  ASSIGN_OR_RETURN(const auto catalog, catalogs.Get());
+  ASSIGN_OR_RETURN(const v1::Generation previous, stacks.RequireActive(job.Summary().stack()));
   const std::string channel =
       request.channel().empty() ? previous.recipe().channel() : Folded(request.channel());
-  SpeedGate speed_gate(context, job,
-                       request.has_max_slowdown_percent()
-                           ? request.max_slowdown_percent()
-                           : context.config.probes().max_slowdown_percent());
+  SpeedGate speed_gate(prober, runs, job,
+                       request.has_max_slowdown_percent() ? request.max_slowdown_percent()
+                                                          : prober.config().max_slowdown_percent());
   SpeedGate* const gate =
       request.bench() || request.has_max_slowdown_percent() ? &speed_gate : nullptr;
   ASSIGN_OR_RETURN(Strings named,
-                   RequireInstalled(*catalog, previous, ToStrings(request.components())));
+                   plan::RequireInstalled(*catalog, previous, ToStrings(request.components())));
   if (channel != previous.recipe().channel() || !request.targets().empty()) {
-    return MoveWholeStack(context, *catalog, request, previous, gate, job);
+    // A move of the whole stack is never a safe update.
+    return Install(catalogs, scanner, stacks, pipeline,
+                   MoveOfWholeStack(*catalog, request, previous), job,
+                   {.speed_gate = gate, .needs_consent = request.all_safe()});
   }
   if (!catalog->channel().contains(channel)) {
     return Failure(StrCat("the catalog no longer has the stack's channel, ", channel),
@@ -361,20 +374,29 @@ Status Update(Context& context, const v1::UpdateRequest& request, Job& job) {
   }
 
   std::vector<v1::CheckResult> checks(previous.checks().begin(), previous.checks().end());
-  const Change change{.context = context,
-                      .job = job,
+  const Change change{.job = job,
                       .catalog = *catalog,
-                      .previous = previous,
+                      .active = previous,
                       .dry_run = request.dry_run(),
-                      .agreed_digest = request.plan_digest(),
+                      .agreement = Agreement::In(request),
                       .known_checks = &checks,
                       .speed_gate = gate};
-  Updater updater(change, request, std::move(named), context.scanner->Scan()->machine.wsl());
+  Updater updater(stacks, database, pipeline, change, request, std::move(named),
+                  scanner.Scan()->machine.wsl());
   RETURN_IF_ERROR(updater.Scan());
-  const Status status =
-      request.scan_only() ? ReportActive(context, previous.stack(), job) : updater.Run();
-  LogIfFailed(context.database->PutUpdates(updater.ToRemember()));
+  const Status status = request.scan_only() ? ReportActive(stacks, job) : updater.Run();
+  base::LogIfFailed(database.PutUpdates(updater.ToRemember()));
   return status.ok() && !request.dry_run() ? updater.Failures() : status;
 }
 
-}  // namespace mlstack
+std::vector<v1::UpdateItem> PendingUpdates(store::Database& database, const store::Stacks& stacks) {
+  auto items = database.KnownUpdates().value_or(std::vector<v1::UpdateItem>());
+  std::erase_if(items, [&](const v1::UpdateItem& item) {
+    return item.changes().empty() ||
+           Contains(stacks.Pins(item.stack()).value_or(Strings()), item.component()) ||
+           !plan::IsPending(item, stacks.ActiveOrEmpty(item.stack()).value_or(v1::Generation()));
+  });
+  return items;
+}
+
+}  // namespace mlstack::change

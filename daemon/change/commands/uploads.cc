@@ -6,7 +6,7 @@
 #include "daemon/base/tree.h"
 #include "daemon/store/generations/lockfile.h"
 
-namespace mlstack {
+namespace mlstack::change {
 namespace {
 
 constexpr char kIncoming[] = "incoming";
@@ -17,9 +17,9 @@ StatusOr<std::string> Uploads::Text(const std::string& name) const {
   const std::string* sha256 = Find(sha256_by_name, name);
   if (sha256 == nullptr)
     return BadInput(StrCat("no ", name, " was sent"), "upload it first, on the same connection");
-  const auto text = ReadFile(JoinPath(folder->path(), *sha256), kLargestLock);
+  const auto text = ReadFile(JoinPath(folder->path(), *sha256), store::kLargestLock);
   return text.ok() ? text
-                   : Failure(StrCat(name, " is larger than ", FormatBytes(kLargestLock)),
+                   : Failure(StrCat(name, " is larger than ", FormatBytes(store::kLargestLock)),
                              "give a file that `mlstack export` made");
 }
 
@@ -33,8 +33,8 @@ Status UploadReceiver::Take(const v1::UploadChunk& chunk) {
                       "give a file that `mlstack export` made");
     }
     if (!uploads_.folder) {
-      ASSIGN_OR_RETURN(Scratch folder, context_.NewTemporary());
-      uploads_.folder = std::make_shared<const Scratch>(std::move(folder));
+      ASSIGN_OR_RETURN(jobs::Scratch folder, workers_.NewInputFolder());
+      uploads_.folder = std::make_shared<const jobs::Scratch>(std::move(folder));
     }
     ASSIGN_OR_RETURN(file_, Open(JoinPath(uploads_.folder->path(), kIncoming),
                                  O_WRONLY | O_CREAT | O_TRUNC, 0644));
@@ -49,10 +49,10 @@ Status UploadReceiver::Finish() {
   if (!file_) return absl::OkStatus();
   file_.reset();
   const std::string sha256 = hash_->Finish();
-  RETURN_IF_ERROR(Rename(JoinPath(uploads_.folder->path(), kIncoming),
-                         JoinPath(uploads_.folder->path(), sha256)));
+  RETURN_IF_ERROR(base::Rename(JoinPath(uploads_.folder->path(), kIncoming),
+                               JoinPath(uploads_.folder->path(), sha256)));
   uploads_.sha256_by_name[name_] = sha256;
   return absl::OkStatus();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::change

@@ -4,13 +4,14 @@
 #include "daemon/change/pipeline/pipeline.h"
 #include "daemon/plan/components.h"
 
-namespace mlstack {
+namespace mlstack::change {
 
-Status Verify(Context& context, const v1::VerifyRequest& request, Job& job) {
-  ASSIGN_OR_RETURN(const auto catalog, context.catalog->Get());
-  ASSIGN_OR_RETURN(v1::Generation active, context.stacks->RequireActive(job.Summary().stack()));
+Status Verify(catalog::CatalogSource& catalogs, store::Stacks& stacks, Auditor& auditor,
+              Checker& checker, const v1::VerifyRequest& request, jobs::Job& job) {
+  ASSIGN_OR_RETURN(const auto catalog, catalogs.Get());
+  ASSIGN_OR_RETURN(v1::Generation active, stacks.RequireActive(job.Summary().stack()));
   ASSIGN_OR_RETURN(Strings ids,
-                   RequireInstalled(*catalog, active, ToStrings(request.components())));
+                   plan::RequireInstalled(*catalog, active, ToStrings(request.components())));
   if (ids.empty()) {
     for (const auto& component : active.recipe().components()) ids.push_back(component.id());
   }
@@ -24,20 +25,20 @@ Status Verify(Context& context, const v1::VerifyRequest& request, Job& job) {
                           active.recipe().python().path(), ", is gone"),
                    "run `mlstack repair`");
   }
-  const bool suspect = context.stacks->IsDamaged(active.stack(), active.id()) ||
-                       context.stacks->WasWrittenInto(active.stack(), active.id());
+  const bool suspect = stacks.IsDamaged(active.stack(), active.id()) ||
+                       stacks.WasWrittenInto(active.stack(), active.id());
   if (request.hash_files() || suspect) {
     const bool find_strays = request.find_strays() || suspect;
-    RETURN_IF_ERROR(AuditFiles(context, active, find_strays, job).status());
+    RETURN_IF_ERROR(auditor.AuditFiles(active, find_strays, job).status());
   }
-  ASSIGN_OR_RETURN(const auto results, RunChecks(context, *catalog, active, ids, job));
+  ASSIGN_OR_RETURN(const auto results, checker.Run(*catalog, active, ids, job));
   for (const v1::CheckResult& fresh : results) {
     auto& checks = *active.mutable_checks();
     const auto known = std::ranges::find(checks, fresh.component(), &v1::CheckResult::component);
     (known != checks.end() ? *known : *checks.Add()) = fresh;
   }
-  RETURN_IF_ERROR(context.stacks->Amend(active));
-  RETURN_IF_ERROR(ReportActive(context, active.stack(), job));
+  RETURN_IF_ERROR(stacks.Amend(active));
+  RETURN_IF_ERROR(ReportActive(stacks, job));
   if (const uint64_t damaged = job.result().audit().damaged_files()) {
     return Failure(Reason::kCheckFailed,
                    StrCat("generation ", active.id(), " has ", Counted(damaged, "damaged file")),
@@ -48,4 +49,4 @@ Status Verify(Context& context, const v1::VerifyRequest& request, Job& job) {
                       "repair` or `mlstack rollback`");
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::change

@@ -3,7 +3,10 @@
 #include <google/protobuf/util/json_util.h>
 #include <re2/re2.h>
 
+#include "common/base/files.h"
 #include "common/python/requirement.h"
+#include "daemon/base/git_url.h"
+#include "daemon/base/logins.h"
 #include "daemon/base/parallel.h"
 #include "daemon/base/resources.h"
 #include "daemon/base/sha256.h"
@@ -12,10 +15,10 @@
 #include "daemon/change/pipeline/git.h"
 #include "daemon/change/pipeline/package_fetcher.h"
 #include "daemon/plan/explain.h"
+#include "daemon/store/downloads.h"
 #include "daemon/store/generations/sdk.h"
-#include "daemon/tasks/net/download.h"
 
-namespace mlstack {
+namespace mlstack::change {
 namespace {
 
 // A container's limit may be far below the machine's memory.
@@ -32,13 +35,14 @@ v1::Package FileToFetch(const std::string& name, const std::string& url,
   file.set_name(name);
   // A query is where forges take a token. A path without one is left whole, as it may name a
   // commit.
-  file.set_url(url.find('?') == std::string::npos ? WithoutCredentials(url) : PublicIndex(url));
+  file.set_url(url.find('?') == std::string::npos ? base::WithoutCredentials(url)
+                                                  : base::PublicIndex(url));
   file.set_sha256(sha256);
   return file;
 }
 
 Status WriteBuildCode(const worker::BuildOrder& order, const std::string& folder) {
-  for (const auto& [path, text] : Resources()) {
+  for (const auto& [path, text] : base::Resources()) {
     if (IsWithin(path, "tasks/scripts/build"))
       RETURN_IF_ERROR(CreateFile(JoinPath(folder, BaseName(path)), text, 0444));
   }
@@ -52,7 +56,7 @@ Status WriteBuildCode(const worker::BuildOrder& order, const std::string& folder
 }
 
 // The build's own venv gets the very files that the stack has, where it needs the same packages.
-void LockTo(const Catalog& catalog, const Packages& all, worker::ResolveTask& task) {
+void LockTo(const Catalog& catalog, const base::Packages& all, worker::ResolveTask& task) {
   task.clear_provided();
   task.clear_locked();
   for (const v1::Package& package : all) {
@@ -69,47 +73,48 @@ void LockTo(const Catalog& catalog, const Packages& all, worker::ResolveTask& ta
 Status ProvideLinkedWheels(const Catalog& catalog, const std::string& metadata,
                            worker::ResolveTask& task) {
   for (const std::string& url : MetadataValues(metadata, "Mlstack-Wheel")) {
-    const std::string file = IsWebUrl(url) ? FileNameOf(url) : "";
+    const std::string file = base::IsWebUrl(url) ? base::FileNameOf(url) : "";
     const std::string name = NormalName(file.substr(0, file.find('-')));
-    const auto parsed = FileName::Parse(file, name);
+    const auto parsed = catalog::FileName::Parse(file, name);
     if (!parsed || MatchesAny(name, catalog.packages().core()))
       return Failure(Reason::kRefused, StrCat("refused: an app requires ", OneLine(url, 200)),
                      "add its name to the recipe's `skip`");
     v1::Package& package = *(*task.mutable_provided())[name].mutable_package();
     package.set_name(name);
     package.set_version(parsed->version.ToString());
-    package.set_url(WithoutCredentials(url));
+    package.set_url(base::WithoutCredentials(url));
   }
   return absl::OkStatus();
 }
 
-void Explain(const BuildRecipe& recipe, const v1::Package& package, v1::Plan& plan) {
-  const auto git = ParseGitUrl(package.url());
-  AddChoice(plan, recipe.build.archive().empty() ? "build" : "prebuilt", package.name(),
-            git ? StrCat("from ", git->repository, " at ", git->commit.substr(0, 12))
-                : StrCat("from ", recipe.build.kind() == "sdk" ? "ROCm's compiler"
-                                                               : FileNameOf(package.url())));
+void Explain(const plan::SourceBuild& recipe, const v1::Package& package, v1::Plan& plan) {
+  const auto git = base::ParseGitUrl(package.url());
+  plan::AddChoice(
+      plan, recipe.build.archive().empty() ? "build" : "prebuilt", package.name(),
+      git ? StrCat("from ", git->repository, " at ", git->commit.substr(0, 12))
+          : StrCat("from ", recipe.build.kind() == "sdk" ? "ROCm's compiler"
+                                                         : base::FileNameOf(package.url())));
   const bool has_cuda = FindProgram("nvcc", kSystemPath) ||
                         FindProgram("nvidia-smi", kSystemPath) || Exists("/usr/local/cuda");
   if (recipe.build.kind() == "cmake" && recipe.build.sdk() && has_cuda) {
-    AddNotice(plan, StrCat("this machine has NVIDIA's toolkit too; ", package.name(),
-                           " will be refused if its binaries use it"));
+    plan::AddNotice(plan, StrCat("this machine has NVIDIA's toolkit too; ", package.name(),
+                                 " will be refused if its binaries use it"));
   }
 }
 
 }  // namespace
 
-Status Builder::Provide(const Packages& kept, worker::ResolveTask& task) {
-  for (const BuildRecipe& recipe : RecipesOf(catalog_, recipe_)) {
+Status Builder::Provide(const base::Packages& kept, worker::ResolveTask& task) {
+  for (const plan::SourceBuild& recipe : plan::SourceBuildsOf(catalog_, recipe_)) {
     const catalog::Build& build = recipe.build;
     worker::Provided provided;
     *provided.mutable_requirements() = build.requirements();
     const auto earlier = std::ranges::find(kept, recipe.package, &v1::Package::name);
     if (build.kind() == "sdk") {
       // It is made of the compiler alone, so its URL only says whose that is.
-      v1::Package& package = *provided.mutable_package() =
-          FileToFetch(recipe.package, PublicIndex(catalog_.channel().at(recipe_.channel()).index()),
-                      Sha256Of(recipe.package));
+      v1::Package& package = *provided.mutable_package() = FileToFetch(
+          recipe.package, base::PublicIndex(catalog_.channel().at(recipe_.channel()).index()),
+          base::Sha256Of(recipe.package));
       package.set_version(Version::Parse(recipe_.rocm()).value_or(Version()).ToString());
       package.set_built_from_source(true);
     } else if (earlier != kept.end() && earlier->has_build_inputs() &&
@@ -122,15 +127,15 @@ Status Builder::Provide(const Packages& kept, worker::ResolveTask& task) {
       package.set_built_from_source(true);
     } else if (!build.git().empty()) {
       ASSIGN_OR_RETURN(*provided.mutable_package(),
-                       FindCommit(context_, job_, task.python(), recipe));
+                       FindCommit(workers_, job_, task.python(), recipe));
     }
     if (build.kind() == "app" && provided.has_package()) {
       v1::Package& package = *provided.mutable_package();
       package.clear_store_key();
-      package.set_build_inputs(BuildInputsOf(catalog_, recipe_, {}, package));
-      if (!context_.store->Lookup(package, Stock(context_, job_, task).variant()))
+      package.set_build_inputs(plan::BuildInputsOf(catalog_, recipe_, {}, package));
+      if (!store_.Lookup(package, VariantOf(task)))
         RETURN_IF_ERROR(Build(recipe, task, {}, package));
-      ASSIGN_OR_RETURN(const std::string metadata, context_.store->Metadata(package));
+      ASSIGN_OR_RETURN(const std::string metadata, store_.Metadata(package));
       const Strings own = MetadataValues(metadata, "Requires-Dist");
       provided.mutable_requirements()->Assign(own.begin(), own.end());
       for (const std::string& line : MetadataValues(metadata, "Mlstack-Left-Out"))
@@ -143,9 +148,9 @@ Status Builder::Provide(const Packages& kept, worker::ResolveTask& task) {
   return absl::OkStatus();
 }
 
-Status Builder::BuildMissing(const worker::ResolveTask& task, Packages& packages) {
+Status Builder::BuildMissing(const worker::ResolveTask& task, base::Packages& packages) {
   // In the order of the components, so that one may need an earlier one to build.
-  for (const BuildRecipe& recipe : RecipesOf(catalog_, recipe_)) {
+  for (const plan::SourceBuild& recipe : plan::SourceBuildsOf(catalog_, recipe_)) {
     const auto package = std::ranges::find(packages, recipe.package, &v1::Package::name);
     if (package != packages.end() && !package->has_store_key())
       RETURN_IF_ERROR(Build(recipe, task, packages, *package));
@@ -153,14 +158,15 @@ Status Builder::BuildMissing(const worker::ResolveTask& task, Packages& packages
   return absl::OkStatus();
 }
 
-Status Builder::Build(const BuildRecipe& recipe, worker::ResolveTask task, const Packages& all,
-                      v1::Package& package) {
+Status Builder::Build(const plan::SourceBuild& recipe, worker::ResolveTask task,
+                      const base::Packages& all, v1::Package& package) {
   const std::string what = StrCat(package.name(), " ", package.version());
   const auto attempt = [&]() -> Status {
     LockTo(catalog_, all, task);
     resolver_.Complete(task);
-    Stock stock(context_, job_, task);
-    ASSIGN_OR_RETURN(const Sdk sdk, recipe.build.sdk() ? FindSdk(catalog_, recipe_) : Sdk());
+    PackageFetcher fetcher(workers_, store_, job_, FetchSettingsOf(task));
+    ASSIGN_OR_RETURN(const store::Sdk sdk,
+                     recipe.build.sdk() ? store::FindSdk(catalog_, recipe_) : store::Sdk());
     worker::BuildOrder order;
     order.set_component(recipe.component);
     order.set_name(package.name());
@@ -170,26 +176,28 @@ Status Builder::Build(const BuildRecipe& recipe, worker::ResolveTask task, const
     order.mutable_build()->clear_tools();
     if (!recipe.build.archive().empty()) order.mutable_build()->set_archive(package.url());
     *order.mutable_targets() = recipe_.targets();
-    order.set_jobs(CompileJobs(recipe.build, Cores(SIZE_MAX), FreeMemory()));
+    order.set_jobs(plan::CompileJobs(recipe.build, base::Cores(SIZE_MAX), FreeMemory()));
     order.set_system_sdk(sdk.root);
-    for (const catalog::Patch& patch : PatchesFor(catalog_, package)) *order.add_patches() = patch;
+    for (const catalog::Patch& patch : plan::PatchesFor(catalog_, package))
+      *order.add_patches() = patch;
 
     if (recipe.build.kind() != "sdk") job_.Step(StrCat("Fetching the source of ", what));
-    std::optional<Scratch> checkout;
-    if (const auto origin = ParseGitUrl(package.url())) {
-      ASSIGN_OR_RETURN(Scratch folder, CheckOut(context_, job_, task.python(), recipe, *origin));
+    std::optional<jobs::Scratch> checkout;
+    if (const auto origin = base::ParseGitUrl(package.url())) {
+      ASSIGN_OR_RETURN(jobs::Scratch folder,
+                       CheckOut(workers_, job_, task.python(), recipe, *origin));
       order.set_source(JoinPath(checkout.emplace(std::move(folder)).path(), "source"));
     } else if (recipe.build.kind() != "sdk") {
-      RETURN_IF_ERROR(stock.Fetch(package, recipe.build.archive()));
-      order.set_source(DownloadPath(task.downloads_dir(), package.url()));
+      RETURN_IF_ERROR(fetcher.Fetch(package, recipe.build.archive()));
+      order.set_source(store::DownloadPath(task.downloads_dir(), package.url()));
     }
     for (const auto& [name, tool] : recipe.build.tools()) {
       v1::Package file = FileToFetch(name, tool.url(), tool.sha256());
-      RETURN_IF_ERROR(stock.Fetch(file, tool.url()));
-      (*order.mutable_tools())[name] = DownloadPath(task.downloads_dir(), file.url());
+      RETURN_IF_ERROR(fetcher.Fetch(file, tool.url()));
+      (*order.mutable_tools())[name] = store::DownloadPath(task.downloads_dir(), file.url());
     }
 
-    ASSIGN_OR_RETURN(const Scratch code, context_.NewTemporary());
+    ASSIGN_OR_RETURN(const jobs::Scratch code, workers_.NewInputFolder());
     RETURN_IF_ERROR(WriteBuildCode(order, code.path()));
     Resolver::Script script{.words = {"-B", "-u", JoinPath(code.path(), "build_source.py"),
                                       JoinPath(code.path(), "order.json")},
@@ -209,39 +217,40 @@ Status Builder::Build(const BuildRecipe& recipe, worker::ResolveTask task, const
   return WithContext(attempt(), "cannot build " + what);
 }
 
-Status SettleBuilds(Context& context, const Catalog& catalog, bool may_lack_sdk, v1::Plan& plan,
-                    worker::ResolveTask& task) {
-  const StoreVariant variant{.abi = task.python().abi(), .build_inputs = task.build_inputs()};
+Status SettleBuilds(const store::Store& store, const Catalog& catalog, bool may_lack_sdk,
+                    v1::Plan& plan, worker::ResolveTask& task) {
+  const store::StoreVariant variant = VariantOf(task);
   task.clear_patches();
   for (v1::Package& package : *plan.mutable_packages()) {
-    const auto recipe = RecipeFor(catalog, plan.recipe(), package.name());
+    const auto recipe = plan::SourceBuildFor(catalog, plan.recipe(), package.name());
     const bool carried =
         package.has_store_key() &&
         std::ranges::count(task.locked(), package.store_key(), &v1::Package::store_key) > 0;
     if (carried && (!recipe || recipe->build.kind() == "overlay")) continue;
-    const std::vector<catalog::Patch> patches = PatchesFor(catalog, package);
+    const std::vector<catalog::Patch> patches = plan::PatchesFor(catalog, package);
     if (!recipe && package.built_from_source() && !patches.empty()) {
       return Failure(Reason::kUnsolvable,
                      StrCat("cannot patch ", package.name(), ", which has no wheel"),
                      "give its component a `build` table");
     }
-    const std::string inputs = BuildInputsOf(catalog, plan.recipe(), plan.packages(), package);
+    const std::string inputs =
+        plan::BuildInputsOf(catalog, plan.recipe(), plan.packages(), package);
     if (inputs != package.build_inputs()) {
       inputs.empty() ? package.clear_build_inputs() : package.set_build_inputs(inputs);
       package.clear_store_key();
     }
-    if (!package.has_store_key()) context.store->Lookup(package, variant);
+    if (!package.has_store_key()) store.Lookup(package, variant);
     for (const catalog::Patch& patch : patches) {
-      AddChoice(plan, "patch", package.name(), patch.reason());
+      plan::AddChoice(plan, "patch", package.name(), patch.reason());
       if (!recipe) *task.add_patches() = patch;
     }
     if (!recipe || package.has_store_key() || may_lack_sdk) continue;
     if (recipe->build.sdk())
-      RETURN_IF_ERROR(
-          WithContext(FindSdk(catalog, plan.recipe()).status(), "cannot build " + package.name()));
+      RETURN_IF_ERROR(WithContext(store::FindSdk(catalog, plan.recipe()).status(),
+                                  "cannot build " + package.name()));
     Explain(*recipe, package, plan);
   }
   return absl::OkStatus();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::change

@@ -6,8 +6,10 @@
 
 #include "common/base/files.h"
 #include "common/base/time.h"
+#include "common/python/report.h"
 #include "common/python/requirement.h"
 #include "common/rocm/launch.h"
+#include "daemon/base/gpu_name.h"
 #include "daemon/base/log.h"
 #include "daemon/base/resources.h"
 #include "daemon/base/sha256.h"
@@ -19,26 +21,26 @@
 #include "daemon/store/generations/sdk.h"
 #include "daemon/store/generations/venv.h"
 
-namespace mlstack {
+namespace mlstack::change {
 namespace {
 
 // Which of the generation's GPUs a check can be run on, here and now.
-struct Testbed {
+struct CheckedGpus {
   Variables environment;
   Strings gpus;
-  // What mlstack_check.passed prints for each of their partitions.
-  std::set<std::string> proofs;
+  // The HIP device index of each of their partitions.
+  std::set<uint32_t> devices;
   // The targets that no GPU of this machine has.
   Strings absent;
   // GPUs that are here and that the runtime cannot reach.
   Strings broken;
 };
 
-Testbed SetUpTestbed(const v1::Generation& generation, const v1::Machine& machine,
-                     const std::vector<KfdNode>& nodes) {
+CheckedGpus FindCheckedGpus(const v1::Generation& generation, const v1::Machine& machine,
+                            const std::vector<KfdNode>& nodes) {
   const v1::Recipe& recipe = generation.recipe();
-  Testbed testbed;
-  testbed.environment =
+  CheckedGpus checked;
+  checked.environment =
       Applied({}, LaunchEnvironment(generation.path(), recipe.gpus(), nodes, Variables()));
   Strings devices;
   Strings reached;
@@ -49,25 +51,26 @@ Testbed SetUpTestbed(const v1::Generation& generation, const v1::Machine& machin
     if (intent != nullptr) {
       devices.push_back(StrCat(index, ",", node.pci, ",",
                                intent->has_runs_as() ? intent->runs_as() : intent->gfx()));
-      testbed.proofs.insert(StrCat("mlstack-check-passed: ", index));
+      checked.devices.insert(index);
       reached.push_back(intent->gfx());
-      if (!Contains(testbed.gpus, node.pci)) testbed.gpus.push_back(node.pci);
+      if (!Contains(checked.gpus, node.pci)) checked.gpus.push_back(node.pci);
     }
     ++index;
   }
-  testbed.environment["MLSTACK_CHECK_GPUS"] = absl::StrJoin(devices, " ");
-  testbed.environment["MLSTACK_CHECK_TARGETS"] = absl::StrJoin(recipe.targets(), " ");
+  checked.environment["MLSTACK_CHECK_GPUS"] = absl::StrJoin(devices, " ");
+  checked.environment["MLSTACK_CHECK_TARGETS"] = absl::StrJoin(recipe.targets(), " ");
 
   for (const v1::GpuIntent& intent : recipe.gpus()) {
     if (!intent.used()) continue;
     const auto gpu = std::ranges::find(machine.gpus(), intent.pci(), &v1::Gpu::pci);
     if (gpu != machine.gpus().end() && gpu->has_problem()) {
-      testbed.broken.push_back(StrCat(Describe(*gpu), " cannot be used: ", gpu->problem()));
-    } else if (!Contains(reached, intent.gfx()) && !Contains(testbed.absent, intent.gfx())) {
-      testbed.absent.push_back(intent.gfx());
+      checked.broken.push_back(
+          StrCat(base::DescribeGpu(*gpu), " cannot be used: ", gpu->problem()));
+    } else if (!Contains(reached, intent.gfx()) && !Contains(checked.absent, intent.gfx())) {
+      checked.absent.push_back(intent.gfx());
     }
   }
-  return testbed;
+  return checked;
 }
 
 Strings CoreKeys(const Catalog& catalog, const v1::Generation& generation) {
@@ -79,8 +82,8 @@ Strings CoreKeys(const Catalog& catalog, const v1::Generation& generation) {
 }
 
 struct Execution {
-  WorkerExit exit;
-  // It vouched for every GPU of the testbed.
+  jobs::WorkerExit exit;
+  // It vouched for every GPU that it was given.
   bool proven = false;
   // The end of what it printed.
   std::string output;
@@ -88,61 +91,68 @@ struct Execution {
 
 // For a check that ended well.
 void JudgeSuccess(const catalog::Component& component, const v1::Recipe& recipe,
-                  const Testbed& testbed, const Execution& run, v1::CheckResult& result) {
+                  const CheckedGpus& checked, const Execution& run, v1::CheckResult& result) {
   const std::string said = run.exit.tail.empty() ? "" : run.exit.tail.back();
   result.set_outcome(v1::OUTCOME_PASS);
   result.set_detail(said);
   if (!component.check_uses_gpu()) return;
-  if (run.proven) result.mutable_gpus()->Assign(testbed.gpus.begin(), testbed.gpus.end());
-  if (!result.gpus().empty() && testbed.absent.empty()) return;
-  std::string why = StrCat("this machine has no usable ", Commas(testbed.absent));
-  if (testbed.absent.empty()) why = "the stack was built for none";
+  if (run.proven) result.mutable_gpus()->Assign(checked.gpus.begin(), checked.gpus.end());
+  if (!result.gpus().empty() && checked.absent.empty()) return;
+  std::string why = StrCat("this machine has no usable ", Commas(checked.absent));
+  if (checked.absent.empty()) why = "the stack was built for none";
   if (!run.proven) why = "the check did not call mlstack_check.passed for each";
   if (!recipe.has_rocm()) why = StrCat("channel ", recipe.channel(), " has no ROCm");
   result.set_outcome(v1::OUTCOME_UNVERIFIED);
   result.set_detail(StrCat(said, said.empty() ? "" : "; ", "not verified on a GPU: ", why));
 }
 
-StatusOr<Execution> Execute(Context& context, const Catalog& catalog,
+StatusOr<Execution> Execute(jobs::Workers& workers, const Catalog& catalog,
                             const v1::Generation& generation, const std::string& id,
-                            const catalog::Component& component, const Testbed& testbed, Job& job) {
+                            const catalog::Component& component, const CheckedGpus& checked,
+                            jobs::Job& job) {
   // A real file, because Triton reads the source of its kernels.
-  ASSIGN_OR_RETURN(const Scratch code, context.NewTemporary());
+  ASSIGN_OR_RETURN(const jobs::Scratch code, workers.NewInputFolder());
   const std::string script =
       JoinPath(code.path(), StrCat("check_", absl::StrReplaceAll(id, {{".", "_"}}), ".py"));
   RETURN_IF_ERROR(CreateFile(script, component.check(), 0444));
   RETURN_IF_ERROR(CreateFile(JoinPath(code.path(), "mlstack_check.py"),
-                             Resource("catalog/builtin/checks/mlstack_check.py"), 0444));
+                             base::Resource("catalog/builtin/checks/mlstack_check.py"), 0444));
   RETURN_IF_ERROR(CreateFile(JoinPath(code.path(), "mlstack_bench.py"),
-                             Resource("catalog/builtin/benchmarks/mlstack_bench.py"), 0444));
-  ASSIGN_OR_RETURN(const Scratch scratch, context.workers->NewScratch());
-  Strings readable = FoldersToRun(catalog, generation);
+                             base::Resource("catalog/builtin/benchmarks/mlstack_bench.py"), 0444));
+  ASSIGN_OR_RETURN(const jobs::Scratch scratch, workers.NewScratch());
+  Strings readable = store::FoldersToRun(catalog, generation);
   readable.push_back(code.path());
-  std::set<std::string> owed = testbed.proofs;
+  std::set<uint32_t> unproven = checked.devices;
   std::string output;
-  Observer observer = job.Watch();
+  jobs::Observer observer = job.Watch();
   observer.log = [&](const std::string& line) {
     constexpr size_t kMostKept = size_t{1} << 20U;
-    if (owed.erase(line) == 0) job.Log(line);
+    const auto report = ParseReport(line);
+    if (report && report->has_check_passed()) {
+      unproven.erase(report->check_passed());
+    } else {
+      job.Log(line);
+    }
     if (output.size() > kMostKept) output.erase(0, kMostKept / 2);
     absl::StrAppend(&output, line, "\n");
   };
-  ASSIGN_OR_RETURN(WorkerExit exit,
-                   context.workers->RunCommand(
+  ASSIGN_OR_RETURN(jobs::WorkerExit exit,
+                   workers.RunCommand(
                        {.what = "it",
                         .scratch = scratch.path(),
                         .readable = readable,
                         .gpus = true,
-                        .environment = testbed.environment,
+                        .environment = checked.environment,
                         .deadline = std::chrono::seconds(component.check_timeout_s())},
                        {JoinPath(generation.path(), "bin/python"), "-B", "-u", script}, observer));
-  std::erase_if(exit.tail, [&](const std::string& line) { return testbed.proofs.contains(line); });
-  return Execution{.exit = std::move(exit), .proven = owed.empty(), .output = std::move(output)};
+  std::erase_if(exit.tail, IsReportLine);
+  return Execution{
+      .exit = std::move(exit), .proven = unproven.empty(), .output = std::move(output)};
 }
 
-StatusOr<v1::CheckResult> RunCheck(Context& context, const Catalog& catalog,
+StatusOr<v1::CheckResult> RunCheck(jobs::Workers& workers, const Catalog& catalog,
                                    const v1::Generation& generation, const std::string& id,
-                                   const Testbed& testbed, Job& job) {
+                                   const CheckedGpus& checked, jobs::Job& job) {
   job.Step(StrCat("Checking ", id));
   const catalog::Component* component = Find(catalog.component(), id);
   v1::CheckResult result;
@@ -154,24 +164,24 @@ StatusOr<v1::CheckResult> RunCheck(Context& context, const Catalog& catalog,
     return result;
   }
   result.set_outcome(v1::OUTCOME_FAIL);
-  if (component->check_uses_gpu() && !testbed.broken.empty()) {
-    result.set_detail(absl::StrJoin(testbed.broken, "\n"));
+  if (component->check_uses_gpu() && !checked.broken.empty()) {
+    result.set_detail(absl::StrJoin(checked.broken, "\n"));
     return result;
   }
 
   const auto start = std::chrono::steady_clock::now();
-  const auto run = Execute(context, catalog, generation, id, *component, testbed, job);
+  const auto run = Execute(workers, catalog, generation, id, *component, checked, job);
   result.set_seconds(
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   const Status failure = run.ok() && run->exit.status != 0
-                             ? WorkerFailure("it", run->exit, "", Reason::kCheckFailed)
+                             ? jobs::WorkerFailure("it", run->exit, "", Reason::kCheckFailed)
                              : run.status();
   if (failure.ok()) {
-    JudgeSuccess(*component, generation.recipe(), testbed, *run, result);
+    JudgeSuccess(*component, generation.recipe(), checked, *run, result);
   } else if (Is(Reason::kTimedOut, failure) || Is(Reason::kCheckFailed, failure)) {
     result.set_detail(std::string(failure.message()));
-    const RepairChoice repair =
-        ChooseRepair(catalog, generation.recipe(), id, run.ok() ? run->output : "");
+    const plan::RepairChoice repair =
+        plan::ChooseRepair(catalog, generation.recipe(), id, run.ok() ? run->output : "");
     if (!repair.notice.empty()) job.Notice(Printable(repair.notice));
     if (!repair.component.empty()) result.set_repair(repair.component);
   } else {
@@ -182,15 +192,15 @@ StatusOr<v1::CheckResult> RunCheck(Context& context, const Catalog& catalog,
 
 }  // namespace
 
-StatusOr<std::vector<v1::CheckResult>> RunChecks(Context& context, const Catalog& catalog,
-                                                 const v1::Generation& generation,
-                                                 const Strings& ids, Job& job,
-                                                 const std::vector<v1::CheckResult>& known) {
+StatusOr<std::vector<v1::CheckResult>> Checker::Run(const Catalog& catalog,
+                                                    const v1::Generation& generation,
+                                                    const Strings& ids, jobs::Job& job,
+                                                    const std::vector<v1::CheckResult>& known) {
   job.Phase("check");
-  const auto inventory = context.scanner->Scan();
+  const auto inventory = scanner_.Scan();
   const v1::Machine& machine = inventory->machine;
-  const Testbed testbed = SetUpTestbed(generation, machine, inventory->nodes);
-  for (const std::string& notice : GpuDrift(catalog, generation, machine)) job.Notice(notice);
+  const CheckedGpus checked = FindCheckedGpus(generation, machine, inventory->nodes);
+  for (const std::string& notice : plan::GpuDrift(catalog, generation, machine)) job.Notice(notice);
   std::vector<v1::CheckResult> results;
   // A check may read any package: many are imported only if they are installed.
   Strings everything;
@@ -201,21 +211,21 @@ StatusOr<std::vector<v1::CheckResult>> RunChecks(Context& context, const Catalog
     if (each != nullptr)
       everything.push_back(StrCat(Commas(each->variables()), each->loader().SerializeAsString()));
   }
-  const auto surroundings = Surroundings(*inventory, generation.recipe().python().path());
+  const auto surroundings = health::Surroundings(*inventory, generation.recipe().python().path());
   std::string on;
   for (const v1::NamedVersion& each : surroundings)
     absl::StrAppend(&on, each.name(), each.version(), "\n");
   job.result().clear_checks();
   Strings order = ids;
-  const std::optional<Subject> runtime = RuntimeToCheck(catalog, generation, *inventory);
+  const std::optional<probes::Subject> runtime = RuntimeToCheck(catalog, generation, *inventory);
   if (runtime) order.insert(order.begin(), kRuntimeCheck);
   for (const std::string& id : order) {
     const bool is_runtime = runtime && &id == order.data();
     const catalog::Component* component = Find(catalog.component(), id);
-    const std::string inputs = Sha256Of(StrCat(
+    const std::string inputs = base::Sha256Of(StrCat(
         component != nullptr ? component->check() : "", "\n", on,
         generation.recipe().python().path(), generation.recipe().python().version(), "\n",
-        Commas(testbed.gpus), Commas(testbed.broken), testbed.environment.at("MLSTACK_CHECK_GPUS"),
+        Commas(checked.gpus), Commas(checked.broken), checked.environment.at("MLSTACK_CHECK_GPUS"),
         "\n", Commas(is_runtime ? CoreKeys(catalog, generation) : everything)));
     const auto same = std::ranges::find_if(known, [&](const v1::CheckResult& earlier) {
       return earlier.component() == id && earlier.inputs() == inputs &&
@@ -228,8 +238,8 @@ StatusOr<std::vector<v1::CheckResult>> RunChecks(Context& context, const Catalog
     }
     v1::JobEvent event;
     ASSIGN_OR_RETURN(*event.mutable_check(),
-                     is_runtime ? CheckRuntime(context, *runtime, job)
-                                : RunCheck(context, catalog, generation, id, testbed, job));
+                     is_runtime ? CheckRuntime(prober_, *runtime, job)
+                                : RunCheck(workers_, catalog, generation, id, checked, job));
     event.mutable_check()->set_inputs(inputs);
     const auto earlier = std::ranges::find(generation.checks(), id, &v1::CheckResult::component);
     if (event.check().outcome() != v1::OUTCOME_FAIL) {
@@ -243,7 +253,7 @@ StatusOr<std::vector<v1::CheckResult>> RunChecks(Context& context, const Catalog
     // A failure in a generation that never becomes active says nothing against the installed one.
     const bool passed = !result.gpus().empty() || result.outcome() == v1::OUTCOME_PASS;
     if (passed || (generation.active() && result.outcome() == v1::OUTCOME_FAIL)) {
-      LogIfFailed(context.database->SetPassed(id, passed));
+      base::LogIfFailed(database_.SetPassed(id, passed));
     }
     if (!generation.active() && result.outcome() == v1::OUTCOME_FAIL) break;
   }
@@ -260,4 +270,4 @@ Status FirstFailure(const std::vector<v1::CheckResult>& results, string_view hin
                      : std::string(hint));
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::change

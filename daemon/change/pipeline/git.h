@@ -1,16 +1,17 @@
 #pragma once
 
+#include "daemon/base/git_url.h"
+#include "daemon/jobs/job.h"
 #include "daemon/plan/builds.h"
-#include "daemon/service/wiring.h"
 
-namespace mlstack {
+namespace mlstack::change {
 
 // Asks the recipe's repository which commit it means now.
-StatusOr<v1::Package> FindCommit(Context& context, Job& job, const v1::Python& python,
-                                 const BuildRecipe& recipe);
+StatusOr<v1::Package> FindCommit(jobs::Workers& workers, jobs::Job& job, const v1::Python& python,
+                                 const plan::SourceBuild& recipe);
 
 // The folder holds the checkout as source/, with its submodules.
-StatusOr<Scratch> CheckOut(Context& context, Job& job, const v1::Python& python,
-                           const BuildRecipe& recipe, const GitOrigin& origin);
+StatusOr<jobs::Scratch> CheckOut(jobs::Workers& workers, jobs::Job& job, const v1::Python& python,
+                                 const plan::SourceBuild& recipe, const base::GitOrigin& origin);
 
-}  // namespace mlstack
+}  // namespace mlstack::change

@@ -5,18 +5,18 @@
 #include "daemon/plan/builds.h"
 #include "daemon/plan/kernel_needs.h"
 #include "daemon/store/generations/venv.h"
-#include "daemon/tasks/unpack/wheel.h"
+#include "daemon/store/store.h"
 #include "gpu/kernels.h"
 #include "gpu/target_id.h"
 #include "gpu/tensile.h"
 
-namespace mlstack {
+namespace mlstack::change {
 namespace {
 
 // Paths as the generation has them, since a library finds its archives in other packages.
-worker::Files FilesOf(const Store& store, const v1::Package& package, const std::string& site,
-                      bool programs) {
-  const std::string stored = JoinPath(store.PathOf(package.store_key()), kSiteFolder);
+worker::Files FilesOf(const store::Store& store, const v1::Package& package,
+                      const std::string& site, bool programs) {
+  const std::string stored = JoinPath(store.PathOf(package.store_key()), store::kSiteFolder);
   worker::Files files;
   files.set_list_needed(programs);
   ForEachFile(stored, [&](const std::string& path, string_view name) {
@@ -27,7 +27,7 @@ worker::Files FilesOf(const Store& store, const v1::Package& package, const std:
 }
 
 std::string SitePath(const v1::Generation& generation) {
-  return JoinPath(generation.path(), SiteFolderOf(generation.recipe().python()));
+  return JoinPath(generation.path(), store::SiteFolderOf(generation.recipe().python()));
 }
 
 // Whether the previous generation had this very package, for the same GPUs.
@@ -39,8 +39,8 @@ bool WasAccepted(const v1::Generation& previous, const v1::Generation& generatio
 
 // On AMD's index, rocBLAS and its Tensile libraries come in different wheels, so this looks at the
 // linked generation.
-Status CheckRocblas(const Store& store, const Catalog& catalog, const v1::Generation& previous,
-                    const v1::Generation& generation) {
+Status CheckRocblas(const store::Store& store, const Catalog& catalog,
+                    const v1::Generation& previous, const v1::Generation& generation) {
   const auto is_core = [&](const v1::Package& package) {
     return MatchesAny(package.name(), catalog.packages().core());
   };
@@ -70,7 +70,8 @@ Status CheckRocblas(const Store& store, const Catalog& catalog, const v1::Genera
         StrCat("refused: ", owner->name(), " ", owner->version(), " has no BLAS kernels for ", gfx,
                ", so the first matrix product would abort: its ",
                OneLine(DescribeTensileTargets(served), 600)),
-        StrCat("nothing was activated; ", AdviceOnOtherChannels(catalog, generation.recipe(), gfx),
+        StrCat("nothing was activated; ",
+               plan::AdviceOnOtherChannels(catalog, generation.recipe(), gfx),
                "; if you supply the files "
                "yourself, add ",
                kRocblas, " to libraries.optional_kernels in a site catalog"));
@@ -78,25 +79,26 @@ Status CheckRocblas(const Store& store, const Catalog& catalog, const v1::Genera
   return absl::OkStatus();
 }
 
-Status CheckPackages(Context& context, const Catalog& catalog, const v1::Generation& previous,
-                     const v1::Generation& generation, Job& job) {
+Status CheckPackages(jobs::Workers& workers, const store::Store& store, const Catalog& catalog,
+                     const v1::Generation& previous, const v1::Generation& generation,
+                     jobs::Job& job) {
   worker::Task task;
   worker::InspectTask& inspect = *task.mutable_inspect();
   *inspect.mutable_decisive() = catalog.libraries().decisive();
   for (const v1::Package& package : generation.packages()) {
-    const auto recipe = RecipeFor(catalog, generation.recipe(), package.name());
+    const auto recipe = plan::SourceBuildFor(catalog, generation.recipe(), package.name());
     const bool programs = recipe && recipe->build.kind() == "cmake" && recipe->build.sdk();
     if (WasAccepted(previous, generation, package) ||
         MatchesAny(package.name(), catalog.libraries().optional_kernels()))
       continue;
-    worker::Files files = FilesOf(*context.store, package, SitePath(generation), programs);
+    worker::Files files = FilesOf(store, package, SitePath(generation), programs);
     if (!files.paths().empty()) (*inspect.mutable_by_package())[package.name()] = std::move(files);
   }
   if (inspect.by_package().empty()) return absl::OkStatus();
 
   worker::BuiltTargets built;
-  ASSIGN_OR_RETURN(const Scratch scratch, context.workers->NewScratch());
-  RETURN_IF_ERROR(context.workers->RunTask(
+  ASSIGN_OR_RETURN(const jobs::Scratch scratch, workers.NewScratch());
+  RETURN_IF_ERROR(workers.RunTask(
       {.what = "reading the kernels", .scratch = scratch.path(), .readable = {generation.path()}},
       task, job.Watch(), [&](const worker::Event& event) { built = event.built(); }));
   for (const std::string& skipped : built.skipped()) job.Notice(OneLine(skipped, 400));
@@ -104,7 +106,7 @@ Status CheckPackages(Context& context, const Catalog& catalog, const v1::Generat
     const worker::Targets* has = Find(built.by_package(), package.name());
     if (has != nullptr && inspect.by_package().at(package.name()).list_needed()) {
       const std::string flaw =
-          FlawInBinaries(catalog, ToStrings(has->needed()), !has->ids().empty());
+          plan::FlawInBinaries(catalog, ToStrings(has->needed()), !has->ids().empty());
       if (!flaw.empty())
         return Failure(Reason::kRefused,
                        StrCat("refused: the binaries of ", package.name(), " ", Printable(flaw)),
@@ -116,7 +118,7 @@ Status CheckPackages(Context& context, const Catalog& catalog, const v1::Generat
       const std::string lack =
           StrCat(package.name(), " ", package.version(), " has no kernels for ", gfx, ", only for ",
                  OneLine(Commas(has->ids()), 600));
-      if (NeedsOwnKernels(catalog, generation, package.name())) {
+      if (plan::NeedsOwnKernels(catalog, generation, package.name())) {
         return Failure(
             Reason::kRefused, "refused: " + lack,
             "nothing was activated; choose another version or --channel, or if it works without "
@@ -130,11 +132,12 @@ Status CheckPackages(Context& context, const Catalog& catalog, const v1::Generat
 
 }  // namespace
 
-Status CheckKernels(Context& context, const Catalog& catalog, const v1::Generation& previous,
-                    const v1::Generation& generation, Job& job) {
+Status CheckKernels(jobs::Workers& workers, const store::Store& store, const Catalog& catalog,
+                    const v1::Generation& previous, const v1::Generation& generation,
+                    jobs::Job& job) {
   if (generation.recipe().targets().empty()) return absl::OkStatus();
-  RETURN_IF_ERROR(CheckPackages(context, catalog, previous, generation, job));
-  return CheckRocblas(*context.store, catalog, previous, generation);
+  RETURN_IF_ERROR(CheckPackages(workers, store, catalog, previous, generation, job));
+  return CheckRocblas(store, catalog, previous, generation);
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::change

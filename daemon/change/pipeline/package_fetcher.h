@@ -1,31 +1,48 @@
+// Brings packages into the store: workers download and unpack them, and the daemon takes over the
+// result.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "daemon/service/wiring.h"
-#include "daemon/store/generations/venv.h"
+#include "daemon/base/packages.h"
+#include "daemon/jobs/job.h"
+#include "daemon/store/store.h"
 
-namespace mlstack {
+namespace mlstack::change {
 
-// Brings packages into the store, for one Python.
-class Stock {
+struct FetchSettings {
+  // The Python that compiles the bytecode.
+  v1::Python python;
+  store::StoreVariant variant;
+  Strings urls_with_logins;
+  std::vector<catalog::Patch> patches;
+};
+
+// Returns the store variant, and all the settings, for the packages that this task resolves.
+store::StoreVariant VariantOf(const worker::ResolveTask& task);
+FetchSettings FetchSettingsOf(const worker::ResolveTask& task);
+
+class PackageFetcher {
  public:
-  // `bundle` is a folder that holds wheels under their `wheel_sha256`.
-  Stock(Context& context, Job& job, const worker::ResolveTask& task, std::string bundle = "");
+  // `bundle` is a folder that holds wheels under their `wheel_sha256`, or "".
+  PackageFetcher(jobs::Workers& workers, const store::Store& store, jobs::Job& job,
+                 FetchSettings settings, std::string bundle = "")
+      : workers_(workers),
+        store_(store),
+        job_(job),
+        settings_(std::move(settings)),
+        bundle_(std::move(bundle)) {}
 
-  // Fetches and unpacks the wheels (not the sources) that are not stored, and sets their hashes and
-  // keys. Each is unpacked as soon as it has come. What was finished stays in the store even if the
-  // rest fails.
-  Status Supply(Packages& packages);
-
-  // Only downloads the file, and sets its hash and size. `configured_url` gives the login for a
-  // file that is on no index.
+  // Fetches and unpacks the wheels (not the source packages) that are not stored, and sets their
+  // hashes and keys. Each is unpacked as soon as it has arrived. Finished packages stay in the
+  // store even if the rest fails.
+  Status Supply(base::Packages& packages);
+  // Only downloads the package's file, and sets its hash and size. `configured_url` gives the login
+  // for a file that is on no index.
   Status Fetch(v1::Package& package, const std::string& configured_url = "");
-  // Stores a wheel that a dead worker built from `package` in `folder`.
+  // Stores the wheel that a worker, now dead, built from `package` in `folder`.
   Status AddBuilt(v1::Package& package, const std::string& folder, const std::string& wheel);
-
-  const StoreVariant& variant() const { return variant_; }
 
  private:
   struct Arrival {
@@ -34,23 +51,15 @@ class Stock {
   };
   class Arrivals;
 
-  Status Download(const std::vector<v1::Package*>& packages, const worker::Routing& logins,
-                  const Observer& observer, const std::function<void(v1::Package&)>& on_arrival);
-  Status SupplyOnce(Packages& packages);
+  Status SupplyOnce(base::Packages& packages);
   Status Unpack(const std::vector<Arrival>& wheels, const Strings& readable,
-                const Observer& observer);
+                const jobs::Observer& observer);
 
-  Context& context_;
-  Job& job_;
-  const worker::ResolveTask& task_;
-  const StoreVariant variant_;
+  jobs::Workers& workers_;
+  const store::Store& store_;
+  jobs::Job& job_;
+  const FetchSettings settings_;
   const std::string bundle_;
 };
 
-// The disk space that partial downloads of these packages take.
-uint64_t BytesDownloaded(const std::string& folder, const Packages& packages);
-
-// Removes the partial downloads that were touched since `since`, or not for a week.
-void TidyDownloads(const std::string& folder, std::time_t since);
-
-}  // namespace mlstack
+}  // namespace mlstack::change

@@ -4,7 +4,6 @@
 #include "common/base/time.h"
 #include "daemon/base/log.h"
 #include "daemon/base/tree.h"
-#include "daemon/change/commands/commands.h"
 #include "daemon/change/pipeline/builder.h"
 #include "daemon/change/pipeline/checks.h"
 #include "daemon/change/pipeline/kernel_gate.h"
@@ -14,142 +13,161 @@
 #include "daemon/plan/explain.h"
 #include "daemon/plan/summary.h"
 #include "daemon/plan/update.h"
+#include "daemon/store/downloads.h"
 #include "daemon/store/generations/component_hook.h"
 
-namespace mlstack {
+namespace mlstack::change {
 
-Status ReportActive(Context& context, const std::string& stack, Job& job) {
-  ASSIGN_OR_RETURN(v1::Generation active, context.stacks->Active(stack));
-  if (active.id() != 0) *job.result().mutable_generation() = std::move(active);
+Status ReportActive(const store::Stacks& stacks, jobs::Job& job) {
+  ASSIGN_OR_RETURN(auto active, stacks.Active(job.Summary().stack()));
+  if (active) *job.result().mutable_generation() = *std::move(active);
   return absl::OkStatus();
 }
 
-Status ReportSwitch(Context& context, uint32_t id, const Status& outcome, Job& job) {
-  const std::string stack = job.Summary().stack();
-  if (!outcome.ok() && context.stacks->ActiveId(stack) != id) return outcome;
+Status ReportSwitch(const store::Stacks& stacks, uint32_t id, const Status& outcome,
+                    jobs::Job& job) {
+  if (!outcome.ok() && stacks.ActiveId(job.Summary().stack()) != id) return outcome;
   job.result().set_changed(true);
-  RETURN_IF_ERROR(ReportActive(context, stack, job));
+  RETURN_IF_ERROR(ReportActive(stacks, job));
   return WithHint(WithContext(outcome, StrCat("generation ", id,
                                               " is active, but a power cut could undo that")),
                   outcome.ok() ? "" : "check the disk: see `journalctl -k`");
 }
 
-Status Change::Unchanged(const std::string& why) const {
+Status ReportUnchanged(const store::Stacks& stacks, const std::string& why, jobs::Job& job) {
   job.Step(StrCat("Nothing to do: ", why));
-  return ReportActive(context, job.Summary().stack(), job);
+  return ReportActive(stacks, job);
 }
 
-Status Change::Apply(v1::Plan plan, const worker::ResolveTask& task) const {
-  RETURN_IF_ERROR(Propose(plan));
-  return dry_run ? ReportActive(context, plan.stack(), job) : Build(plan, task);
+StatusOr<Resolver> Pipeline::NewOfflineResolver(const Catalog& catalog, const v1::Python& python,
+                                                jobs::Job& job) {
+  ASSIGN_OR_RETURN(std::string uv, uv_.Locate(catalog, {python}, job));
+  return Resolver::Create(workers_, store_, catalog, job, std::move(uv), {});
 }
 
-Status Change::Propose(v1::Plan& plan) const {
-  ASSIGN_OR_RETURN(const Strings pins, context.stacks->Pins(job.Summary().stack()));
-  RETURN_IF_ERROR(CheckPins(catalog, previous, pins, plan));
-  ASSIGN_OR_RETURN(const uint64_t free_bytes, FreeBytes(context.config.state_dir()));
+Status Pipeline::Apply(const Change& change, Solution solution) {
+  RETURN_IF_ERROR(Propose(change, solution.plan));
+  return change.dry_run ? ReportActive(stacks_, change.job) : Build(change, solution);
+}
+
+Status Pipeline::Propose(const Change& change, v1::Plan& plan) {
+  jobs::Job& job = change.job;
+  const v1::Generation& previous = change.previous();
+  ASSIGN_OR_RETURN(const Strings pins, stacks_.Pins(job.Summary().stack()));
+  RETURN_IF_ERROR(plan::CheckPins(change.catalog, previous, pins, plan));
+  ASSIGN_OR_RETURN(const uint64_t free_bytes, base::FreeBytes(state_dir_));
   plan.set_stack(job.Summary().stack());
   for (const std::string& id : pins) {
-    const bool had = FindInstalled(previous.recipe(), id) != nullptr;
-    const bool has = FindInstalled(plan.recipe(), id) != nullptr;
+    const bool had = plan::FindInstalled(previous.recipe(), id) != nullptr;
+    const bool has = plan::FindInstalled(plan.recipe(), id) != nullptr;
     if (had && !has)
-      AddNotice(plan, StrCat(id, " is pinned; a rollback brings it back with its pin"));
-    if (has && !had) AddNotice(plan, StrCat(id, " is installed afresh, so its earlier pin ends"));
+      plan::AddNotice(plan, StrCat(id, " is pinned; a rollback brings it back with its pin"));
+    if (has && !had)
+      plan::AddNotice(plan, StrCat(id, " is installed afresh, so its earlier pin ends"));
   }
-  ASSIGN_OR_RETURN(const std::string caveat, context.workers->CaveatForPlan());
-  AddNotice(plan, caveat);
-  Summarize(previous, free_bytes, plan);
+  ASSIGN_OR_RETURN(const std::string caveat, workers_.CaveatForPlan());
+  plan::AddNotice(plan, caveat);
+  plan::Summarize(previous, free_bytes, plan);
   v1::JobEvent event;
   *event.mutable_plan() = *job.result().mutable_plan() = plan;
   job.Publish(event);
-  if (!agreed_digest.empty() && agreed_digest != plan.digest()) {
+  if (!change.agreement.Allows(plan.digest())) {
     return Failure(Reason::kChanged, "the plan has changed since it was shown",
                    "run the command again to see the new one");
   }
-  RETURN_IF_ERROR(CheckSpace(plan, BytesDownloaded(job.downloads(), plan.packages()),
-                             context.config.state_dir()));
-  if (!needs_consent || dry_run || !agreed_digest.empty()) return absl::OkStatus();
+  RETURN_IF_ERROR(
+      plan::CheckSpace(plan, store::BytesDownloaded(job.downloads(), plan.packages()), state_dir_));
+  if (!change.needs_consent || change.dry_run || change.agreement.given()) return absl::OkStatus();
   return Failure(Reason::kNeedsConsent, "this plan was not applied, since nobody has agreed to it",
                  "run the command at a terminal, or with -y");
 }
 
-Status Change::Build(const v1::Plan& plan, const worker::ResolveTask& task, bool trial) const {
+Status Pipeline::Build(const Change& change, const Solution& solution, bool trial) {
+  jobs::Job& job = change.job;
+  const v1::Generation& previous = change.previous();
+  const v1::Plan& plan = solution.plan;
+  const worker::ResolveTask& task = solution.task;
+  const auto replaced = change.active ? std::optional(previous.id()) : std::nullopt;
   v1::Generation generation;
   generation.set_stack(job.Summary().stack());
-  if (const uint32_t parent = supersedes ? previous.parent() : previous.id())
-    generation.set_parent(parent);
+  if (change.supersedes && previous.has_parent()) generation.set_parent(previous.parent());
+  if (!change.supersedes && replaced) generation.set_parent(*replaced);
   generation.set_action(job.Summary().action());
   *generation.mutable_recipe() = plan.recipe();
   *generation.mutable_packages() = plan.packages();
   const size_t missing = std::ranges::count_if(plan.packages(), [&](const v1::Package& package) {
-    return !package.has_store_key() && (!package.built_from_source() || !bundle.empty());
+    return !package.has_store_key() && (!package.built_from_source() || !change.bundle.empty());
   });
   job.Phase("fetch", missing == 0 ? ""
-                                  : StrCat(bundle.empty() ? "Fetching " : "Taking ",
+                                  : StrCat(change.bundle.empty() ? "Fetching " : "Taking ",
                                            Counted(missing, "package")));
-  RETURN_IF_ERROR(Stock(context, job, task, bundle).Supply(*generation.mutable_packages()));
+  RETURN_IF_ERROR(
+      NewFetcher(job, FetchSettingsOf(task), change.bundle).Supply(*generation.mutable_packages()));
   if (!std::ranges::all_of(generation.packages(), &v1::Package::has_store_key)) {
     job.Phase("build");
-    ASSIGN_OR_RETURN(Resolver resolver,
-                     Resolver::Create(context, catalog, job, task.uv(), task.routing()));
-    RETURN_IF_ERROR(Builder(context, catalog, job, resolver, plan.recipe())
+    ASSIGN_OR_RETURN(Resolver resolver, Resolver::Create(workers_, store_, change.catalog, job,
+                                                         task.uv(), task.routing()));
+    RETURN_IF_ERROR(Builder(workers_, store_, change.catalog, job, resolver, plan.recipe())
                         .BuildMissing(task, *generation.mutable_packages()));
   }
 
   for (v1::Package& package : *generation.mutable_packages()) package.clear_members_digest();
 
-  Status built = LinkAndCheck(generation);
+  Status built = LinkAndCheck(change, generation);
   if (built.ok() && !trial) {
     job.Phase("activate");
-    built = ReportSwitch(context, generation.id(),
-                         context.stacks->Commit(generation, previous.id()), job);
+    built = ReportSwitch(stacks_, generation.id(), stacks_.Commit(generation, replaced), job);
   }
   if (!job.result().changed()) {
-    LogIfFailed(context.stacks->Abandon(generation.stack()));
+    base::LogIfFailed(stacks_.Abandon(generation.stack()));
     return built;
   }
   Strings added;
   for (const auto& component : plan.recipe().components()) {
-    if (FindInstalled(previous.recipe(), component.id()) == nullptr)
+    if (plan::FindInstalled(previous.recipe(), component.id()) == nullptr)
       added.push_back(component.id());
   }
-  LogIfFailed(context.stacks->ChangePins(generation.stack(), {}, added));
-  if (speed_gate != nullptr) speed_gate->Keep();
-  TidyDownloads(job.downloads(), started);
+  base::LogIfFailed(stacks_.ChangePins(generation.stack(), {}, added));
+  if (change.speed_gate != nullptr) change.speed_gate->Keep();
+  store::TidyDownloads(job.downloads(), change.started);
   return built;
 }
 
-Status Change::LinkAndCheck(v1::Generation& generation) const {
+Status Pipeline::LinkAndCheck(const Change& change, v1::Generation& generation) {
+  jobs::Job& job = change.job;
+  const v1::Generation& previous = change.previous();
   RETURN_IF_ERROR(job.CheckCancelled());
   job.Phase("link");
   generation.set_created(Timestamp());
-  RETURN_IF_ERROR(context.stacks->Begin(generation));
+  RETURN_IF_ERROR(stacks_.Begin(generation));
   job.Step(StrCat("Linking generation ", generation.id()));
-  ASSIGN_OR_RETURN(const Strings notices,
-                   LinkVenv(generation.path(), generation.recipe().python(), generation.packages(),
-                            *context.store, ToStrings(catalog.packages().core())));
+  ASSIGN_OR_RETURN(
+      const Strings notices,
+      store::LinkVenv(generation.path(), generation.recipe().python(), generation.packages(),
+                      store_, ToStrings(change.catalog.packages().core())));
   for (const std::string& notice : notices) job.Notice(notice);
-  RETURN_IF_ERROR(WriteComponentHook(catalog, generation));
-  RETURN_IF_ERROR(RefuseDamagedPackages(context, generation, job));
-  RETURN_IF_ERROR(CheckKernels(context, catalog, previous, generation, job));
+  RETURN_IF_ERROR(store::WriteComponentHook(change.catalog, generation));
+  RETURN_IF_ERROR(auditor_.RefuseDamagedPackages(generation, job));
+  RETURN_IF_ERROR(CheckKernels(workers_, store_, change.catalog, previous, generation, job));
 
   Strings ids;
   for (const auto& component : generation.recipe().components()) ids.push_back(component.id());
-  ASSIGN_OR_RETURN(
-      const auto results,
-      RunChecks(context, catalog, generation, ids, job,
-                known_checks != nullptr ? *known_checks : std::vector<v1::CheckResult>()));
-  if (known_checks != nullptr)
-    known_checks->insert(known_checks->end(), results.begin(), results.end());
+  ASSIGN_OR_RETURN(const auto results,
+                   checker_.Run(change.catalog, generation, ids, job,
+                                change.known_checks != nullptr ? *change.known_checks
+                                                               : std::vector<v1::CheckResult>()));
+  if (change.known_checks != nullptr)
+    change.known_checks->insert(change.known_checks->end(), results.begin(), results.end());
   RETURN_IF_ERROR(FirstFailure(
-      results, StrCat(previous.id() == 0 ? "nothing was activated"
-                                         : StrCat("generation ", previous.id(), " is still active"),
+      results, StrCat(!change.active ? "nothing was activated"
+                                     : StrCat("generation ", previous.id(), " is still active"),
                       "; mend the cause above and try again (`mlstack attach ", job.Summary().id(),
                       "` shows the full output)")));
   generation.mutable_checks()->Assign(results.begin(), results.end());
-  if (speed_gate != nullptr) RETURN_IF_ERROR(speed_gate->Vet(catalog, previous, generation));
+  if (change.speed_gate != nullptr)
+    RETURN_IF_ERROR(change.speed_gate->Vet(change.catalog, previous, generation));
 
   return job.CheckCancelled();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::change

@@ -1,55 +1,100 @@
+// The steps that every change to a stack shares, from a plan to an active generation:
+//
+//   plan -> propose -> fetch -> build -> link -> check -> activate
 #pragma once
 
 #include <ctime>
-#include <string>
-#include <vector>
+#include <optional>
 
-#include "daemon/service/wiring.h"
+#include "daemon/change/pipeline/agreement.h"
+#include "daemon/change/pipeline/auditor.h"
+#include "daemon/change/pipeline/checks.h"
+#include "daemon/change/pipeline/package_fetcher.h"
+#include "daemon/change/pipeline/planner.h"
+#include "daemon/change/pipeline/speed_gate.h"
 
-namespace mlstack {
+namespace mlstack::change {
 
-class SpeedGate;
-
-// The part of the path that every change to a stack shares: from a plan with its packages to an
-// active generation.
+// One job's change to one stack.
 struct Change {
-  Context& context;
-  Job& job;
+  // The active generation, or an empty one to compare a first install with.
+  const v1::Generation& previous() const {
+    return active ? *active : v1::Generation::default_instance();
+  }
+
+  jobs::Job& job;
   const Catalog& catalog;
-  // The active generation, or an empty one.
-  const v1::Generation& previous;
+  std::optional<v1::Generation> active;
   bool dry_run = false;
-  // The digest of the plan that the user agreed to, or "".
-  std::string agreed_digest;
+  Agreement agreement;
   // The folder with a bundle's wheels, or "".
   std::string bundle;
-  // Without a digest, the plan is not applied but handed back for the user to agree to.
+  // Unless an agreement was given, the plan is handed back for the user to agree to.
   bool needs_consent = false;
-  // A rollback should skip `previous`.
+  // The new generation takes the place of the active one, which a rollback then skips.
   bool supersedes = false;
-  // Checks that need not be run again if their inputs are the same. New results are added.
+  // Checks that need not run again if their inputs are the same. New results are added.
   std::vector<v1::CheckResult>* known_checks = nullptr;
   // Null unless a slower generation is to be refused.
   SpeedGate* speed_gate = nullptr;
   std::time_t started = std::time(nullptr);
-
-  // Propose, and then Build unless it is a dry run. `task` is the one that resolved the packages.
-  Status Apply(v1::Plan plan, const worker::ResolveTask& task) const;
-  // Completes and publishes the plan, and refuses one that was not agreed to or cannot fit.
-  Status Propose(v1::Plan& plan) const;
-  // Fetches, links, checks and activates. After a failure, or a `trial`, the stack is as it was.
-  Status Build(const v1::Plan& plan, const worker::ResolveTask& task, bool trial = false) const;
-  // Ends a job that finds nothing to do.
-  Status Unchanged(const std::string& why) const;
-
- private:
-  Status LinkAndCheck(v1::Generation& generation) const;
 };
 
-// Puts the active generation into the job's result.
-Status ReportActive(Context& context, const std::string& stack, Job& job);
-// Takes the outcome of activating generation `id`, and makes the job's result agree with the disk:
-// the flush after the rename can fail with the generation active.
-Status ReportSwitch(Context& context, uint32_t id, const Status& outcome, Job& job);
+class Pipeline {
+ public:
+  Pipeline(const Config& config, jobs::Workers& workers, const store::Store& store,
+           store::Stacks& stacks, Auditor& auditor, Checker& checker)
+      : state_dir_(config.state_dir()),
+        workers_(workers),
+        store_(store),
+        stacks_(stacks),
+        auditor_(auditor),
+        checker_(checker),
+        pythons_(config, workers),
+        uv_(config, workers) {}
 
-}  // namespace mlstack
+  // `previous` must outlive the planner.
+  Planner NewPlanner(const Catalog& catalog, jobs::Job& job, const v1::Generation& previous,
+                     bool wsl) {
+    return {pythons_, uv_, workers_, store_, stacks_, catalog, job, previous, wsl};
+  }
+  // Returns a resolver that knows no index, for choosing among installed packages.
+  StatusOr<Resolver> NewOfflineResolver(const Catalog& catalog, const v1::Python& python,
+                                        jobs::Job& job);
+  PackageFetcher NewFetcher(jobs::Job& job, FetchSettings settings, std::string bundle = "") {
+    return {workers_, store_, job, std::move(settings), std::move(bundle)};
+  }
+  // Returns why the checks will not be able to open the GPUs, or "".
+  std::string GpuObstacle() const { return workers_.GpuObstacle(); }
+
+  // Calls Propose, and then Build unless the change is a dry run.
+  Status Apply(const Change& change, Solution solution);
+  // Completes and publishes the plan. Refuses one that was not agreed to or does not fit the disk.
+  Status Propose(const Change& change, v1::Plan& plan);
+  // Fetches, builds, links, checks and activates. After a failure, and with `trial`, the stack is
+  // as it was.
+  Status Build(const Change& change, const Solution& solution, bool trial = false);
+
+ private:
+  Status LinkAndCheck(const Change& change, v1::Generation& generation);
+
+  const std::string state_dir_;
+  jobs::Workers& workers_;
+  const store::Store& store_;
+  store::Stacks& stacks_;
+  Auditor& auditor_;
+  Checker& checker_;
+  Pythons pythons_;
+  Uv uv_;
+};
+
+// Puts the active generation of the job's stack into the job's result.
+Status ReportActive(const store::Stacks& stacks, jobs::Job& job);
+// Ends a job that has found nothing to do.
+Status ReportUnchanged(const store::Stacks& stacks, const std::string& why, jobs::Job& job);
+// Takes the outcome of activating generation `id`, and makes the job's result agree with the disk:
+// the flush after the rename can fail although the generation is active.
+Status ReportSwitch(const store::Stacks& stacks, uint32_t id, const Status& outcome,
+                    jobs::Job& job);
+
+}  // namespace mlstack::change

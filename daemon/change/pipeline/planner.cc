@@ -1,19 +1,21 @@
 #include "daemon/change/pipeline/planner.h"
 
 #include "common/python/requirement.h"
+#include "daemon/base/git_url.h"
+#include "daemon/catalog/packages/candidates.h"
 #include "daemon/change/pipeline/builder.h"
 #include "daemon/change/pipeline/package_fetcher.h"
 #include "daemon/change/toolchain/uv.h"
 #include "daemon/plan/explain.h"
 #include "daemon/plan/isolation.h"
-#include "daemon/tasks/resolve/indexes.h"
 
-namespace mlstack {
+namespace mlstack::change {
 
 worker::Routing Planner::RoutingOf(const v1::Recipe& recipe) const {
   const catalog::Channel* channel = Find(catalog_.channel(), recipe.channel());
-  worker::Routing routing = channel != nullptr ? RoutingFor(catalog_, *channel) : worker::Routing();
-  routing.set_pypi_index(ConfiguredIndex(context_).value_or(""));
+  worker::Routing routing =
+      channel != nullptr ? plan::RoutingFor(catalog_, *channel) : worker::Routing();
+  routing.set_pypi_index(uv_.ConfiguredIndex().value_or(""));
   routing.set_expects_installed(expects_installed_);
   // In a move to another channel, its builds take the place of any others.
   if (recipe.channel() != previous_.recipe().channel()) return routing;
@@ -22,7 +24,7 @@ worker::Routing Planner::RoutingOf(const v1::Recipe& recipe) const {
   return routing;
 }
 
-void Planner::MarkYanked(const v1::Recipe& recipe, Packages& packages) {
+void Planner::MarkYanked(const v1::Recipe& recipe, base::Packages& packages) {
   constexpr std::chrono::seconds kPatience(10);
   Strings names;
   for (const v1::Package& package : packages) {
@@ -33,7 +35,8 @@ void Planner::MarkYanked(const v1::Recipe& recipe, Packages& packages) {
   for (v1::Package& package : packages) {
     const worker::Listing* listing = Find(listings.by_name(), package.name());
     if (listing == nullptr) continue;
-    const auto file = std::ranges::find_if(listing->files(), std::bind_front(IsFileOf, package));
+    const auto file =
+        std::ranges::find_if(listing->files(), std::bind_front(catalog::IsFileOf, package));
     if (file == listing->files().end()) continue;
     package.clear_yanked();
     if (file->yanked()) package.set_yanked(file->yanked_reason());
@@ -43,7 +46,7 @@ void Planner::MarkYanked(const v1::Recipe& recipe, Packages& packages) {
 Status Planner::FindPythons() {
   if (!pythons_.empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(pythons_,
-                   context_.pythons->Candidates(catalog_, previous_.recipe().python(), job_));
+                   known_pythons_.Candidates(catalog_, previous_.recipe().python(), job_));
   return pythons_.empty() ? Failure("this machine has no Python 3", "install it")
                           : absl::OkStatus();
 }
@@ -51,11 +54,12 @@ Status Planner::FindPythons() {
 Status Planner::FindTools(const v1::Recipe& recipe) {
   if (resolver_) return absl::OkStatus();
   RETURN_IF_ERROR(FindPythons());
-  ASSIGN_OR_RETURN(uv_, FindUv(context_, catalog_, pythons_, job_));
+  ASSIGN_OR_RETURN(uv_path_, uv_.Locate(catalog_, pythons_, job_));
   RETURN_IF_ERROR(InstallIfAbsent(pythons_[0]));
   worker::Routing routing = RoutingOf(recipe);
-  ASSIGN_OR_RETURN(*routing.mutable_pypi_index(), FindPypiIndex(context_, uv_, pythons_[0], job_));
-  ASSIGN_OR_RETURN(Resolver resolver, Resolver::Create(context_, catalog_, job_, uv_, routing));
+  ASSIGN_OR_RETURN(*routing.mutable_pypi_index(), uv_.FindPypiIndex(uv_path_, pythons_[0], job_));
+  ASSIGN_OR_RETURN(Resolver resolver,
+                   Resolver::Create(workers_, store_, catalog_, job_, uv_path_, routing));
   resolver_.emplace(std::move(resolver));
   return absl::OkStatus();
 }
@@ -63,28 +67,28 @@ Status Planner::FindTools(const v1::Recipe& recipe) {
 Status Planner::InstallIfAbsent(v1::Python& python) {
   if (!python.path().empty()) return absl::OkStatus();
   const auto candidate = std::ranges::find(pythons_, python.abi(), &v1::Python::abi);
-  ASSIGN_OR_RETURN(python, context_.pythons->Install(python.version(), uv_, job_));
+  ASSIGN_OR_RETURN(python, known_pythons_.Install(python.version(), uv_path_, job_));
   *candidate = python;
   return absl::OkStatus();
 }
 
-Status Planner::TryToAdd(const ReleaseInputs& inputs, const OptionalMember& member,
+Status Planner::TryToAdd(const plan::ReleaseInputs& inputs, const plan::OptionalMember& member,
                          Solution& solution) {
   auto& [plan, task] = solution;
   const auto go_without = [&](const Status& why) {
-    AddNotice(solution.plan,
-              StrCat(member.component, " goes without ", RequiredName(member.requirement), ": ",
-                     OneLine(why.message(), 400)));
+    plan::AddNotice(solution.plan,
+                    StrCat(member.component, " goes without ", RequiredName(member.requirement),
+                           ": ", OneLine(why.message(), 400)));
     return absl::OkStatus();
   };
   ASSIGN_OR_RETURN(const worker::Listings listings,
-                   resolver_->List(NamesToList(catalog_, plan.recipe(), member)));
-  const StatusOr<Strings> pins = PinsToAdd(inputs, listings, plan, member);
+                   resolver_->List(plan::NamesToList(catalog_, plan.recipe(), member)));
+  const StatusOr<Strings> pins = plan::ExactVersionsToAdd(inputs, listings, plan, member);
   if (!pins.ok()) return go_without(pins.status());
   v1::Recipe recipe = plan.recipe();
-  AddOptionalMember(member, *pins, recipe);
+  plan::AddOptionalMember(member, *pins, recipe);
   if (!pins->empty()) {
-    worker::ResolveTask wider = WithPins(catalog_, plan, *pins, task);
+    worker::ResolveTask wider = plan::WithExactVersions(catalog_, plan, *pins, task);
     auto packages = resolver_->Resolve(recipe, wider);
     // Its metadata may ask for another torch. An outage, in contrast, is still a failure.
     if (BlamesPackages(packages.status())) return go_without(packages.status());
@@ -95,34 +99,35 @@ Status Planner::TryToAdd(const ReleaseInputs& inputs, const OptionalMember& memb
   return absl::OkStatus();
 }
 
-Status Planner::Complete(const v1::Generation& baseline, const Freedom& freedom,
+Status Planner::Complete(const v1::Generation& baseline, const plan::MovablePackages& movable,
                          const Strings& also_needed, Solution& solution) {
   auto& [plan, task] = solution;
-  const ReleaseInputs inputs{catalog_, baseline, wsl_, windows_ ? std::vector{*windows_} : pythons_,
-                             also_needed};
+  const plan::ReleaseInputs inputs{catalog_, baseline, wsl_,
+                                   windows_ ? std::vector{*windows_} : pythons_, also_needed};
   job_.Phase("plan");
-  const std::vector<OptionalMember> optional = DeferOptionalMembers(inputs, *plan.mutable_recipe());
+  const std::vector<plan::OptionalMember> optional =
+      plan::DeferOptionalMembers(inputs, *plan.mutable_recipe());
   ASSIGN_OR_RETURN(const worker::Listings listings,
-                   resolver_->List(NamesToList(inputs, plan.recipe())));
-  RETURN_IF_ERROR(ChooseRelease(inputs, listings, plan));
-  RETURN_IF_ERROR(InstallIfAbsent(*plan.mutable_recipe()->mutable_python()));
+                   resolver_->List(plan::NamesToList(inputs, plan.recipe())));
+  RETURN_IF_ERROR(plan::ChooseRelease(inputs, listings, plan));
+  if (!windows_) RETURN_IF_ERROR(InstallIfAbsent(*plan.mutable_recipe()->mutable_python()));
   job_.Phase("resolve");
-  task = ResolveTaskFor(catalog_, baseline, plan.recipe(), wsl_);
+  task = plan::ResolveTaskFor(catalog_, baseline, plan.recipe(), wsl_);
   if (windows_) {
     *task.mutable_windows() = *windows_;
     *task.mutable_python() = pythons_[0];
   }
-  RETURN_IF_ERROR(Builder(context_, catalog_, job_, *resolver_, plan.recipe())
+  RETURN_IF_ERROR(Builder(workers_, store_, catalog_, job_, *resolver_, plan.recipe())
                       .Provide(baseline.packages(), task));
   // uv settles packages in this order, and the others should yield to those that are to move.
   std::stable_partition(
       task.mutable_requirements()->pointer_begin(), task.mutable_requirements()->pointer_end(),
-      [&](const std::string* text) { return Contains(freedom.packages, RequiredName(*text)); });
+      [&](const std::string* text) { return Contains(movable.packages, RequiredName(*text)); });
 
-  ASSIGN_OR_RETURN(const Strings pins, context_.stacks->Pins(job_.Summary().stack()));
+  ASSIGN_OR_RETURN(const Strings pins, stacks_.Pins(job_.Summary().stack()));
   worker::ResolveTask held = task;
-  for (const auto& [id, exact] : PinnedVersions(catalog_, previous_, pins)) {
-    if (id != freedom.despite_pin && !Contains(held.offer().only(), exact))
+  for (const auto& [id, exact] : plan::PinnedVersions(catalog_, previous_, pins)) {
+    if (id != movable.despite_pin && !Contains(held.offer().only(), exact))
       held.mutable_offer()->add_only(exact);
   }
   const bool any_held = held.offer().only_size() > task.offer().only_size();
@@ -131,29 +136,29 @@ Status Planner::Complete(const v1::Generation& baseline, const Freedom& freedom,
     // If it is a pin that is in the way, say so.
     v1::Plan free = plan;
     ASSIGN_OR_RETURN(*free.mutable_packages(), resolver_->Resolve(plan.recipe(), task));
-    RETURN_IF_ERROR(CheckPins(catalog_, previous_, pins, free));
+    RETURN_IF_ERROR(plan::CheckPins(catalog_, previous_, pins, free));
   }
   task = std::move(held);
   ASSIGN_OR_RETURN(*plan.mutable_packages(), std::move(packages));
-  for (const OptionalMember& member : optional) RETURN_IF_ERROR(TryToAdd(inputs, member, solution));
-  return windows_ ? absl::OkStatus() : SettleBuilds(context_, catalog_, false, plan, task);
+  for (const plan::OptionalMember& member : optional)
+    RETURN_IF_ERROR(TryToAdd(inputs, member, solution));
+  return windows_ ? absl::OkStatus() : SettleBuilds(store_, catalog_, false, plan, task);
 }
 
-StatusOr<Solution> Planner::Solve(const v1::Plan& outline, const Freedom& freedom) {
+StatusOr<Solution> Planner::Solve(const v1::Plan& outline, const plan::MovablePackages& movable) {
   RETURN_IF_ERROR(FindTools(outline.recipe()));
-  const v1::Generation baseline = Loosened(catalog_, previous_, freedom);
+  const v1::Generation baseline = plan::Loosened(catalog_, previous_, movable);
   Solution solution{.plan = outline};
-  RETURN_IF_ERROR(Complete(baseline, freedom, {}, solution));
-  if (const Strings unpinned = UnpinnedMembers(catalog_, solution.plan); !unpinned.empty()) {
+  RETURN_IF_ERROR(Complete(baseline, movable, {}, solution));
+  if (const Strings unpinned = plan::MembersOutsideSet(catalog_, solution.plan);
+      !unpinned.empty()) {
     solution.plan = outline;
-    RETURN_IF_ERROR(Complete(baseline, freedom, unpinned, solution));
+    RETURN_IF_ERROR(Complete(baseline, movable, unpinned, solution));
   }
   return solution;
 }
 
 StatusOr<Solution> Planner::SolveForWindows(const v1::Plan& outline, v1::Python python) {
-  // A Python without a path would be installed here.
-  python.set_path("python.exe");
   windows_ = std::move(python);
   return Solve(outline);
 }
@@ -176,26 +181,26 @@ StatusOr<v1::Python> Planner::FindPython(const v1::Recipe& recipe, bool may_inst
   return *found;
 }
 
-StatusOr<Solution> Planner::Adopt(v1::Plan plan, bool from_bundle, bool may_build) {
-  worker::ResolveTask task = ResolveTaskFor(catalog_, v1::Generation(), plan.recipe(), wsl_);
+StatusOr<Solution> Planner::PlanFromPackages(v1::Plan plan, bool from_bundle, bool may_build) {
+  worker::ResolveTask task = plan::ResolveTaskFor(catalog_, v1::Generation(), plan.recipe(), wsl_);
   for (v1::Package& package : *plan.mutable_packages()) package.clear_store_key();
-  for (const BuildRecipe& recipe : RecipesOf(catalog_, plan.recipe()))
+  for (const plan::SourceBuild& recipe : plan::SourceBuildsOf(catalog_, plan.recipe()))
     (*task.mutable_provided())[recipe.package];
   for (const v1::Package& package : plan.packages()) {
-    if (from_bundle ||
-        package.build_inputs() == BuildInputsOf(catalog_, plan.recipe(), plan.packages(), package))
+    if (from_bundle || package.build_inputs() ==
+                           plan::BuildInputsOf(catalog_, plan.recipe(), plan.packages(), package))
       continue;
     job_.Notice(StrCat(package.name(),
                        " will differ from the lock's: this machine's catalog has other patches or "
                        "another recipe for it"));
   }
-  RETURN_IF_ERROR(SettleBuilds(context_, catalog_, from_bundle, plan, task));
+  RETURN_IF_ERROR(SettleBuilds(store_, catalog_, from_bundle, plan, task));
   bool must_build = false;
   for (v1::Package& package : *plan.mutable_packages()) {
     if (package.has_store_key() || from_bundle) continue;
     package.clear_wheel_sha256();
     must_build |= package.built_from_source();
-    if (ParseGitUrl(package.url()) && !task.provided().contains(package.name())) {
+    if (base::ParseGitUrl(package.url()) && !task.provided().contains(package.name())) {
       return Failure(
           StrCat("cannot build ", package.name(), ": this machine's catalog has no recipe for it"),
           "copy its component's table to a site catalog, or import a bundle");
@@ -211,4 +216,4 @@ StatusOr<Solution> Planner::Adopt(v1::Plan plan, bool from_bundle, bool may_buil
   return Solution{std::move(plan), std::move(task)};
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::change

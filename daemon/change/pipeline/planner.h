@@ -4,10 +4,13 @@
 #include <vector>
 
 #include "daemon/change/pipeline/resolver.h"
+#include "daemon/change/toolchain/pythons.h"
+#include "daemon/change/toolchain/uv.h"
 #include "daemon/plan/optional_members.h"
 #include "daemon/plan/update.h"
+#include "daemon/store/generations/stacks.h"
 
-namespace mlstack {
+namespace mlstack::change {
 
 struct Solution {
   v1::Plan plan;
@@ -18,25 +21,34 @@ struct Solution {
 // Turns outlines into plans, for one job and one channel. It finds its tools once.
 class Planner {
  public:
-  Planner(Context& context, const Catalog& catalog, Job& job, const v1::Generation& previous,
-          bool wsl)
-      : context_(context), catalog_(catalog), job_(job), previous_(previous), wsl_(wsl) {}
+  Planner(Pythons& known_pythons, Uv& uv, jobs::Workers& workers, const store::Store& store,
+          const store::Stacks& stacks, const Catalog& catalog, jobs::Job& job,
+          const v1::Generation& previous, bool wsl)
+      : known_pythons_(known_pythons),
+        uv_(uv),
+        workers_(workers),
+        store_(store),
+        stacks_(stacks),
+        catalog_(catalog),
+        job_(job),
+        previous_(previous),
+        wsl_(wsl) {}
 
   // `outline` has the components, the channel and the GPUs.
-  StatusOr<Solution> Solve(const v1::Plan& outline, const Freedom& freedom = {});
+  StatusOr<Solution> Solve(const v1::Plan& outline, const plan::MovablePackages& movable = {});
 
   // The same for that Python on Windows. This machine's own runs uv, and builds for their metadata.
   StatusOr<Solution> SolveForWindows(const v1::Plan& outline, v1::Python python);
 
   // For a plan that has its packages already. It marks those that are stored, and builds the
   // source packages that are neither stored nor in a bundle.
-  StatusOr<Solution> Adopt(v1::Plan plan, bool from_bundle, bool may_build);
+  StatusOr<Solution> PlanFromPackages(v1::Plan plan, bool from_bundle, bool may_build);
 
   // From now on, an index that has no page for an installed package must show that it dropped it.
   void ExpectInstalled() { expects_installed_ = true; }
   // Marks the packages that their index has yanked since they were chosen. It gives up after a few
   // seconds, so that it never stops what works without a network.
-  void MarkYanked(const v1::Recipe& recipe, Packages& packages);
+  void MarkYanked(const v1::Recipe& recipe, base::Packages& packages);
 
   // One of this ABI, which uv installs if that is allowed and the machine has none.
   StatusOr<v1::Python> FindPython(const v1::Recipe& recipe, bool may_install);
@@ -47,20 +59,25 @@ class Planner {
   Status FindTools(const v1::Recipe& recipe);
   Status InstallIfAbsent(v1::Python& python);
   // Adds the member to a resolved plan if it fits, and otherwise a notice that says why not.
-  Status TryToAdd(const ReleaseInputs& inputs, const OptionalMember& member, Solution& solution);
-  Status Complete(const v1::Generation& baseline, const Freedom& freedom,
+  Status TryToAdd(const plan::ReleaseInputs& inputs, const plan::OptionalMember& member,
+                  Solution& solution);
+  Status Complete(const v1::Generation& baseline, const plan::MovablePackages& movable,
                   const Strings& also_needed, Solution& solution);
 
-  Context& context_;
+  Pythons& known_pythons_;
+  Uv& uv_;
+  jobs::Workers& workers_;
+  const store::Store& store_;
+  const store::Stacks& stacks_;
   const Catalog& catalog_;
-  Job& job_;
+  jobs::Job& job_;
   const v1::Generation& previous_;
   const bool wsl_;
   bool expects_installed_ = false;
   std::vector<v1::Python> pythons_;
   std::optional<v1::Python> windows_;
-  std::string uv_;
+  std::string uv_path_;
   std::optional<Resolver> resolver_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::change

@@ -5,21 +5,21 @@
 #include <absl/strings/strip.h>
 
 #include "common/base/files.h"
+#include "common/python/report.h"
 #include "common/python/requirement.h"
 #include "daemon/base/resources.h"
 #include "daemon/base/url.h"
 #include "daemon/change/pipeline/package_fetcher.h"
 #include "daemon/plan/isolation.h"
+#include "daemon/store/downloads.h"
 #include "daemon/store/generations/lockfile.h"
-#include "daemon/tasks/net/download.h"
 
-namespace mlstack {
+namespace mlstack::change {
 namespace {
 
 constexpr int kMostRounds = 20;
 // A TOML reader, the declared requirements, those that the back end asks for, and the build.
 constexpr int kMostBuildRounds = 4;
-constexpr int kNeedsMore = 75;
 
 // The catalog's own recipes are built once the plan is agreed to.
 bool IsForResolverToBuild(const worker::ResolveTask& task, const v1::Package& package) {
@@ -29,9 +29,10 @@ bool IsForResolverToBuild(const worker::ResolveTask& task, const v1::Package& pa
 
 }  // namespace
 
-Resolver::Resolver(Context& context, const Catalog& catalog, Job& job, std::string uv,
-                   worker::Routing routing, Scratch pages)
-    : context_(context),
+Resolver::Resolver(jobs::Workers& workers, const store::Store& store, const Catalog& catalog,
+                   jobs::Job& job, std::string uv, worker::Routing routing, jobs::Scratch pages)
+    : workers_(workers),
+      store_(store),
       catalog_(catalog),
       job_(job),
       uv_(std::move(uv)),
@@ -40,10 +41,12 @@ Resolver::Resolver(Context& context, const Catalog& catalog, Job& job, std::stri
   routing_.set_page_cache(pages_.path());
 }
 
-StatusOr<Resolver> Resolver::Create(Context& context, const Catalog& catalog, Job& job,
-                                    std::string uv, worker::Routing routing) {
-  ASSIGN_OR_RETURN(Scratch pages, context.workers->NewScratch());
-  return Resolver(context, catalog, job, std::move(uv), std::move(routing), std::move(pages));
+StatusOr<Resolver> Resolver::Create(jobs::Workers& workers, const store::Store& store,
+                                    const Catalog& catalog, jobs::Job& job, std::string uv,
+                                    worker::Routing routing) {
+  ASSIGN_OR_RETURN(jobs::Scratch pages, workers.NewScratch());
+  return Resolver(workers, store, catalog, job, std::move(uv), std::move(routing),
+                  std::move(pages));
 }
 
 StatusOr<worker::Listings> Resolver::List(const Strings& names, std::chrono::seconds deadline) {
@@ -52,35 +55,34 @@ StatusOr<worker::Listings> Resolver::List(const Strings& names, std::chrono::sec
   worker::Task task;
   *task.mutable_list()->mutable_routing() = routing_;
   task.mutable_list()->mutable_names()->Assign(names.begin(), names.end());
-  RETURN_IF_ERROR(context_.workers->RunTask({.what = "reading the index",
-                                             .scratch = pages_.path(),
-                                             .network = true,
-                                             .deadline = deadline},
-                                            task, job_.Watch(), [&](const worker::Event& event) {
-                                              listings.MergeFrom(event.listings());
-                                            }));
+  RETURN_IF_ERROR(workers_.RunTask({.what = "reading the index",
+                                    .scratch = pages_.path(),
+                                    .network = true,
+                                    .deadline = deadline},
+                                   task, job_.Watch(), [&](const worker::Event& event) {
+                                     listings.MergeFrom(event.listings());
+                                   }));
   return listings;
 }
 
 StatusOr<worker::Resolution> Resolver::ResolveOnce(const worker::ResolveTask& task) {
-  ASSIGN_OR_RETURN(const Scratch scratch, context_.workers->NewScratch());
-  const WorkerSpec spec{.what = "resolving",
-                        .scratch = scratch.path(),
-                        .readable = {uv_, PrefixOf(task.python()), task.store_dir()},
-                        .writable = {pages_.path(), task.downloads_dir()},
-                        .network = !task.offline(),
-                        .deadline = std::chrono::hours(4)};
+  ASSIGN_OR_RETURN(const jobs::Scratch scratch, workers_.NewScratch());
+  const jobs::WorkerSpec spec{.what = "resolving",
+                              .scratch = scratch.path(),
+                              .readable = {uv_, store::PrefixOf(task.python()), task.store_dir()},
+                              .writable = {pages_.path(), task.downloads_dir()},
+                              .network = !task.offline(),
+                              .deadline = std::chrono::hours(4)};
   worker::Task wrapped;
   *wrapped.mutable_resolve() = task;
   worker::Resolution resolution;
-  RETURN_IF_ERROR(context_.workers->RunTask(
-      spec, wrapped, job_.Watch(), [&](const auto& event) { resolution = event.resolution(); }));
-  const Stock stock(context_, job_, task);
+  RETURN_IF_ERROR(workers_.RunTask(spec, wrapped, job_.Watch(),
+                                   [&](const auto& event) { resolution = event.resolution(); }));
   for (v1::Package& package : *resolution.mutable_packages()) {
-    if (!IsWellFormed(package))
+    if (!store::IsWellFormed(package))
       return Failure(Reason::kInternal, "the resolver's answer is malformed");
     package.clear_store_key();
-    context_.store->Lookup(package, stock.variant());
+    store_.Lookup(package, VariantOf(task));
   }
   return resolution;
 }
@@ -88,17 +90,17 @@ StatusOr<worker::Resolution> Resolver::ResolveOnce(const worker::ResolveTask& ta
 void Resolver::Complete(worker::ResolveTask& task) const {
   *task.mutable_routing() = routing_;
   task.set_uv(uv_);
-  task.set_store_dir(context_.store->folder());
+  task.set_store_dir(store_.folder());
   task.set_downloads_dir(job_.downloads());
 }
 
-StatusOr<Packages> Resolver::Resolve(const v1::Recipe& recipe, worker::ResolveTask& task) {
-  if (task.requirements().empty()) return Packages();
+StatusOr<base::Packages> Resolver::Resolve(const v1::Recipe& recipe, worker::ResolveTask& task) {
+  if (task.requirements().empty()) return base::Packages();
   Complete(task);
   for (int round = 0; round < kMostRounds; ++round) {
     ASSIGN_OR_RETURN(worker::Resolution resolution, ResolveOnce(task));
     // This comes first, so that no source package runs for a plan that is refused anyway.
-    RETURN_IF_ERROR(JudgeResolution(catalog_, recipe, task, resolution));
+    RETURN_IF_ERROR(plan::JudgeResolution(catalog_, recipe, task, resolution));
     bool complete = true;
     for (const v1::Package& package : resolution.packages()) {
       if (!IsForResolverToBuild(task, package)) continue;
@@ -114,14 +116,14 @@ StatusOr<Packages> Resolver::Resolve(const v1::Recipe& recipe, worker::ResolveTa
 }
 
 Status Resolver::BuildMissing(const v1::Recipe& recipe, worker::ResolveTask task,
-                              Packages& packages) {
+                              base::Packages& packages) {
   Complete(task);
   for (v1::Package& package : packages) {
     if (!IsForResolverToBuild(task, package)) continue;
     package.clear_wheel_sha256();
     RETURN_IF_ERROR(WithContext(Build(package, recipe, task),
                                 StrCat("cannot build ", package.name(), " ", package.version())));
-    context_.store->Lookup(package, Stock(context_, job_, task).variant());
+    store_.Lookup(package, VariantOf(task));
   }
   return absl::OkStatus();
 }
@@ -142,9 +144,9 @@ Status Resolver::MakeBuildVenv(const std::string& path, const v1::Package& packa
   v1::InstalledComponent& asker = *recipe.add_components();
   asker.set_id(StrCat(package.name(), " (to build it)"));
   *asker.mutable_requirements() = task.requirements();
-  ASSIGN_OR_RETURN(Packages tools, Resolve(recipe, task));
-  RETURN_IF_ERROR(Stock(context_, job_, task).Supply(tools));
-  return LinkVenv(path, task.python(), tools, *context_.store, {}).status();
+  ASSIGN_OR_RETURN(base::Packages tools, Resolve(recipe, task));
+  RETURN_IF_ERROR(PackageFetcher(workers_, store_, job_, FetchSettingsOf(task)).Supply(tools));
+  return store::LinkVenv(path, task.python(), tools, store_, {}).status();
 }
 
 Status Resolver::Build(v1::Package package, const v1::Recipe& recipe,
@@ -156,25 +158,26 @@ Status Resolver::Build(v1::Package package, const v1::Recipe& recipe,
   building_.push_back(package.name());
   const absl::Cleanup done = [&] { building_.pop_back(); };
   job_.Step(StrCat("Building ", package.name(), " ", package.version(), " from source"));
-  RETURN_IF_ERROR(Stock(context_, job_, task).Fetch(package));
-  return RunBuild({.words = {"-I", "-c", Resource("tasks/scripts/build/build_wheel.py"),
-                             DownloadPath(task.downloads_dir(), package.url())}},
+  RETURN_IF_ERROR(PackageFetcher(workers_, store_, job_, FetchSettingsOf(task)).Fetch(package));
+  return RunBuild({.words = {"-I", "-c", base::Resource("tasks/scripts/build/build_wheel.py"),
+                             store::DownloadPath(task.downloads_dir(), package.url())}},
                   recipe, task, package);
 }
 
 Status Resolver::RunBuild(Script script, const v1::Recipe& recipe, const worker::ResolveTask& task,
                           v1::Package& package) {
-  Stock stock(context_, job_, task);
+  PackageFetcher fetcher(workers_, store_, job_, FetchSettingsOf(task));
   Strings& needs = script.needs;
   for (int round = 0; round < kMostBuildRounds; ++round) {
-    ASSIGN_OR_RETURN(const Scratch venv, context_.NewTemporary());
+    ASSIGN_OR_RETURN(const jobs::Scratch venv, workers_.NewInputFolder());
     RETURN_IF_ERROR(MakeBuildVenv(venv.path(), package, needs, recipe, task));
-    ASSIGN_OR_RETURN(const Scratch scratch, context_.workers->NewScratch());
-    WorkerSpec spec{.what = "its build",
-                    .scratch = scratch.path(),
-                    .readable = {venv.path(), PrefixOf(task.python()), task.downloads_dir()},
-                    .environment = {{"PATH", StrCat(venv.path(), "/bin:", kSystemPath)}},
-                    .deadline = std::chrono::hours(12)};
+    ASSIGN_OR_RETURN(const jobs::Scratch scratch, workers_.NewScratch());
+    jobs::WorkerSpec spec{
+        .what = "its build",
+        .scratch = scratch.path(),
+        .readable = {venv.path(), store::PrefixOf(task.python()), task.downloads_dir()},
+        .environment = {{"PATH", StrCat(venv.path(), "/bin:", kSystemPath)}},
+        .deadline = std::chrono::hours(12)};
     if (!task.build_inputs().empty()) {
       spec.environment.insert(std::pair<std::string, std::string>(
           absl::StrSplit(task.build_inputs(), absl::MaxSplits('=', 1))));
@@ -184,26 +187,27 @@ Status Resolver::RunBuild(Script script, const v1::Recipe& recipe, const worker:
     command.insert(command.begin(), JoinPath(venv.path(), "bin/python"));
     command.insert(command.end(), needs.begin(), needs.end());
     needs.clear();
-    Observer observer = job_.Watch();
+    jobs::Observer observer = job_.Watch();
     observer.log = [&](const std::string& line) {
-      job_.Log(line);
-      string_view rest = line;
-      if (absl::ConsumePrefix(&rest, "mlstack-build-requires: ") && needs.size() < 200) {
-        needs.emplace_back(rest);
-      }
+      constexpr size_t kMostNeeds = 200;
+      const auto report = ParseReport(line);
+      if (!report || !report->has_build_requires()) return job_.Log(line);
+      job_.Log("the build requires " + OneLine(report->build_requires(), 200));
+      if (needs.size() < kMostNeeds) needs.push_back(Printable(report->build_requires()));
     };
-    ASSIGN_OR_RETURN(const WorkerExit exit, context_.workers->RunCommand(spec, command, observer));
-    if (exit.status == 0) return stock.AddBuilt(package, scratch.path(), "built.whl");
-    if (exit.status != kNeedsMore) {
-      DiscardDownload(task.downloads_dir(), package.url());
-      return WorkerFailure(spec.what, exit,
-                           "builds have no network, and only the system's compilers and headers; "
-                           "install what it lacks, or put a wheel of it on an index",
-                           Reason::kBuildFailed);
+    ASSIGN_OR_RETURN(const jobs::WorkerExit exit, workers_.RunCommand(spec, command, observer));
+    if (exit.status == 0) return fetcher.AddBuilt(package, scratch.path(), "built.whl");
+    if (needs.empty()) {
+      store::DiscardDownload(task.downloads_dir(), package.url());
+      return jobs::WorkerFailure(
+          spec.what, exit,
+          "builds have no network, and only the system's compilers and headers; "
+          "install what it lacks, or put a wheel of it on an index",
+          Reason::kBuildFailed);
     }
   }
   return Failure(Reason::kBuildFailed, "its build keeps asking for more packages",
                  "put a wheel of it on an index");
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::change

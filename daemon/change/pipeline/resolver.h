@@ -2,26 +2,30 @@
 
 #include <string>
 
-#include "daemon/service/wiring.h"
+#include "daemon/base/packages.h"
+#include "daemon/catalog/catalog.h"
+#include "daemon/jobs/job.h"
 #include "daemon/store/generations/venv.h"
+#include "daemon/store/store.h"
 
-namespace mlstack {
+namespace mlstack::change {
 
 // One job's dealings with the indexes: listing, resolving, and building the source packages that a
 // resolution holds, since only the built wheel tells their dependencies for sure.
 class Resolver {
  public:
   // `routing` has both indexes. It may be empty if every task is offline.
-  static StatusOr<Resolver> Create(Context& context, const Catalog& catalog, Job& job,
-                                   std::string uv, worker::Routing routing);
+  static StatusOr<Resolver> Create(jobs::Workers& workers, const store::Store& store,
+                                   const Catalog& catalog, jobs::Job& job, std::string uv,
+                                   worker::Routing routing);
 
   StatusOr<worker::Listings> List(const Strings& names,
                                   std::chrono::seconds deadline = std::chrono::minutes(10));
   // Completes the task, and refuses what the plan's isolation refuses.
-  StatusOr<Packages> Resolve(const v1::Recipe& recipe, worker::ResolveTask& task);
+  StatusOr<base::Packages> Resolve(const v1::Recipe& recipe, worker::ResolveTask& task);
 
   // For packages that were chosen earlier: builds those from source that are not stored.
-  Status BuildMissing(const v1::Recipe& recipe, worker::ResolveTask task, Packages& packages);
+  Status BuildMissing(const v1::Recipe& recipe, worker::ResolveTask task, base::Packages& packages);
 
   // Fills in the task's paths and routing.
   void Complete(worker::ResolveTask& task) const;
@@ -38,21 +42,22 @@ class Resolver {
                   v1::Package& package);
 
  private:
-  Resolver(Context& context, const Catalog& catalog, Job& job, std::string uv,
-           worker::Routing routing, Scratch pages);
+  Resolver(jobs::Workers& workers, const store::Store& store, const Catalog& catalog,
+           jobs::Job& job, std::string uv, worker::Routing routing, jobs::Scratch pages);
   StatusOr<worker::Resolution> ResolveOnce(const worker::ResolveTask& task);
   Status Build(v1::Package package, const v1::Recipe& recipe, const worker::ResolveTask& task);
   Status MakeBuildVenv(const std::string& path, const v1::Package& package, const Strings& needs,
                        v1::Recipe recipe, worker::ResolveTask task);
 
-  Context& context_;
+  jobs::Workers& workers_;
+  const store::Store& store_;
   const Catalog& catalog_;
-  Job& job_;
+  jobs::Job& job_;
   std::string uv_;
   worker::Routing routing_;
-  Scratch pages_;
+  jobs::Scratch pages_;
   // The source packages whose builds are waiting for another's.
   Strings building_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::change

@@ -4,23 +4,25 @@
 #include "common/rocm/trials.h"
 #include "daemon/probes/runner.h"
 
-namespace mlstack {
+namespace mlstack::change {
 
-std::optional<Subject> RuntimeToCheck(const Catalog& catalog, const v1::Generation& generation,
-                                      const Inventory& inventory) {
-  const std::string runtime = StackRuntime(catalog, generation);
+std::optional<probes::Subject> RuntimeToCheck(const Catalog& catalog,
+                                              const v1::Generation& generation,
+                                              const health::Inventory& inventory) {
+  const std::string runtime = probes::StackRuntime(catalog, generation);
   if (runtime.empty()) return std::nullopt;
-  Subject subject = *ChooseSubject(inventory, generation, runtime, {}, {});
-  std::erase_if(subject.gpus, [](const Subject::Gpu& gpu) { return !gpu.intended; });
+  probes::Subject subject = *probes::ChooseSubject(inventory, generation, runtime, {}, {});
+  std::erase_if(subject.gpus, [](const probes::Subject::Gpu& gpu) { return !gpu.intended; });
   if (subject.gpus.empty() && !subject.wsl) return std::nullopt;
   return subject;
 }
 
-StatusOr<v1::CheckResult> CheckRuntime(Context& context, const Subject& subject, Job& job) {
+StatusOr<v1::CheckResult> CheckRuntime(probes::Prober& prober, const probes::Subject& subject,
+                                       jobs::Job& job) {
   job.Step("Checking the HIP runtime");
   const auto start = std::chrono::steady_clock::now();
-  Runner runner(context, job, subject, false);
-  RETURN_IF_ERROR(runner.Probe(QuickProbes()));
+  probes::Runner runner(prober, job, subject, false);
+  RETURN_IF_ERROR(runner.Probe(probes::QuickProbes()));
   v1::CheckResult result;
   result.set_component(kRuntimeCheck);
   result.set_checked(Timestamp());
@@ -31,13 +33,8 @@ StatusOr<v1::CheckResult> CheckRuntime(Context& context, const Subject& subject,
   const auto& trials = runner.run().trials();
   std::map<std::string, bool> crowded;
   const auto is_crowded = [&](const std::string& pci) {
-    if (crowded.contains(pci)) return crowded[pci];
-    const bool busy = !runner.CheckIdle("", pci).ok();
-    const auto snapshot = context.monitor->Latest();
-    const auto& gpus = snapshot->inventory.machine.gpus();
-    const auto gpu = std::ranges::find(gpus, pci, &v1::Gpu::pci);
-    return crowded[pci] =
-               busy || (gpu != gpus.end() && gpu->vram_used_bytes() > gpu->vram_bytes() / 10 * 9);
+    if (!crowded.contains(pci)) crowded[pci] = runner.IsCrowded(pci);
+    return crowded[pci];
   };
   result.set_outcome(v1::OUTCOME_PASS);
   Strings devices;
@@ -54,10 +51,10 @@ StatusOr<v1::CheckResult> CheckRuntime(Context& context, const Subject& subject,
     if (!excused) break;
   }
   if (result.outcome() != v1::OUTCOME_PASS) return result;
-  for (const Subject::Gpu& gpu : subject.gpus) result.add_gpus(gpu.pci);
+  for (const probes::Subject::Gpu& gpu : subject.gpus) result.add_gpus(gpu.pci);
   result.set_detail(StrCat("HIP ", runner.run().runtime().version(),
                            " copies and computes correctly on ", Commas(devices)));
   return result;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::change

@@ -4,7 +4,7 @@
 #include "daemon/probes/benchmarks.h"
 #include "daemon/probes/statistics.h"
 
-namespace mlstack {
+namespace mlstack::change {
 namespace {
 
 // A refusal must not come from a moment's load on the machine.
@@ -12,7 +12,7 @@ constexpr int kRetries = 2;
 
 // A failure stands for every measurement of its benchmark.
 bool IsSameMeasure(const v1::Contrast& a, const v1::Contrast& b) {
-  return a.benchmark() == b.benchmark() && SameDevice(a.device(), b.device()) &&
+  return a.benchmark() == b.benchmark() && probes::SameDevice(a.device(), b.device()) &&
          (a.after().has_failure() || b.after().has_failure() ||
           a.after().measurement().name() == b.after().measurement().name());
 }
@@ -29,18 +29,19 @@ std::string Complaint(const v1::Contrast& contrast) {
 
 }  // namespace
 
-StatusOr<v1::Run> SpeedGate::Measure(const Catalog& catalog, const Subject& subject,
+StatusOr<v1::Run> SpeedGate::Measure(const Catalog& catalog, const probes::Subject& subject,
                                      const Strings& names) {
-  job_.Step(StrCat("Benchmarking generation ", subject.generation.id()));
-  Runner runner(context_, job_, subject, false);
+  job_.Step(StrCat("Benchmarking generation ", subject.generation->id()));
+  probes::Runner runner(prober_, job_, subject, false);
   RETURN_IF_ERROR(
       runner.CheckIdle("its other work would skew the figures; wait, or leave out --bench"));
-  RETURN_IF_ERROR(RunBenchmarks(catalog, names, false, job_, runner));
+  RETURN_IF_ERROR(probes::RunBenchmarks(catalog, names, false, job_, runner));
   return std::move(runner.run());
 }
 
-StatusOr<std::vector<v1::Contrast>> SpeedGate::Retry(const Catalog& catalog, const Subject& before,
-                                                     const Subject& after,
+StatusOr<std::vector<v1::Contrast>> SpeedGate::Retry(const Catalog& catalog,
+                                                     const probes::Subject& before,
+                                                     const probes::Subject& after,
                                                      const std::vector<v1::Contrast>& suspects) {
   Strings names;
   for (const v1::Contrast& suspect : suspects) {
@@ -50,7 +51,7 @@ StatusOr<std::vector<v1::Contrast>> SpeedGate::Retry(const Catalog& catalog, con
   // The new one goes first this time, in case the card is warming up.
   ASSIGN_OR_RETURN(const v1::Run later, Measure(catalog, after, names));
   ASSIGN_OR_RETURN(const v1::Run earlier, Measure(catalog, before, names));
-  const v1::Comparison again = CompareReruns(earlier, later);
+  const v1::Comparison again = probes::CompareReruns(earlier, later);
   std::vector<v1::Contrast> confirmed;
   for (const v1::Contrast& suspect : suspects) {
     const auto is_same = std::bind_front(IsSameMeasure, suspect);
@@ -62,7 +63,7 @@ StatusOr<std::vector<v1::Contrast>> SpeedGate::Retry(const Catalog& catalog, con
     shown.erase(std::remove_if(shown.begin(), shown.end(), is_same), shown.end());
     for (const v1::Contrast& each : repeated) {
       *shown.Add() = each;
-      if (IsSlowerBy(each, most_)) confirmed.push_back(each);
+      if (probes::IsSlowerBy(each, most_)) confirmed.push_back(each);
     }
   }
   return confirmed;
@@ -72,10 +73,10 @@ Status SpeedGate::Vet(const Catalog& catalog, const v1::Generation& previous,
                       const v1::Generation& next) {
   job_.Phase("bench");
   runs_.clear();
-  ASSIGN_OR_RETURN(const Subject before, SubjectOf(context_, catalog, previous, {}));
-  ASSIGN_OR_RETURN(const Subject after, SubjectOf(context_, catalog, next, {}));
-  const v1::BenchmarkList old_list = DescribeBenchmarks(catalog, before);
-  const v1::BenchmarkList new_list = DescribeBenchmarks(catalog, after);
+  ASSIGN_OR_RETURN(const probes::Subject before, prober_.SubjectOf(catalog, previous, {}));
+  ASSIGN_OR_RETURN(const probes::Subject after, prober_.SubjectOf(catalog, next, {}));
+  const v1::BenchmarkList old_list = probes::DescribeBenchmarks(catalog, before);
+  const v1::BenchmarkList new_list = probes::DescribeBenchmarks(catalog, after);
   Strings names;
   for (int i = 0; i < old_list.benchmarks_size(); ++i) {
     if (old_list.benchmarks(i).available() && new_list.benchmarks(i).available())
@@ -84,7 +85,7 @@ Status SpeedGate::Vet(const Catalog& catalog, const v1::Generation& previous,
   if (!names.empty()) {
     ASSIGN_OR_RETURN(runs_.emplace_back(), Measure(catalog, before, names));
     ASSIGN_OR_RETURN(runs_.emplace_back(), Measure(catalog, after, names));
-    *job_.result().mutable_comparison() = CompareReruns(runs_[0], runs_[1]);
+    *job_.result().mutable_comparison() = probes::CompareReruns(runs_[0], runs_[1]);
   }
   const auto& contrasts = job_.result().comparison().contrasts();
   if (contrasts.empty())
@@ -92,7 +93,7 @@ Status SpeedGate::Vet(const Catalog& catalog, const v1::Generation& previous,
 
   std::vector<v1::Contrast> suspects;
   std::ranges::copy_if(contrasts, std::back_inserter(suspects),
-                       [&](const v1::Contrast& each) { return IsSlowerBy(each, most_); });
+                       [&](const v1::Contrast& each) { return probes::IsSlowerBy(each, most_); });
   for (int retry = 0; retry < kRetries && !suspects.empty(); ++retry) {
     ASSIGN_OR_RETURN(suspects, Retry(catalog, before, after, suspects));
   }
@@ -104,7 +105,7 @@ Status SpeedGate::Vet(const Catalog& catalog, const v1::Generation& previous,
 }
 
 void SpeedGate::Keep() {
-  for (v1::Run& run : runs_) KeepRun(context_, run, job_);
+  for (v1::Run& run : runs_) probes::KeepRun(run_store_, run, job_);
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::change

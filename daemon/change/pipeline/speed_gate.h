@@ -2,15 +2,19 @@
 
 #include <optional>
 
+#include "daemon/jobs/job.h"
+#include "daemon/probes/prober.h"
+#include "daemon/probes/run_store.h"
 #include "daemon/probes/runner.h"
 
-namespace mlstack {
+namespace mlstack::change {
 
 // Benchmarks the active generation and a new one, and refuses the new one if it is slower.
 class SpeedGate {
  public:
-  SpeedGate(Context& context, Job& job, uint32_t max_slowdown_percent)
-      : context_(context), job_(job), most_(max_slowdown_percent) {}
+  SpeedGate(probes::Prober& prober, probes::RunStore& run_store, jobs::Job& job,
+            uint32_t max_slowdown_percent)
+      : prober_(prober), run_store_(run_store), job_(job), most_(max_slowdown_percent) {}
 
   // It leaves the comparison in the job's result.
   Status Vet(const Catalog& catalog, const v1::Generation& previous, const v1::Generation& next);
@@ -18,16 +22,18 @@ class SpeedGate {
   void Keep();
 
  private:
-  StatusOr<v1::Run> Measure(const Catalog& catalog, const Subject& subject, const Strings& names);
+  StatusOr<v1::Run> Measure(const Catalog& catalog, const probes::Subject& subject,
+                            const Strings& names);
   // Those of the `suspects` that are slower once more.
-  StatusOr<std::vector<v1::Contrast>> Retry(const Catalog& catalog, const Subject& before,
-                                            const Subject& after,
+  StatusOr<std::vector<v1::Contrast>> Retry(const Catalog& catalog, const probes::Subject& before,
+                                            const probes::Subject& after,
                                             const std::vector<v1::Contrast>& suspects);
 
-  Context& context_;
-  Job& job_;
+  probes::Prober& prober_;
+  probes::RunStore& run_store_;
+  jobs::Job& job_;
   const uint32_t most_;
   std::vector<v1::Run> runs_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::change

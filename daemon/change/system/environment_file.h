@@ -4,7 +4,7 @@
 
 #include "common/base/process.h"
 
-namespace mlstack {
+namespace mlstack::change {
 
 // What systemd's EnvironmentFile= reads as these variables.
 inline std::string EnvironmentFileText(const Variables& variables) {
@@ -16,4 +16,4 @@ inline std::string EnvironmentFileText(const Variables& variables) {
   return text;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::change

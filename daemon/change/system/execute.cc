@@ -5,12 +5,13 @@
 #include <array>
 #include <thread>
 
+#include "common/base/files.h"
 #include "daemon/base/log.h"
-#include "daemon/change/pipeline/fetch_text.h"
+#include "daemon/change/pipeline/download.h"
 #include "daemon/change/system/environment_file.h"
 #include "daemon/jobs/output.h"
 
-namespace mlstack {
+namespace mlstack::change {
 namespace {
 
 // The unit keeps the daemon from writing to /usr and /etc, so systemd runs the command in one of
@@ -38,8 +39,8 @@ StatusOr<Strings> Unconfined(Strings command, const UniqueFd& variables) {
   return words;
 }
 
-StatusOr<WorkerExit> RunAsRoot(const Strings& command, string_view input, const Variables& network,
-                               Job& job) {
+StatusOr<jobs::WorkerExit> RunAsRoot(const Strings& command, string_view input,
+                                     const Variables& network, jobs::Job& job) {
   Command process{.environment = network, .new_session = true};
   ASSIGN_OR_RETURN(const UniqueFd variables, MemoryFile(EnvironmentFileText(network)));
   ASSIGN_OR_RETURN(process.argv, Unconfined(command, variables));
@@ -49,19 +50,20 @@ StatusOr<WorkerExit> RunAsRoot(const Strings& command, string_view input, const 
   process.descriptors = {given.get(), output.write.get(), output.write.get()};
   ASSIGN_OR_RETURN(const pid_t pid, Spawn(process));
   output.write.reset();
-  LineReader lines([&](const std::string& line) { job.Log(line); }, LoginsInOutput::kHide);
+  jobs::LineReader lines([&](const std::string& line) { job.Log(line); },
+                         jobs::LoginsInOutput::kHide);
   std::array<char, 4096> buffer{};
   for (ssize_t count = 0; (count = ::read(output.read.get(), buffer.data(), buffer.size())) > 0;)
     lines.Feed(string_view(buffer.data(), count));
   lines.Finish();
-  return WorkerExit{.status = Wait(pid), .tail = ToStrings(lines.tail())};
+  return jobs::WorkerExit{.status = Wait(pid), .tail = ToStrings(lines.tail())};
 }
 
 Strings WriteCommand(const std::string& file) {
   return {"install", "-D", "-m", "644", "/dev/stdin", file};
 }
 
-Status RunStep(const SystemStep& step, const Variables& network, Job& job) {
+Status RunStep(const plan::SystemStep& step, const Variables& network, jobs::Job& job) {
   constexpr auto kLockPatience = std::chrono::minutes(30);
   const Strings command = step.file.empty() ? step.command : WriteCommand(step.file);
   const std::string shown =
@@ -70,10 +72,11 @@ Status RunStep(const SystemStep& step, const Variables& network, Job& job) {
   const auto deadline = std::chrono::steady_clock::now() + kLockPatience;
   for (bool waited = false;; waited = true) {
     RETURN_IF_ERROR(job.CheckCancelled());
-    ASSIGN_OR_RETURN(const WorkerExit exit, RunAsRoot(command, step.contents, network, job));
+    ASSIGN_OR_RETURN(const jobs::WorkerExit exit, RunAsRoot(command, step.contents, network, job));
     if (exit.status == 0) return absl::OkStatus();
-    if (!IsLockedOut(absl::StrJoin(exit.tail, "\n")) || std::chrono::steady_clock::now() > deadline)
-      return WorkerFailure(shown, exit, "mend the cause above, and try again");
+    if (!plan::IsLockedOut(absl::StrJoin(exit.tail, "\n")) ||
+        std::chrono::steady_clock::now() > deadline)
+      return jobs::WorkerFailure(shown, exit, "mend the cause above, and try again");
     if (!waited) job.Step("Waiting for another package manager to let go of its lock");
     std::this_thread::sleep_for(std::chrono::seconds(2));
   }
@@ -81,30 +84,30 @@ Status RunStep(const SystemStep& step, const Variables& network, Job& job) {
 
 }  // namespace
 
-StatusOr<std::string> FetchSigningKey(Context& context, const catalog::Repository& repository,
-                                      Job& job) {
+StatusOr<std::string> FetchSigningKey(jobs::Workers& workers, const catalog::Repository& repository,
+                                      jobs::Job& job) {
   const std::string& url = repository.key_url();
   job.Step("Checking the key at " + url);
-  auto key = FetchText(*context.workers, url, job);
+  auto key = FetchText(workers, url, job);
   if (!key.ok()) return WithHint(key.status(), "check the network, and the repository's `key_url`");
-  ASSIGN_OR_RETURN(const Scratch folder, context.NewTemporary());
+  ASSIGN_OR_RETURN(const jobs::Scratch folder, workers.NewInputFolder());
   const std::string file = JoinPath(folder.path(), "key");
   RETURN_IF_ERROR(CreateFile(file, *key, 0444));
-  ASSIGN_OR_RETURN(const Scratch home, context.workers->NewScratch());
+  ASSIGN_OR_RETURN(const jobs::Scratch home, workers.NewScratch());
   Strings lines;
-  Observer observer = job.Watch();
+  jobs::Observer observer = job.Watch();
   observer.log = [&](const std::string& line) { lines.push_back(line); };
   ASSIGN_OR_RETURN(
-      const WorkerExit exit,
-      context.workers->RunCommand(
-          {.what = "gpg",
-           .scratch = home.path(),
-           .readable = {file},
-           .runs_only_system_code = true},
-          {"gpg", "--batch", "--quiet", "--show-keys", "--with-colons", file}, observer));
+      const jobs::WorkerExit exit,
+      workers.RunCommand({.what = "gpg",
+                          .scratch = home.path(),
+                          .readable = {file},
+                          .runs_only_system_code = true},
+                         {"gpg", "--batch", "--quiet", "--show-keys", "--with-colons", file},
+                         observer));
   if (exit.status != 0)
-    return WorkerFailure("gpg", exit, "install gpg if it is missing, and check `key_url`");
-  const Strings found = PrimaryFingerprints(lines);
+    return jobs::WorkerFailure("gpg", exit, "install gpg if it is missing, and check `key_url`");
+  const Strings found = plan::PrimaryFingerprints(lines);
   if (!found.empty() && std::ranges::all_of(found, [&](const std::string& each) {
         return Contains(repository.fingerprints(), each);
       }))
@@ -115,9 +118,10 @@ StatusOr<std::string> FetchSigningKey(Context& context, const catalog::Repositor
                  "`fingerprints` in a site catalog");
 }
 
-Status RunSystemSteps(const std::vector<SystemStep>& steps, const Variables& network, Job& job) {
-  std::vector<SystemStep> undo;
-  for (const SystemStep& step : steps) {
+Status RunSystemSteps(const std::vector<plan::SystemStep>& steps, const Variables& network,
+                      jobs::Job& job) {
+  std::vector<plan::SystemStep> undo;
+  for (const plan::SystemStep& step : steps) {
     if (!step.file.empty() && Exists(step.file)) {
       ASSIGN_OR_RETURN(std::string before, ReadFile(step.file));
       undo.push_back({.contents = std::move(before), .command = WriteCommand(step.file)});
@@ -126,11 +130,11 @@ Status RunSystemSteps(const std::vector<SystemStep>& steps, const Variables& net
     }
     Status status = RunStep(step, network, job);
     if (status.ok()) continue;
-    for (const SystemStep& back : undo)
-      LogIfFailed(RunAsRoot(back.command, back.contents, network, job).status());
+    for (const plan::SystemStep& back : undo)
+      base::LogIfFailed(RunAsRoot(back.command, back.contents, network, job).status());
     return status;
   }
   return absl::OkStatus();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::change

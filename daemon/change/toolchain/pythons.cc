@@ -6,12 +6,14 @@
 #include <sys/utsname.h>
 
 #include "common/base/files.h"
+#include "common/python/report.h"
+#include "common/python/version.h"
 #include "daemon/base/resources.h"
 #include "daemon/base/tree.h"
 #include "daemon/store/generations/venv.h"
 #include "daemon/store/take_over.h"
 
-namespace mlstack {
+namespace mlstack::change {
 namespace {
 
 // The distro's default first. Others follow from the newest down.
@@ -49,43 +51,45 @@ std::string Pythons::ManagedPath(const std::string& series) const {
   return JoinPath(ManagedFolder(series), "bin", StrCat("python", series));
 }
 
-StatusOr<v1::Python> Pythons::Probe(const std::string& path, Job& job) {
+StatusOr<v1::Python> Pythons::Describe(const std::string& path, jobs::Job& job) {
   v1::Python found;
   ASSIGN_OR_RETURN(*found.mutable_path(), RealPath(path));
   struct stat info{};
   ::stat(found.path().c_str(), &info);
   const std::string key = StrCat(found.path(), " ", info.st_ctim.tv_sec, " ", info.st_ino);
-  const std::lock_guard lock(probed_mutex_);
-  if (const v1::Python* known = Find(probed_, key)) return *known;
+  const std::lock_guard lock(described_mutex_);
+  if (const v1::Python* known = Find(described_, key)) return *known;
 
-  ASSIGN_OR_RETURN(const Scratch scratch, workers_.NewScratch());
-  const WorkerSpec spec{.what = path,
-                        .scratch = scratch.path(),
-                        .readable = {PrefixOf(found)},
-                        .deadline = std::chrono::minutes(1)};
-  ASSIGN_OR_RETURN(
-      const WorkerExit exit,
-      workers_.RunCommand(
-          spec, {found.path(), "-I", "-S", "-c", Resource("tasks/scripts/describe_python.py")},
-          job.Watch()));
+  ASSIGN_OR_RETURN(const jobs::Scratch scratch, workers_.NewScratch());
+  const jobs::WorkerSpec spec{.what = path,
+                              .scratch = scratch.path(),
+                              .readable = {store::PrefixOf(found)},
+                              .deadline = std::chrono::minutes(1)};
+  ASSIGN_OR_RETURN(const jobs::WorkerExit exit,
+                   workers_.RunCommand(spec,
+                                       {found.path(), "-I", "-S", "-c",
+                                        base::Resource("tasks/scripts/describe_python.py")},
+                                       job.Watch()));
   RETURN_IF_ERROR(CheckNotKilled(path, exit.status));
-  static const RE2 kAnswer(R"(cpython (3\.\d+\.\d+) (cp3\d+t?))");
-  std::string version;
-  std::string abi;
-  if (exit.status != 0 || exit.tail.empty() ||
-      !RE2::FullMatch(exit.tail.back(), kAnswer, &version, &abi)) {
+  static const RE2 kUsable(R"(cpython 3\.\d+\.\d+ cp3\d+t?)");
+  const report::Interpreter said = ParseReport(exit.tail.empty() ? "" : exit.tail.back())
+                                       .value_or(report::Report())
+                                       .interpreter();
+  if (exit.status != 0 ||
+      !RE2::FullMatch(StrCat(said.implementation(), " ", said.version(), " ", said.abi()),
+                      kUsable)) {
     return Failure(
         Reason::kUnsolvable,
         StrCat(path, " is not a CPython 3 that workers can run\n", absl::StrJoin(exit.tail, "\n")),
         "set `python` in the daemon's configuration to an interpreter, not to a shim");
   }
-  found.MergeFrom(ForThisMachine(version, abi));
+  found.MergeFrom(ForThisMachine(said.version(), said.abi()));
   found.set_managed(IsWithin(found.path(), config_.state_dir()));
-  return probed_[key] = found;
+  return described_[key] = found;
 }
 
 StatusOr<std::vector<v1::Python>> Pythons::Candidates(const Catalog& catalog,
-                                                      const v1::Python& in_use, Job& job) {
+                                                      const v1::Python& in_use, jobs::Job& job) {
   Strings paths = config_.python().empty() ? SystemPythons() : Strings{config_.python()};
   paths.insert(paths.begin(), in_use.path());
   for (const std::string& series : catalog.packages().managed_pythons()) {
@@ -97,7 +101,7 @@ StatusOr<std::vector<v1::Python>> Pythons::Candidates(const Catalog& catalog,
   };
   for (const std::string& path : paths) {
     if (!Exists(path)) continue;
-    const auto python = Probe(path, job);
+    const auto python = Describe(path, job);
     if (python.ok()) {
       if (!has(python->abi())) pythons.push_back(*python);
     } else if (path == config_.python() || !Is(Reason::kUnsolvable, python.status())) {
@@ -107,25 +111,26 @@ StatusOr<std::vector<v1::Python>> Pythons::Candidates(const Catalog& catalog,
     }
   }
   for (const std::string& series : catalog.packages().managed_pythons()) {
-    const std::string abi = StrCat("cp3", series.substr(series.find('.') + 1));
+    const std::string abi = StrCat("cp3", Version::Parse(series).value_or(Version()).Number(1));
     if (!has(abi)) pythons.emplace_back(ForThisMachine(series, abi)).set_managed(true);
   }
   return pythons;
 }
 
-StatusOr<v1::Python> Pythons::Install(const std::string& series, const std::string& uv, Job& job) {
+StatusOr<v1::Python> Pythons::Install(const std::string& series, const std::string& uv,
+                                      jobs::Job& job) {
   const std::lock_guard lock(install_mutex_);
-  if (auto installed = Probe(ManagedPath(series), job); installed.ok()) return installed;
+  if (auto installed = Describe(ManagedPath(series), job); installed.ok()) return installed;
   job.Step(StrCat("Installing Python ", series, " with uv"));
-  ASSIGN_OR_RETURN(const Scratch scratch, workers_.NewScratch());
-  const WorkerSpec spec{.what = StrCat("installing Python ", series),
-                        .scratch = scratch.path(),
-                        .readable = {uv},
-                        .network = true,
-                        .environment = {{"UV_PYTHON_INSTALL_DIR", scratch.path()}},
-                        .deadline = std::chrono::hours(1)};
+  ASSIGN_OR_RETURN(const jobs::Scratch scratch, workers_.NewScratch());
+  const jobs::WorkerSpec spec{.what = StrCat("installing Python ", series),
+                              .scratch = scratch.path(),
+                              .readable = {uv},
+                              .network = true,
+                              .environment = {{"UV_PYTHON_INSTALL_DIR", scratch.path()}},
+                              .deadline = std::chrono::hours(1)};
   ASSIGN_OR_RETURN(
-      const WorkerExit exit,
+      const jobs::WorkerExit exit,
       workers_.RunCommand(spec, {uv, "python", "install", "--no-cache", series}, job.Watch()));
   // Beside the folder with the full version, uv leaves a link with only the series.
   const Strings names = ListDir(scratch.path());
@@ -133,19 +138,20 @@ StatusOr<v1::Python> Pythons::Install(const std::string& series, const std::stri
     return name.starts_with(StrCat("cpython-", series, "."));
   });
   if (exit.status != 0 || folder == names.end()) {
-    return WorkerFailure(spec.what, exit,
-                         StrCat("install Python ", series,
-                                " from your distro, or set "
-                                "UV_PYTHON_INSTALL_MIRROR for the daemon, and try again"),
-                         Reason::kTransient);
+    return jobs::WorkerFailure(spec.what, exit,
+                               StrCat("install Python ", series,
+                                      " from your distro, or set "
+                                      "UV_PYTHON_INSTALL_MIRROR for the daemon, and try again"),
+                               Reason::kTransient);
   }
-  const Scratch staged(ManagedFolder(series) + ".new");
-  RETURN_IF_ERROR(RemoveTree(staged.path()));
-  RETURN_IF_ERROR(Adopt(scratch.path(), *folder, staged.path(), Links::kKeepInside).status());
-  RETURN_IF_ERROR(FlushFilesystem(staged.path()));
-  RETURN_IF_ERROR(RemoveTree(ManagedFolder(series)));
-  RETURN_IF_ERROR(Rename(staged.path(), ManagedFolder(series)));
-  return Probe(ManagedPath(series), job);
+  const jobs::Scratch staged(ManagedFolder(series) + ".new");
+  RETURN_IF_ERROR(base::RemoveTree(staged.path()));
+  RETURN_IF_ERROR(
+      store::TakeOver(scratch.path(), *folder, staged.path(), store::Links::kKeepInside).status());
+  RETURN_IF_ERROR(base::FlushFilesystem(staged.path()));
+  RETURN_IF_ERROR(base::RemoveTree(ManagedFolder(series)));
+  RETURN_IF_ERROR(base::Rename(staged.path(), ManagedFolder(series)));
+  return Describe(ManagedPath(series), job);
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::change

@@ -8,7 +8,7 @@
 #include "daemon/catalog/catalog.h"
 #include "daemon/jobs/job.h"
 
-namespace mlstack {
+namespace mlstack::change {
 
 // With this machine's architecture and glibc, and no path.
 v1::Python ForThisMachine(const std::string& version, const std::string& abi);
@@ -16,27 +16,27 @@ v1::Python ForThisMachine(const std::string& version, const std::string& abi);
 // The Pythons that a stack could be built on. Only jobs call it.
 class Pythons {
  public:
-  Pythons(const Config& config, Workers& workers) : config_(config), workers_(workers) {}
+  Pythons(const Config& config, jobs::Workers& workers) : config_(config), workers_(workers) {}
 
   // Best first: the one in use, the configured or the system's, those that uv has installed, and
   // then, without a path, those that it could.
   StatusOr<std::vector<v1::Python>> Candidates(const Catalog& catalog, const v1::Python& in_use,
-                                               Job& job);
+                                               jobs::Job& job);
   // Has uv install the newest Python of a series such as "3.12".
-  StatusOr<v1::Python> Install(const std::string& series, const std::string& uv, Job& job);
+  StatusOr<v1::Python> Install(const std::string& series, const std::string& uv, jobs::Job& job);
 
  private:
-  StatusOr<v1::Python> Probe(const std::string& path, Job& job);
+  StatusOr<v1::Python> Describe(const std::string& path, jobs::Job& job);
   std::string ManagedFolder(const std::string& series) const;
   std::string ManagedPath(const std::string& series) const;
 
   const Config& config_;
-  Workers& workers_;
+  jobs::Workers& workers_;
   // Dry runs use this beside other jobs.
-  std::mutex probed_mutex_;
+  std::mutex described_mutex_;
   std::mutex install_mutex_;
   // By path and time of change.
-  std::map<std::string, v1::Python> probed_;
+  std::map<std::string, v1::Python> described_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::change

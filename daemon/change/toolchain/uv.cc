@@ -12,7 +12,7 @@
 #include "daemon/store/generations/venv.h"
 #include "daemon/store/take_over.h"
 
-namespace mlstack {
+namespace mlstack::change {
 namespace {
 
 // A version manager's shim needs its owner's home, which a worker does not have.
@@ -22,65 +22,73 @@ bool IsBinary(const std::string& path) {
   return file.ok() && ::read(file->get(), magic.data(), magic.size()) == 4 && magic == "\177ELF";
 }
 
-Status InstallUv(Context& context, const Catalog& catalog, const v1::Python& python,
-                 const std::string& folder, Job& job) {
+// Returns the index-url in the text of a pip.conf.
+std::optional<std::string> IndexInPipConfig(const std::string& text) {
+  static const RE2 kSetting(R"((?im)^[ \t]*index[-_]url[ \t]*[=:][ \t]*(\S+))");
+  std::string url;
+  return RE2::PartialMatch(text, kSetting, &url) ? std::optional(url) : std::nullopt;
+}
+
+}  // namespace
+
+Status Uv::InstallUv(const Catalog& catalog, const v1::Python& python, const std::string& folder,
+                     jobs::Job& job) {
   std::string requirement = StrCat("uv==", catalog.packages().uv_version());
   job.Step(StrCat("Installing uv ", catalog.packages().uv_version(), " with pip"));
   for (const std::string& hash : catalog.packages().uv_sha256()) {
     absl::StrAppend(&requirement, " --hash=sha256:", hash);
   }
-  ASSIGN_OR_RETURN(const Scratch scratch, context.workers->NewScratch());
-  WorkerSpec spec{.what = "installing uv",
-                  .scratch = scratch.path(),
-                  .readable = {PrefixOf(python)},
-                  .network = true};
-  const std::string index = ConfiguredIndex(context).value_or("");
+  ASSIGN_OR_RETURN(const jobs::Scratch scratch, workers_.NewScratch());
+  jobs::WorkerSpec spec{.what = "installing uv",
+                        .scratch = scratch.path(),
+                        .readable = {store::PrefixOf(python)},
+                        .network = true};
+  const std::string index = ConfiguredIndex().value_or("");
   if (!index.empty()) spec.environment["PIP_INDEX_URL"] = index;
-  Observer observer = job.Watch();
-  observer.log = [&](const std::string& line) { job.Log(WithoutTokensOf(index, line)); };
-  ASSIGN_OR_RETURN(
-      WorkerExit exit,
-      context.workers->RunCommand(
-          spec, {python.path(), "-I", "-c", Resource("tasks/scripts/install_uv.py"), requirement},
-          observer));
-  for (std::string& line : exit.tail) line = WithoutTokensOf(index, line);
+  jobs::Observer observer = job.Watch();
+  observer.log = [&](const std::string& line) { job.Log(base::WithoutTokensOf(index, line)); };
+  ASSIGN_OR_RETURN(jobs::WorkerExit exit,
+                   workers_.RunCommand(spec,
+                                       {python.path(), "-I", "-c",
+                                        base::Resource("tasks/scripts/install_uv.py"), requirement},
+                                       observer));
+  for (std::string& line : exit.tail) line = base::WithoutTokensOf(index, line);
   if (exit.status != 0) {
-    return WorkerFailure(spec.what, exit,
-                         "check the network, and that Python has pip or venv; or install uv "
-                         "yourself and name it as `uv` in the daemon's configuration");
+    return jobs::WorkerFailure(spec.what, exit,
+                               "check the network, and that Python has pip or venv; or install uv "
+                               "yourself and name it as `uv` in the daemon's configuration");
   }
-  const Scratch staged(folder + ".new");
-  RETURN_IF_ERROR(RemoveTree(staged.path()));
-  RETURN_IF_ERROR(Adopt(scratch.path(), "uv", staged.path(), Links::kRefuse).status());
-  RETURN_IF_ERROR(FlushFilesystem(staged.path()));
-  return Rename(staged.path(), folder);
+  const jobs::Scratch staged(folder + ".new");
+  RETURN_IF_ERROR(base::RemoveTree(staged.path()));
+  RETURN_IF_ERROR(
+      store::TakeOver(scratch.path(), "uv", staged.path(), store::Links::kRefuse).status());
+  RETURN_IF_ERROR(base::FlushFilesystem(staged.path()));
+  return base::Rename(staged.path(), folder);
 }
 
 // uv prints the index that it would use when it is asked to resolve nothing.
-StatusOr<std::string> DefaultIndexOfUv(Context& context, const std::string& uv,
-                                       const v1::Python& python, Job& job) {
-  ASSIGN_OR_RETURN(const Scratch scratch, context.workers->NewScratch());
-  const WorkerSpec spec{.what = "asking uv for its default index",
-                        .scratch = scratch.path(),
-                        .readable = {uv, PrefixOf(python)}};
+StatusOr<std::string> Uv::DefaultIndexOfUv(const std::string& uv, const v1::Python& python,
+                                           jobs::Job& job) {
+  ASSIGN_OR_RETURN(const jobs::Scratch scratch, workers_.NewScratch());
+  const jobs::WorkerSpec spec{.what = "asking uv for its default index",
+                              .scratch = scratch.path(),
+                              .readable = {uv, store::PrefixOf(python)}};
   ASSIGN_OR_RETURN(
-      const WorkerExit exit,
-      context.workers->RunCommand(spec,
-                                  {uv, "pip", "compile", "-", "--emit-index-url", "--no-header",
-                                   "--no-cache", "--offline", "--python", python.path()},
-                                  {.cancelled = job.Watch().cancelled}));
+      const jobs::WorkerExit exit,
+      workers_.RunCommand(spec,
+                          {uv, "pip", "compile", "-", "--emit-index-url", "--no-header",
+                           "--no-cache", "--offline", "--python", python.path()},
+                          {.cancelled = job.Watch().cancelled}));
   for (string_view line : exit.tail) {
     if (absl::ConsumePrefix(&line, "--index-url ")) return std::string(line);
   }
-  return WorkerFailure(spec.what, exit, "set `pypi_index` in the daemon's configuration");
+  return jobs::WorkerFailure(spec.what, exit, "set `pypi_index` in the daemon's configuration");
 }
 
-}  // namespace
-
-std::optional<std::string> ConfiguredIndex(const Context& context) {
-  if (!context.config.pypi_index().empty()) return context.config.pypi_index();
+std::optional<std::string> Uv::ConfiguredIndex() const {
+  if (!config_.pypi_index().empty()) return config_.pypi_index();
   for (const char* name : {"UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL"}) {
-    if (const std::string* url = Find(context.workers->network(), name)) return *url;
+    if (const std::string* url = Find(workers_.network(), name)) return *url;
   }
   const std::string home = GetVariable("HOME").value_or("/nonexistent");
   for (const std::string& file :
@@ -91,42 +99,35 @@ std::optional<std::string> ConfiguredIndex(const Context& context) {
   return std::nullopt;
 }
 
-std::optional<std::string> IndexInPipConfig(const std::string& text) {
-  static const RE2 kSetting(R"((?im)^[ \t]*index[-_]url[ \t]*[=:][ \t]*(\S+))");
-  std::string url;
-  return RE2::PartialMatch(text, kSetting, &url) ? std::optional(url) : std::nullopt;
-}
-
-StatusOr<std::string> FindUv(Context& context, const Catalog& catalog,
-                             const std::vector<v1::Python>& pythons, Job& job) {
-  if (!context.config.uv().empty()) return RealPath(context.config.uv());
+StatusOr<std::string> Uv::Locate(const Catalog& catalog, const std::vector<v1::Python>& pythons,
+                                 jobs::Job& job) {
+  if (!config_.uv().empty()) return RealPath(config_.uv());
   const auto system = FindProgram("uv", GetVariable("PATH").value_or(kSystemPath));
   // Without a sandbox to carry it in, a worker may not reach one in root's home.
-  const bool reachable = context.workers->sandboxed() || (system && !IsWithin(*system, "/root"));
+  const bool reachable = workers_.sandboxed() || (system && !IsWithin(*system, "/root"));
   if (system && reachable && IsBinary(*system)) return RealPath(*system);
 
   const std::string folder =
-      JoinPath(context.config.state_dir(), "tools", StrCat("uv-", catalog.packages().uv_version()));
-  static std::mutex one_install;
-  const std::lock_guard lock(one_install);
+      JoinPath(config_.state_dir(), "tools", StrCat("uv-", catalog.packages().uv_version()));
+  const std::lock_guard lock(install_mutex_);
   if (!Exists(folder)) {
     if (pythons.empty() || pythons[0].path().empty()) {
       return Failure("this machine has neither uv nor Python 3", "install either, and try again");
     }
-    RETURN_IF_ERROR(InstallUv(context, catalog, pythons[0], folder, job));
+    RETURN_IF_ERROR(InstallUv(catalog, pythons[0], folder, job));
   }
   return JoinPath(folder, "uv");
 }
 
-StatusOr<std::string> FindPypiIndex(Context& context, const std::string& uv,
-                                    const v1::Python& python, Job& job) {
-  std::optional<std::string> index = ConfiguredIndex(context);
+StatusOr<std::string> Uv::FindPypiIndex(const std::string& uv, const v1::Python& python,
+                                        jobs::Job& job) {
+  std::optional<std::string> index = ConfiguredIndex();
   if (!index) {
-    ASSIGN_OR_RETURN(index, DefaultIndexOfUv(context, uv, python, job));
+    ASSIGN_OR_RETURN(index, DefaultIndexOfUv(uv, python, job));
   }
-  if (IsIndexUrl(*index)) return *index;
+  if (base::IsIndexUrl(*index)) return *index;
   return Failure("the index that pip or uv is set to use is not an http or https URL",
                  "set `pypi_index` in the daemon's configuration");
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::change

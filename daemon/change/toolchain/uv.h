@@ -1,26 +1,39 @@
+// Finds the uv that resolves packages, and the package index that this machine is set to use.
 #pragma once
 
+#include <mutex>
 #include <optional>
-#include <string>
-#include <vector>
 
-#include "daemon/service/wiring.h"
+#include "daemon/base/config/config.h"
+#include "daemon/catalog/catalog.h"
+#include "daemon/jobs/job.h"
 
-namespace mlstack {
+namespace mlstack::change {
 
-// The configured uv, else the system's, else the catalog's pinned one, installed with pip.
-StatusOr<std::string> FindUv(Context& context, const Catalog& catalog,
-                             const std::vector<v1::Python>& pythons, Job& job);
+class Uv {
+ public:
+  Uv(const Config& config, jobs::Workers& workers) : config_(config), workers_(workers) {}
 
-// The index for names that no channel owns: the configured one, else the one that this machine's
-// pip or uv would use.
-StatusOr<std::string> FindPypiIndex(Context& context, const std::string& uv,
-                                    const v1::Python& python, Job& job);
+  // Returns the path of the configured uv, else of the system's, else of the catalog's version,
+  // which it installs with the first Python's pip.
+  StatusOr<std::string> Locate(const Catalog& catalog, const std::vector<v1::Python>& pythons,
+                               jobs::Job& job);
+  // Returns the index for names that no channel owns: the configured one, else the one that this
+  // machine's pip or uv would use.
+  StatusOr<std::string> FindPypiIndex(const std::string& uv, const v1::Python& python,
+                                      jobs::Job& job);
+  // The same without running uv. Returns nothing if only uv could tell.
+  std::optional<std::string> ConfiguredIndex() const;
 
-// The same, but absent where it would take asking uv.
-std::optional<std::string> ConfiguredIndex(const Context& context);
+ private:
+  Status InstallUv(const Catalog& catalog, const v1::Python& python, const std::string& folder,
+                   jobs::Job& job);
+  StatusOr<std::string> DefaultIndexOfUv(const std::string& uv, const v1::Python& python,
+                                         jobs::Job& job);
 
-// The index-url in the text of a pip.conf.
-std::optional<std::string> IndexInPipConfig(const std::string& text);
+  const Config& config_;
+  jobs::Workers& workers_;
+  std::mutex install_mutex_;
+};
 
-}  // namespace mlstack
+}  // namespace mlstack::change

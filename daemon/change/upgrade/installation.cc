@@ -6,7 +6,7 @@
 #include "common/base/files.h"
 #include "common/base/process.h"
 
-namespace mlstack {
+namespace mlstack::change {
 namespace {
 
 // Empty if the program is missing or fails.
@@ -35,4 +35,4 @@ Installation FindInstallation(const v1::Distro& distro) {
   return found;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::change

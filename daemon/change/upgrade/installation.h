@@ -4,7 +4,7 @@
 
 #include "mlstack/v1/machine.pb.h"
 
-namespace mlstack {
+namespace mlstack::change {
 
 // How the running daemon came to be on this machine.
 struct Installation {
@@ -16,4 +16,4 @@ struct Installation {
 
 Installation FindInstallation(const v1::Distro& distro);
 
-}  // namespace mlstack
+}  // namespace mlstack::change

@@ -1,19 +1,23 @@
+// Upgrades mlstack itself. The daemon finds and downloads the release. switch.py then installs it,
+// in a systemd unit of its own, since it has to stop the daemon.
 #pragma once
 
-#include "daemon/service/wiring.h"
+#include "daemon/base/config/config.h"
+#include "daemon/health/sysfs/scanner.h"
+#include "daemon/jobs/job.h"
 #include "mlstack/v1/upkeep.pb.h"
 
-// Of mlstack itself. The switch is switch.py's work, in a unit of its own, since it stops the
-// daemon.
+namespace mlstack::change {
 
-namespace mlstack {
+// Both put the newest release into the job's result. StartUpgrade also begins the switch to it.
+Status FindUpgrade(const Config& config, health::Scanner& scanner, jobs::Workers& workers,
+                   jobs::Job& job);
+Status StartUpgrade(const Config& config, health::Scanner& scanner, jobs::Workers& workers,
+                    const v1::StartUpgradeRequest& request, jobs::Job& job);
 
-// What changed during a switch would be lost if that goes back.
-Status CheckNotUpgrading(Context& context);
+// Returns the state of the last upgrade that was started.
+StatusOr<v1::Upgrade> LastUpgrade(const std::string& state_dir);
+// Fails during a switch, since a change made then would be lost if the switch is undone.
+Status CheckNotUpgrading(const std::string& state_dir);
 
-Status FindUpgrade(Context& context, const v1::FindUpgradeRequest& request, Job& job);
-Status StartUpgrade(Context& context, const v1::StartUpgradeRequest& request, Job& job);
-// The last one that was started.
-StatusOr<v1::Upgrade> Answer(Context& context, const v1::GetUpgradeRequest& request);
-
-}  // namespace mlstack
+}  // namespace mlstack::change

@@ -7,7 +7,7 @@
 #include "daemon/base/config/check_ids.h"
 #include "daemon/catalog/kernel_faults.h"
 
-namespace mlstack {
+namespace mlstack::health {
 namespace {
 
 // The prefix of the ids of faults that come from the kernel's log.
@@ -29,9 +29,9 @@ class Assessor {
 
   v1::Health Run() {
     for (const std::string& pci : config_.ignore_gpus()) records_.erase(pci);
-    const Passage passage =
-        Advance(*records_[""].mutable_clock(), now_.boot_id, now_.time, evidence_.uptime);
-    for (const std::string& pci : SortedKeys(records_)) BookOf(pci).Age(passage);
+    const Passage passage = Advance(*records_[kMachineRecord].mutable_clock(), now_.boot_id,
+                                    now_.time, evidence_.uptime);
+    for (const std::string& pci : SortedKeys(records_)) FaultLogOf(pci).Age(passage);
     for (const auto& [pci, gpu] : present_) FollowMove(*gpu);
     for (const auto& [pci, gpu] : present_) Enrol(*gpu);
     for (const KernelReport& report : evidence_.reports) Apply(report);
@@ -40,17 +40,17 @@ class Assessor {
     v1::Health health;
     health.set_time(Timestamp(now_.time));
     for (const std::string& pci : SortedKeys(records_)) {
-      Logbook book = BookOf(pci);
-      book.EndExpired(passage);
-      if (pci.empty()) {
-        for (v1::HealthCheck& problem : RememberedProblems(book)) {
+      FaultLog fault_log = FaultLogOf(pci);
+      fault_log.EndExpired(passage);
+      if (pci == kMachineRecord) {
+        for (v1::HealthCheck& problem : RememberedProblems(fault_log)) {
           *health.add_checks() = std::move(problem);
         }
         continue;
       }
       const auto* gpu = Find(present_, pci);
       *health.add_gpus() = JudgeGpu(gpu != nullptr ? *gpu : nullptr,
-                                    Find(evidence_.inventory.cards, pci), evidence_.log, book);
+                                    Find(evidence_.inventory.cards, pci), evidence_.log, fault_log);
       health.mutable_gpus()->rbegin()->set_pci(pci);
     }
     Conclude(health);
@@ -58,21 +58,24 @@ class Assessor {
   }
 
   void Clear(const std::string& pci, string_view who) {
-    Logbook book = BookOf(pci);
-    book.Clear(StrCat("cleared by ", who));
-    if (pci.empty() || present_.contains(pci)) return;
-    book.Note(v1::HEALTH_EVENT_KIND_CLEARED,
-              MakeCheck(check::kPresence, v1::VERDICT_FAIL,
-                        StrCat("cleared by ", who, ": ", book.record().name(), " is gone")));
+    FaultLog fault_log = FaultLogOf(pci);
+    fault_log.Clear(StrCat("cleared by ", who));
+    if (pci == kMachineRecord || present_.contains(pci)) return;
+    fault_log.Note(
+        v1::HEALTH_EVENT_KIND_CLEARED,
+        MakeCheck(base::check::kPresence, v1::VERDICT_FAIL,
+                  StrCat("cleared by ", who, ": ", fault_log.record().name(), " is gone")));
     records_.erase(pci);
   }
 
  private:
-  Logbook BookOf(const std::string& pci) { return {config_, now_, pci, records_[pci], changes_}; }
+  FaultLog FaultLogOf(const std::string& pci) {
+    return {config_, now_, pci, records_[pci], changes_};
+  }
 
   void NoteHardware(const std::string& pci, string_view text) {
-    BookOf(pci).Note(v1::HEALTH_EVENT_KIND_HARDWARE,
-                     MakeCheck(check::kPresence, v1::VERDICT_PASS, text));
+    FaultLogOf(pci).Note(v1::HEALTH_EVENT_KIND_HARDWARE,
+                         MakeCheck(base::check::kPresence, v1::VERDICT_PASS, text));
   }
 
   static bool MayBe(const stored::GpuRecord& record, const v1::Gpu& gpu) {
@@ -91,7 +94,7 @@ class Assessor {
     if (here != nullptr && is_certainly(*here, gpu)) return;
     const bool may_stay = here != nullptr && MayBe(*here, gpu);
     for (auto& [pci, record] : records_) {
-      if (pci.empty() || pci == gpu.pci()) continue;
+      if (pci == kMachineRecord || pci == gpu.pci()) continue;
       const auto* occupant = Find(present_, pci);
       const bool certain =
           is_certainly(record, gpu) && (occupant == nullptr || !is_certainly(record, **occupant));
@@ -111,7 +114,7 @@ class Assessor {
       NoteHardware(gpu.pci(), StrCat("found ", gpu.name()));
     } else if (!MayBe(*known, gpu)) {
       NoteHardware(gpu.pci(), StrCat(gpu.name(), " has replaced another card, ", known->name()));
-      BookOf(gpu.pci()).Clear("it left with the other card");
+      FaultLogOf(gpu.pci()).Clear("it left with the other card");
       records_[gpu.pci()].Clear();
     }
     stored::GpuRecord& record = records_[gpu.pci()];
@@ -144,10 +147,11 @@ class Assessor {
       NoteHardware(pci, StrCat(record.name(), " was unplugged"));
       // While it loses a card, the driver logs failures, and some of them name no GPU.
       const int64_t last_seen = record.last_seen();
-      for (const std::string& id : LoggedFaults("")) {
-        if (records_.at("").faults().at(id).first_seen() < last_seen - kSameFailureSeconds)
+      for (const std::string& id : LoggedFaults(kMachineRecord)) {
+        if (records_.at(kMachineRecord).faults().at(id).first_seen() <
+            last_seen - kSameFailureSeconds)
           continue;
-        BookOf("").End(id, v1::HEALTH_EVENT_KIND_RECOVERED, "a GPU was unplugged");
+        FaultLogOf(kMachineRecord).End(id, v1::HEALTH_EVENT_KIND_RECOVERED, "a GPU was unplugged");
       }
       records_.erase(pci);
     }
@@ -169,7 +173,7 @@ class Assessor {
            std::abs(fault_time - line.time) <= kSameFailureSeconds;
   }
 
-  // Returns the GPU that a line is about, or "" for the machine. The line that names the GPU of a
+  // Returns the GPU that a line is about, or kMachineRecord. The line that names the GPU of a
   // failure may have come in an earlier read of the journal.
   std::string SubjectOf(const KernelReport& report) const {
     if (!report.pci.empty()) return report.pci;
@@ -178,22 +182,23 @@ class Assessor {
       return entry.second.removable() && !present_.contains(entry.first);
     });
     if (gpus.size() == 1 && !one_is_gone) return gpus[0].pci();
-    if (report.rule.verdict() != v1::VERDICT_FAIL) return "";
+    if (report.rule.verdict() != v1::VERDICT_FAIL) return kMachineRecord;
     for (const auto& [pci, record] : records_) {
       for (const std::string& id : LoggedFaults(pci)) {
         const stored::Fault& fault = record.faults().at(id);
-        if (!pci.empty() && IsSameFailure(fault, fault.last_seen(), report.line)) return pci;
+        if (pci != kMachineRecord && IsSameFailure(fault, fault.last_seen(), report.line))
+          return pci;
       }
     }
-    return "";
+    return kMachineRecord;
   }
 
   // Moves the machine's failures of the last seconds to the GPU that `report` names.
   void ClaimUnnamedFailures(const KernelReport& report) {
-    for (const std::string& id : LoggedFaults("")) {
-      const stored::Fault fault = records_.at("").faults().at(id);
+    for (const std::string& id : LoggedFaults(kMachineRecord)) {
+      const stored::Fault fault = records_.at(kMachineRecord).faults().at(id);
       if (!IsSameFailure(fault, fault.first_seen(), report.line)) continue;
-      records_.at("").mutable_faults()->erase(id);
+      records_.at(kMachineRecord).mutable_faults()->erase(id);
       if (!records_.contains(report.pci)) continue;
       records_.at(report.pci).mutable_faults()->insert({id, fault});
     }
@@ -203,23 +208,24 @@ class Assessor {
     const catalog::KernelFault& rule = report.rule;
     if (!report.pci.empty() && rule.verdict() == v1::VERDICT_FAIL) ClaimUnnamedFailures(report);
     const std::string pci = SubjectOf(report);
-    if (!pci.empty() && !records_.contains(pci)) return;
+    if (pci != kMachineRecord && !records_.contains(pci)) return;
 
-    Logbook book = BookOf(pci);
+    FaultLog fault_log = FaultLogOf(pci);
     if (!rule.ends().empty()) {
       // A failure that named no GPU may be this one's, but only if this one had trouble too.
       const bool may_be_the_unnamed = present_.size() == 1 || !LoggedFaults(pci).empty();
-      for (const std::string& ended : FaultsEndedBy(rule)) {
-        book.End(kLogged + ended, v1::HEALTH_EVENT_KIND_RECOVERED, rule.summary());
+      for (const std::string& ended : catalog::FaultsEndedBy(rule)) {
+        fault_log.End(kLogged + ended, v1::HEALTH_EVENT_KIND_RECOVERED, rule.summary());
         if (may_be_the_unnamed)
-          BookOf("").End(kLogged + ended, v1::HEALTH_EVENT_KIND_RECOVERED, rule.summary());
+          FaultLogOf(kMachineRecord)
+              .End(kLogged + ended, v1::HEALTH_EVENT_KIND_RECOVERED, rule.summary());
       }
       return;
     }
     const Moment when{std::min(report.line.time, now_.time), report.line.boot_id};
     const std::string id = kLogged + report.id;
-    const uint64_t count = book.CountOf(id) + 1;
-    book.Raise(
+    const uint64_t count = fault_log.CountOf(id) + 1;
+    fault_log.Raise(
         id,
         MakeCheck(rule.check(), rule.verdict(),
                   StrCat(rule.summary(), count > 1 ? StrCat(", logged ", count, " times") : "",
@@ -227,23 +233,24 @@ class Assessor {
                   rule.next_step()),
         rule.lifetime(), 1, when);
     if (rule.is_reset() && when.boot_id == now_.boot_id && now_.time - when.time < kHour) {
-      CountReset(book);
+      CountReset(fault_log);
     }
   }
 
-  void CountReset(Logbook& book) const {
-    const uint64_t earlier = (*book.record().mutable_counters())["resets"].value();
-    book.record().mutable_counters()->at("resets").set_read(now_.time);
+  void CountReset(FaultLog& fault_log) const {
+    const uint64_t earlier = (*fault_log.record().mutable_counters())["resets"].value();
+    fault_log.record().mutable_counters()->at("resets").set_read(now_.time);
     const int64_t resets =
-        std::llround(book.RateOf("resets", earlier + 1, now_.time, kHour).in_window);
+        std::llround(fault_log.RateOf("resets", earlier + 1, now_.time, kHour).in_window);
     if (resets <= config_.resets_per_hour()) return;
-    book.Raise("resets",
-               MakeCheck(check::kResets, v1::VERDICT_FAIL,
-                         StrCat("reset ", Counted(resets, "time"), " within an hour; the limit is ",
-                                config_.resets_per_hour()),
-                         "stop its work and see `journalctl -k`; once the cause is mended, run "
-                         "`mlstack health --clear`"),
-               stored::LIFETIME_USUAL);
+    fault_log.Raise(
+        "resets",
+        MakeCheck(base::check::kResets, v1::VERDICT_FAIL,
+                  StrCat("reset ", Counted(resets, "time"), " within an hour; the limit is ",
+                         config_.resets_per_hour()),
+                  "stop its work and see `journalctl -k`; once the cause is mended, run "
+                  "`mlstack health --clear`"),
+        stored::LIFETIME_USUAL);
   }
 
   const HealthConfig& config_;
@@ -279,4 +286,4 @@ Status ClearFaults(const HealthConfig& config, const Evidence& evidence, const S
   return absl::OkStatus();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::health

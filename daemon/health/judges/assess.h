@@ -6,10 +6,9 @@
 
 #include "daemon/health/judges/report.h"
 
-namespace mlstack {
+namespace mlstack::health {
 
-// By PCI address. The one under "" holds the faults that the kernel put down to no GPU, and
-// the clock.
+// By PCI address, besides the machine's own record.
 using GpuRecords = std::map<std::string, stored::GpuRecord>;
 
 struct Evidence {
@@ -28,4 +27,4 @@ v1::Health Assess(const HealthConfig& config, const Evidence& evidence, GpuRecor
 Status ClearFaults(const HealthConfig& config, const Evidence& evidence, const Strings& gpus,
                    string_view who, GpuRecords& records, Changes& changes);
 
-}  // namespace mlstack
+}  // namespace mlstack::health

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ctime>
 
-namespace mlstack {
+namespace mlstack::health {
 
 int64_t Uptime() {
   timespec now{};
@@ -29,4 +29,4 @@ Passage Advance(stored::Clock& clock, const std::string& boot_id, int64_t time, 
   return passage;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::health

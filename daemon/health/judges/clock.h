@@ -9,7 +9,7 @@
 // counted on the kernel's uptime. Only the time between two boots is taken from the wall clock,
 // and what follows from that can be undone.
 
-namespace mlstack {
+namespace mlstack::health {
 
 // Seconds since the boot, sleep included.
 int64_t Uptime();
@@ -28,4 +28,4 @@ struct Passage {
 
 Passage Advance(stored::Clock& clock, const std::string& boot_id, int64_t time, int64_t uptime);
 
-}  // namespace mlstack
+}  // namespace mlstack::health

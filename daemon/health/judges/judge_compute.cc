@@ -5,7 +5,7 @@
 #include "common/rocm/trials.h"
 #include "daemon/base/config/check_ids.h"
 
-namespace mlstack {
+namespace mlstack::health {
 namespace {
 
 struct Consequence {
@@ -37,8 +37,8 @@ std::string FaultPrefix(uint32_t level) { return StrCat("diag/", level, "/"); }
 }  // namespace
 
 void RecordDiagnostic(const v1::Run& run, bool complete, const std::string& pci, int64_t time,
-                      Logbook& book) {
-  stored::GpuRecord& record = book.record();
+                      FaultLog& fault_log) {
+  stored::GpuRecord& record = fault_log.record();
   bool tested = false;
   bool passed = complete;
   for (const v1::Trial& trial : run.trials()) {
@@ -51,10 +51,10 @@ void RecordDiagnostic(const v1::Run& run, bool complete, const std::string& pci,
     if (trial.name() == "peer-copy") consequence = {v1::VERDICT_WARN, stored::LIFETIME_USUAL};
     const bool stays = consequence->lifetime == stored::LIFETIME_DAMAGE;
     record.clear_passed_level();
-    book.Raise(
+    fault_log.Raise(
         StrCat(FaultPrefix(run.level()),
                trial.name() == "peer-copy" ? "peer" : Word(trial.outcome())),
-        MakeCheck(check::kCompute, consequence->verdict,
+        MakeCheck(base::check::kCompute, consequence->verdict,
                   StrCat(OutcomeText(trial.outcome()), " in the ", trial.name(), " test; ",
                          trial.detail()),
                   StrCat(trial.next_step(), "; then run `mlstack ",
@@ -70,7 +70,7 @@ void RecordDiagnostic(const v1::Run& run, bool complete, const std::string& pci,
     for (const std::string& id : SortedKeys(*faults)) {
       if (id.starts_with("diag/") && id < FaultPrefix(run.level() + 1) &&
           faults->at(id).lifetime() != stored::LIFETIME_DAMAGE) {
-        book.End(id, v1::HEALTH_EVENT_KIND_RECOVERED, StrCat("passed level ", run.level()));
+        fault_log.End(id, v1::HEALTH_EVENT_KIND_RECOVERED, StrCat("passed level ", run.level()));
       }
     }
   }
@@ -78,10 +78,10 @@ void RecordDiagnostic(const v1::Run& run, bool complete, const std::string& pci,
 
 v1::HealthCheck JudgeCompute(const stored::GpuRecord& record) {
   if (record.passed_level() == 0)
-    return MakeCheck(check::kCompute, v1::VERDICT_SKIPPED, "not tested: run `mlstack diag`");
-  return MakeCheck(check::kCompute, v1::VERDICT_PASS,
+    return MakeCheck(base::check::kCompute, v1::VERDICT_SKIPPED, "not tested: run `mlstack diag`");
+  return MakeCheck(base::check::kCompute, v1::VERDICT_PASS,
                    StrCat("passed level ", record.passed_level(), " of `mlstack diag` at ",
                           Timestamp(record.passed_time())));
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::health

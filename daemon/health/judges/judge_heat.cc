@@ -4,7 +4,7 @@
 #include "daemon/base/config/check_ids.h"
 #include "daemon/health/judges/judges.h"
 
-namespace mlstack {
+namespace mlstack::health {
 namespace {
 
 constexpr char kCoolIt[] = "check its fans and the airflow, or lower its power cap";
@@ -21,43 +21,44 @@ v1::HealthCheck JudgeSensor(const Temperature& sensor, const HealthConfig& confi
   const std::string limit =
       StrCat(sensor.critical ? "its limit" : "the assumed limit", " of ", Degrees(critical));
   if (*sensor.celsius >= emergency) {
-    return MakeCheck(check::kTemperature, v1::VERDICT_FAIL, StrCat(reading, ", past ", limit),
+    return MakeCheck(base::check::kTemperature, v1::VERDICT_FAIL, StrCat(reading, ", past ", limit),
                      StrCat("stop its work before it shuts down; ", kCoolIt));
   }
   if (*sensor.celsius >= critical - config.heat_margin_c()) {
-    return MakeCheck(check::kTemperature, v1::VERDICT_WARN,
+    return MakeCheck(base::check::kTemperature, v1::VERDICT_WARN,
                      StrCat(reading, *sensor.celsius > critical ? ", past " : ", near ", limit),
                      kCoolIt);
   }
   return MakeCheck(
-      check::kTemperature, v1::VERDICT_PASS,
+      base::check::kTemperature, v1::VERDICT_PASS,
       StrCat(reading, sensor.critical ? " (limit " : " (assumed limit ", Degrees(critical), ")"));
 }
 
 // The hotspot bit means nothing by itself, since many cards set it at any temperature. Firmware
 // that does throttle for the hotspot holds the junction at its limit.
-bool IsJunctionAtLimit(const Exam& exam) {
+bool IsJunctionAtLimit(const JudgeInputs& inputs) {
   constexpr double kNear = 2;
-  const Temperature* junction = exam.sensors.Sensor("junction");
+  const Temperature* junction = inputs.sensors.Sensor("junction");
   return junction != nullptr && junction->celsius &&
          *junction->celsius + kNear >=
-             junction->critical.value_or(exam.book.config().assumed_critical_c());
+             junction->critical.value_or(inputs.fault_log.config().assumed_critical_c());
 }
 
 }  // namespace
 
-v1::HealthCheck JudgeTemperature(const Exam& exam) {
-  v1::HealthCheck worst = MakeCheck(check::kTemperature, v1::VERDICT_UNSUPPORTED,
+v1::HealthCheck JudgeTemperature(const JudgeInputs& inputs) {
+  v1::HealthCheck worst = MakeCheck(base::check::kTemperature, v1::VERDICT_UNSUPPORTED,
                                     "this card has no temperature sensor");
   Strings fine;
-  for (const Temperature& sensor : exam.sensors.temperatures) {
+  for (const Temperature& sensor : inputs.sensors.temperatures) {
     // Some cards list a sensor that they lack, and it reads 0 for good.
-    if (!exam.book.WasOffered("sensor " + sensor.sensor, !sensor.reads_zero)) continue;
-    v1::HealthCheck own =
-        sensor.celsius ? JudgeSensor(sensor, exam.book.config())
-                       : Unreadable(check::kTemperature, StrCat("the ", sensor.sensor, " sensor"));
+    if (!inputs.fault_log.WasOffered("sensor " + sensor.sensor, !sensor.reads_zero)) continue;
+    v1::HealthCheck own = sensor.celsius ? JudgeSensor(sensor, inputs.fault_log.config())
+                                         : Unreadable(base::check::kTemperature,
+                                                      StrCat("the ", sensor.sensor, " sensor"));
     if (sensor.limit_unreadable && own.verdict() != v1::VERDICT_FAIL)
-      own = Unreadable(check::kTemperature, StrCat("the limit of the ", sensor.sensor, " sensor"));
+      own = Unreadable(base::check::kTemperature,
+                       StrCat("the limit of the ", sensor.sensor, " sensor"));
     if (own.verdict() == v1::VERDICT_PASS) fine.push_back(own.evidence());
     if (Severity(own.verdict()) > Severity(worst.verdict())) worst = std::move(own);
   }
@@ -65,12 +66,12 @@ v1::HealthCheck JudgeTemperature(const Exam& exam) {
   return worst;
 }
 
-v1::HealthCheck JudgeThrottling(const Exam& exam) {
-  const Reading<GpuMetrics>& table = exam.sensors.metrics;
+v1::HealthCheck JudgeThrottling(const JudgeInputs& inputs) {
+  const base::Reading<GpuMetrics>& table = inputs.sensors.metrics;
   const auto unsupported = [](string_view why) {
-    return MakeCheck(check::kThrottling, v1::VERDICT_UNSUPPORTED, why);
+    return MakeCheck(base::check::kThrottling, v1::VERDICT_UNSUPPORTED, why);
   };
-  if (table.unreadable()) return Unreadable(check::kThrottling, "gpu_metrics");
+  if (table.unreadable()) return Unreadable(base::check::kThrottling, "gpu_metrics");
   if (!table.value) return unsupported("this card has no gpu_metrics table");
   const GpuMetrics& metrics = *table.value;
   if (!metrics.known_version) {
@@ -81,19 +82,19 @@ v1::HealthCheck JudgeThrottling(const Exam& exam) {
   }
 
   Strings limits = metrics.heat_limits;
-  if (!IsJunctionAtLimit(exam)) std::erase(limits, kHotspotLimit);
+  if (!IsJunctionAtLimit(inputs)) std::erase(limits, kHotspotLimit);
   for (const auto& [name, count] : metrics.heat_residency) {
-    const auto rate = exam.book.RateOf("heat/" + name, count, exam.sensors.time, kMinute);
+    const auto rate = inputs.fault_log.RateOf("heat/" + name, count, inputs.sensors.time, kMinute);
     // Less than one is a share of what grew during a long gap.
     if (rate.in_window >= 1) limits.push_back(name);
   }
   if (!limits.empty()) {
-    return MakeCheck(check::kThrottling, v1::VERDICT_WARN,
+    return MakeCheck(base::check::kThrottling, v1::VERDICT_WARN,
                      StrCat("slowed down by heat (", Commas(limits), ")"), kCoolIt);
   }
-  return MakeCheck(check::kThrottling, v1::VERDICT_PASS,
+  return MakeCheck(base::check::kThrottling, v1::VERDICT_PASS,
                    metrics.power_limited ? "not slowed by heat; at a power limit, as is usual"
                                          : "not slowed by heat");
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::health

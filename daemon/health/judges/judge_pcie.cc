@@ -3,7 +3,7 @@
 #include "daemon/base/config/check_ids.h"
 #include "daemon/health/judges/judges.h"
 
-namespace mlstack {
+namespace mlstack::health {
 namespace {
 
 constexpr char kReseatCard[] = "reseat the card, and any riser or cable";
@@ -26,17 +26,18 @@ bool IsShort(const std::optional<T>& current, const std::optional<T>& card,
 }
 
 // Errors that the link recovers from by itself count only when they come often.
-std::string CountRetries(const Exam& exam, const std::string& counter, const AerTotals& totals,
-                         string_view noun, double limit) {
-  Logbook::Rate rate;
+std::string CountRetries(const JudgeInputs& inputs, const std::string& counter,
+                         const AerTotals& totals, string_view noun, double limit) {
+  FaultLog::Rate rate;
   for (const auto& [reporter, total] : totals) {
-    rate += exam.book.RateOf(StrCat(counter, "/", reporter), *total, exam.sensors.time, kMinute);
+    rate += inputs.fault_log.RateOf(StrCat(counter, "/", reporter), *total, inputs.sensors.time,
+                                    kMinute);
   }
   std::string evidence = StrCat(Counted(std::llround(rate.in_window), noun), " within a minute");
   if (rate.grew && rate.in_window > limit) {
-    exam.book.Raise(
+    inputs.fault_log.Raise(
         counter,
-        MakeCheck(check::kLinkErrors, v1::VERDICT_WARN,
+        MakeCheck(base::check::kLinkErrors, v1::VERDICT_WARN,
                   StrCat(evidence, "; the limit is ", std::llround(limit)), kReseatCard),
         stored::LIFETIME_USUAL);
   }
@@ -44,10 +45,10 @@ std::string CountRetries(const Exam& exam, const std::string& counter, const Aer
 }
 
 // Each device's count may begin again by itself.
-uint64_t IncreaseOf(Logbook& book, const std::string& counter, const AerTotals& totals) {
+uint64_t IncreaseOf(FaultLog& fault_log, const std::string& counter, const AerTotals& totals) {
   uint64_t increase = 0;
   for (const auto& [reporter, total] : totals)
-    increase += book.Increase(StrCat(counter, "/", reporter), *total);
+    increase += fault_log.Increase(StrCat(counter, "/", reporter), *total);
   return increase;
 }
 
@@ -57,25 +58,27 @@ constexpr int64_t kSettledSeconds = 20;
 }  // namespace
 
 // Without hot-plug, the kernel keeps listing a card that has dropped off the bus.
-v1::HealthCheck JudgePresence(const Exam& exam) {
-  const bool silent = exam.sensors.pcie.all_ones;
-  const bool settled = exam.book.Lasted("silent", silent, exam.sensors.time) >= kSettledSeconds;
-  if (!silent) return MakeCheck(check::kPresence, v1::VERDICT_PASS, "on the PCI bus");
-  return MakeCheck(check::kPresence, settled ? v1::VERDICT_FAIL : v1::VERDICT_UNKNOWN,
+v1::HealthCheck JudgePresence(const JudgeInputs& inputs) {
+  const bool silent = inputs.sensors.pcie.all_ones;
+  const bool settled =
+      inputs.fault_log.Lasted("silent", silent, inputs.sensors.time) >= kSettledSeconds;
+  if (!silent) return MakeCheck(base::check::kPresence, v1::VERDICT_PASS, "on the PCI bus");
+  return MakeCheck(base::check::kPresence, settled ? v1::VERDICT_FAIL : v1::VERDICT_UNKNOWN,
                    "it does not answer on the PCI bus",
                    "power the machine off and on, and check the card's cables and seating");
 }
 
-v1::HealthCheck JudgeLink(const Exam& exam) {
+v1::HealthCheck JudgeLink(const JudgeInputs& inputs) {
   constexpr char kFault[] = "link";
-  const Pcie& pcie = exam.sensors.pcie;
+  const Pcie& pcie = inputs.sensors.pcie;
   const auto result = [](v1::Verdict verdict, string_view evidence) {
-    return MakeCheck(check::kLink, verdict, evidence);
+    return MakeCheck(base::check::kLink, verdict, evidence);
   };
-  if (exam.gpu.integrated()) return result(v1::VERDICT_UNSUPPORTED, "it is part of the processor");
+  if (inputs.gpu.integrated())
+    return result(v1::VERDICT_UNSUPPORTED, "it is part of the processor");
   if (!pcie.current.width) {
-    return pcie.current_offered && pcie.card.width && !IsVirtualFunction(exam.gpu)
-               ? Unreadable(check::kLink, "the width of its PCIe link")
+    return pcie.current_offered && pcie.card.width && !IsVirtualFunction(inputs.gpu)
+               ? Unreadable(base::check::kLink, "the width of its PCIe link")
                : result(v1::VERDICT_UNSUPPORTED, "this card does not describe its link");
   }
   const std::string current = LinkText(pcie.current);
@@ -87,11 +90,12 @@ v1::HealthCheck JudgeLink(const Exam& exam) {
   const bool is_short = IsShort(pcie.current.width, pcie.card.width, pcie.slot.width) ||
                         IsShort(pcie.current.gts, pcie.card.gts, pcie.slot.gts);
   const bool loaded =
-      exam.sensors.busy_percent.value_or(0) >= exam.book.config().link_load_percent();
-  const int64_t lasted = exam.book.Lasted("short link", is_short && loaded, exam.sensors.time);
+      inputs.sensors.busy_percent.value_or(0) >= inputs.fault_log.config().link_load_percent();
+  const int64_t lasted =
+      inputs.fault_log.Lasted("short link", is_short && loaded, inputs.sensors.time);
   if (!is_short) {
     const std::string card = LinkText(pcie.card);
-    return exam.book.Hold(
+    return inputs.fault_log.Hold(
         kFault,
         result(v1::VERDICT_PASS,
                card == current ? current : StrCat(current, "; the card can do ", card)),
@@ -101,23 +105,23 @@ v1::HealthCheck JudgeLink(const Exam& exam) {
     return result(v1::VERDICT_SKIPPED, StrCat(current, " while idle, which may be to save power"));
   }
   v1::HealthCheck warning =
-      MakeCheck(check::kLink, v1::VERDICT_WARN,
+      MakeCheck(base::check::kLink, v1::VERDICT_WARN,
                 StrCat("PCIe link at ", current, " under load; it should reach ", LinkText(best)),
                 StrCat(kReseatCard, "; check the slot's settings in the firmware"));
   return lasted < kSettledSeconds ? warning
-                                  : exam.book.Hold(kFault, warning, stored::LIFETIME_USUAL);
+                                  : inputs.fault_log.Hold(kFault, warning, stored::LIFETIME_USUAL);
 }
 
-v1::HealthCheck JudgeLinkErrors(const Exam& exam) {
+v1::HealthCheck JudgeLinkErrors(const JudgeInputs& inputs) {
   constexpr double kThirdGeneration = 8;
-  const Pcie& pcie = exam.sensors.pcie;
-  const HealthConfig& config = exam.book.config();
+  const Pcie& pcie = inputs.sensors.pcie;
+  const HealthConfig& config = inputs.fault_log.config();
   Strings evidence;
   Strings unreadable;
   if (pcie.replays.unreadable()) unreadable.emplace_back("replay");
   if (pcie.replays.value) {
     const double scale = std::max(1.0, pcie.current.gts.value_or(0) / kThirdGeneration);
-    evidence.push_back(CountRetries(exam, "replays", {{"gpu", pcie.replays.value}}, "PCIe replay",
+    evidence.push_back(CountRetries(inputs, "replays", {{"gpu", pcie.replays.value}}, "PCIe replay",
                                     config.replays_per_minute() * scale));
   }
   for (const auto& [kind, totals] : pcie.aer) {
@@ -125,13 +129,13 @@ v1::HealthCheck JudgeLinkErrors(const Exam& exam) {
     if (!SumOf(totals)) {
       unreadable.push_back(kind);
     } else if (kind == "correctable") {
-      evidence.push_back(CountRetries(exam, counter, totals, "corrected PCIe error",
+      evidence.push_back(CountRetries(inputs, counter, totals, "corrected PCIe error",
                                       config.aer_correctable_per_minute()));
-    } else if (const uint64_t increase = IncreaseOf(exam.book, counter, totals)) {
-      const uint64_t count = exam.book.CountOf(counter) + increase;
-      exam.book.Raise(
+    } else if (const uint64_t increase = IncreaseOf(inputs.fault_log, counter, totals)) {
+      const uint64_t count = inputs.fault_log.CountOf(counter) + increase;
+      inputs.fault_log.Raise(
           counter,
-          MakeCheck(check::kLinkErrors, kind == "fatal" ? v1::VERDICT_FAIL : v1::VERDICT_WARN,
+          MakeCheck(base::check::kLinkErrors, kind == "fatal" ? v1::VERDICT_FAIL : v1::VERDICT_WARN,
                     Counted(count, StrCat(kind, " PCIe error")),
                     StrCat("see `journalctl -k -g AER`; ", kReseatCard)),
           stored::LIFETIME_USUAL, increase);
@@ -140,13 +144,13 @@ v1::HealthCheck JudgeLinkErrors(const Exam& exam) {
     }
   }
   if (!unreadable.empty()) {
-    return Unreadable(check::kLinkErrors, StrCat("the PCIe ", Commas(unreadable), " count"));
+    return Unreadable(base::check::kLinkErrors, StrCat("the PCIe ", Commas(unreadable), " count"));
   }
   if (!pcie.replays.offered && pcie.aer.empty()) {
-    return MakeCheck(check::kLinkErrors, v1::VERDICT_UNSUPPORTED,
+    return MakeCheck(base::check::kLinkErrors, v1::VERDICT_UNSUPPORTED,
                      "this card has no replay or AER counters");
   }
-  return MakeCheck(check::kLinkErrors, v1::VERDICT_PASS, Commas(evidence));
+  return MakeCheck(base::check::kLinkErrors, v1::VERDICT_PASS, Commas(evidence));
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::health

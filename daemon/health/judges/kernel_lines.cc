@@ -6,7 +6,7 @@
 
 #include "common/rocm/pci.h"
 
-namespace mlstack {
+namespace mlstack::health {
 namespace {
 
 // Takes the driver's prefixes off `line`, and returns the PCI address among them, if there is one.
@@ -104,4 +104,4 @@ std::vector<KernelReport> KernelRules::MatchAll(const std::vector<KernelLine>& l
   return reports;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::health

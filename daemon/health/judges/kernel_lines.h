@@ -8,7 +8,7 @@
 
 #include "daemon/catalog/catalog.h"
 
-namespace mlstack {
+namespace mlstack::health {
 
 // Lines that are logged within this time of each other may describe one failure.
 inline constexpr int64_t kSameFailureSeconds = 10;
@@ -48,4 +48,4 @@ class KernelRules {
   std::vector<std::pair<std::string, std::unique_ptr<RE2>>> patterns_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::health

@@ -6,33 +6,33 @@
 #include "daemon/health/judges/judge_compute.h"
 #include "daemon/health/judges/judges.h"
 
-namespace mlstack {
+namespace mlstack::health {
 namespace {
 
 // With "unknown: " before it, a reason fills the 80 characters that node-problem-detector keeps.
 constexpr size_t kLongestReason = 71;
 
-using Judge = v1::HealthCheck (*)(const Exam&);
+using Judge = v1::HealthCheck (*)(const JudgeInputs&);
 constexpr auto kJudges = std::to_array<std::pair<const char*, Judge>>({
-    {check::kUncorrectable, JudgeUncorrectable},
-    {check::kCorrectable, JudgeCorrectable},
-    {check::kBadPages, JudgeBadPages},
-    {check::kTemperature, JudgeTemperature},
-    {check::kThrottling, JudgeThrottling},
-    {check::kLink, JudgeLink},
-    {check::kLinkErrors, JudgeLinkErrors},
-    {check::kXgmi, JudgeXgmi},
+    {base::check::kUncorrectable, JudgeUncorrectable},
+    {base::check::kCorrectable, JudgeCorrectable},
+    {base::check::kBadPages, JudgeBadPages},
+    {base::check::kTemperature, JudgeTemperature},
+    {base::check::kThrottling, JudgeThrottling},
+    {base::check::kLink, JudgeLink},
+    {base::check::kLinkErrors, JudgeLinkErrors},
+    {base::check::kXgmi, JudgeXgmi},
 });
 
 v1::HealthCheck JudgeDriver(const v1::Gpu& gpu, const Card& card) {
   if (card.power_error && gpu.driver() == "amdgpu") {
-    return MakeCheck(check::kDriver, v1::VERDICT_FAIL,
+    return MakeCheck(base::check::kDriver, v1::VERDICT_FAIL,
                      "the GPU failed to suspend or resume; its power/runtime_status is `error`",
                      "reboot; if it happens again, update the kernel and its firmware, or boot "
                      "with amdgpu.runpm=0");
   }
   const auto result = [&](v1::Verdict verdict, string_view next_step) {
-    return MakeCheck(check::kDriver, verdict, gpu.problem(), next_step);
+    return MakeCheck(base::check::kDriver, verdict, gpu.problem(), next_step);
   };
   constexpr char kSeeLog[] = "see why in `journalctl -k -g 'amdgpu|kfd'`";
   constexpr char kOrIgnore[] = "if that is meant, add it to health.ignore_gpus";
@@ -55,22 +55,23 @@ v1::HealthCheck JudgeDriver(const v1::Gpu& gpu, const Card& card) {
     case Obstacle::kNoRenderNode:
       return result(v1::VERDICT_WARN, StrCat("a container was not given it; ", kOrIgnore));
   }
-  return MakeCheck(check::kDriver, v1::VERDICT_PASS,
+  return MakeCheck(base::check::kDriver, v1::VERDICT_PASS,
                    StrCat("amdgpu, with ", Counted(gpu.kfd_nodes_size(), "compute (KFD) node")));
 }
 
 v1::HealthCheck JudgeAnswering(const v1::Gpu& gpu, const Card& card) {
   if (gpu.has_hung_on()) {
     return MakeCheck(
-        check::kSysfs, v1::VERDICT_UNKNOWN, StrCat("a read of ", gpu.hung_on(), " does not return"),
+        base::check::kSysfs, v1::VERDICT_UNKNOWN,
+        StrCat("a read of ", gpu.hung_on(), " does not return"),
         "the driver or the card is stuck; if it lasts, see `journalctl -k` and reboot");
   }
-  if (gpu.asleep()) return MakeCheck(check::kSysfs, v1::VERDICT_PASS, "asleep, and left so");
+  if (gpu.asleep()) return MakeCheck(base::check::kSysfs, v1::VERDICT_PASS, "asleep, and left so");
   if (!card.sensors) {
-    return MakeCheck(check::kSysfs, v1::VERDICT_UNKNOWN, "its sensors are slow to answer",
+    return MakeCheck(base::check::kSysfs, v1::VERDICT_UNKNOWN, "its sensors are slow to answer",
                      "ask again in a moment");
   }
-  return MakeCheck(check::kSysfs, v1::VERDICT_PASS, "it answers");
+  return MakeCheck(base::check::kSysfs, v1::VERDICT_PASS, "it answers");
 }
 
 v1::HealthCheck JudgeLog(const char* id, LogState log) {
@@ -86,52 +87,53 @@ v1::HealthCheck JudgeLog(const char* id, LogState log) {
 
 // What the readings say now, by check.
 std::map<std::string, v1::HealthCheck> Examine(const v1::Gpu* gpu, const Card* card, LogState log,
-                                               Logbook& book) {
+                                               FaultLog& fault_log) {
   std::map<std::string, v1::HealthCheck> results;
   const auto add = [&](v1::HealthCheck result) { results[result.id()] = std::move(result); };
   if (gpu == nullptr) {
     add(MakeCheck(
-        check::kPresence, v1::VERDICT_FAIL,
-        StrCat("gone from the PCI bus; last seen ", Timestamp(book.record().last_seen())),
+        base::check::kPresence, v1::VERDICT_FAIL,
+        StrCat("gone from the PCI bus; last seen ", Timestamp(fault_log.record().last_seen())),
         "power the machine off and on, and check the card's cables and seating; if it was taken "
         "out on purpose, run `mlstack health --clear`"));
     return results;
   }
   if (card->lent) {
-    for (const char* id : check::kAll)
+    for (const char* id : base::check::kAll)
       add(MakeCheck(id, v1::VERDICT_UNSUPPORTED, "WSL2 does not show it"));
     return results;
   }
-  add(MakeCheck(check::kPresence, v1::VERDICT_PASS, "on the PCI bus"));
+  add(MakeCheck(base::check::kPresence, v1::VERDICT_PASS, "on the PCI bus"));
   add(JudgeDriver(*gpu, *card));
   add(JudgeAnswering(*gpu, *card));
-  add(JudgeCompute(book.record()));
-  for (const char* id : {check::kResets, check::kRingTimeouts, check::kPageFaults}) {
+  add(JudgeCompute(fault_log.record()));
+  for (const char* id :
+       {base::check::kResets, base::check::kRingTimeouts, base::check::kPageFaults}) {
     add(JudgeLog(id, log));
   }
   if (card->sensors) {
-    const Exam exam{*gpu, *card->sensors, book};
+    const JudgeInputs inputs{*gpu, *card->sensors, fault_log};
     for (const auto& [id, judge] : kJudges) {
-      v1::HealthCheck result = judge(exam);
+      v1::HealthCheck result = judge(inputs);
       // A version of the table that is not known is no loss of a reading.
-      const bool lost = book.WasOffered(id, result.verdict() != v1::VERDICT_UNSUPPORTED) &&
+      const bool lost = fault_log.WasOffered(id, result.verdict() != v1::VERDICT_UNSUPPORTED) &&
                         result.verdict() == v1::VERDICT_UNSUPPORTED &&
-                        id != string_view(check::kThrottling);
+                        id != string_view(base::check::kThrottling);
       add(lost ? MakeCheck(id, v1::VERDICT_UNKNOWN,
                            StrCat(id, " could be checked earlier, and cannot now"),
                            "see `journalctl -k`; if it was turned off on purpose, run `mlstack "
                            "health --clear`")
                : std::move(result));
     }
-    add(book.Hold("unresponsive", JudgePresence(exam), stored::LIFETIME_BOOT));
-    for (const char* id : {check::kBadPages, check::kXgmi}) {
-      add(book.Hold(id, results[id], stored::LIFETIME_DAMAGE));
+    add(fault_log.Hold("unresponsive", JudgePresence(inputs), stored::LIFETIME_BOOT));
+    for (const char* id : {base::check::kBadPages, base::check::kXgmi}) {
+      add(fault_log.Hold(id, results[id], stored::LIFETIME_DAMAGE));
     }
   }
   return results;
 }
 
-void AddFaults(const Logbook& book, const stored::GpuRecord& record, v1::HealthCheck& result,
+void AddFaults(const FaultLog& fault_log, const stored::GpuRecord& record, v1::HealthCheck& result,
                v1::GpuHealth& health) {
   for (const std::string& id : SortedKeys(record.faults())) {
     const stored::Fault& fault = record.faults().at(id);
@@ -144,7 +146,7 @@ void AddFaults(const Logbook& book, const stored::GpuRecord& record, v1::HealthC
     shown.set_count(fault.count());
     shown.set_first_seen(Timestamp(fault.first_seen()));
     shown.set_last_seen(Timestamp(fault.last_seen()));
-    if (const auto expiry = book.Expiry(fault)) shown.set_expires(Timestamp(*expiry));
+    if (const auto expiry = fault_log.Expiry(fault)) shown.set_expires(Timestamp(*expiry));
 
     const std::string evidence = StrCat(fault.evidence(), "; last at ", shown.last_seen());
     const std::string earlier = IsProblem(result.verdict()) ? "; " + result.evidence() : "";
@@ -197,11 +199,11 @@ void ConcludeGpu(v1::GpuHealth& health) {
 
 }  // namespace
 
-v1::GpuHealth JudgeGpu(const v1::Gpu* gpu, const Card* card, LogState log, Logbook& book) {
+v1::GpuHealth JudgeGpu(const v1::Gpu* gpu, const Card* card, LogState log, FaultLog& fault_log) {
   v1::GpuHealth health;
-  health.set_name(book.record().name());
-  if (!book.record().gfx().empty()) health.set_gfx(book.record().gfx());
-  const stored::GpuRecord& record = book.record();
+  health.set_name(fault_log.record().name());
+  if (!fault_log.record().gfx().empty()) health.set_gfx(fault_log.record().gfx());
+  const stored::GpuRecord& record = fault_log.record();
   if (!record.unique_id().empty()) health.set_unique_id(record.unique_id());
   if (!record.serial_number().empty()) health.set_serial_number(record.serial_number());
   if (!record.vbios_version().empty()) health.set_vbios_version(record.vbios_version());
@@ -211,10 +213,10 @@ v1::GpuHealth JudgeGpu(const v1::Gpu* gpu, const Card* card, LogState log, Logbo
   const char* unread = gpu == nullptr    ? "not read: the card is gone"
                        : health.asleep() ? "not read: that would wake the card"
                                          : "not read: the card does not answer";
-  auto results = Examine(gpu, card, log, book);
-  for (const char* id : check::kAll) {
+  auto results = Examine(gpu, card, log, fault_log);
+  for (const char* id : base::check::kAll) {
     v1::HealthCheck& result = *health.add_checks();
-    if (Contains(book.config().skip_checks(), id)) {
+    if (Contains(fault_log.config().skip_checks(), id)) {
       result = MakeCheck(id, v1::VERDICT_SKIPPED, "turned off by health.skip_checks");
       continue;
     }
@@ -222,19 +224,19 @@ v1::GpuHealth JudgeGpu(const v1::Gpu* gpu, const Card* card, LogState log, Logbo
         results.contains(id) ? std::move(results[id]) : MakeCheck(id, v1::VERDICT_SKIPPED, unread);
     // The log is only unknown for a moment after each start, which is no event.
     if (log != LogState::kCatchingUp || result.verdict() != v1::VERDICT_UNKNOWN)
-      book.Follow(result);
-    AddFaults(book, book.record(), result, health);
+      fault_log.Follow(result);
+    AddFaults(fault_log, fault_log.record(), result, health);
   }
   ConcludeGpu(health);
   return health;
 }
 
-std::vector<v1::HealthCheck> RememberedProblems(Logbook& book) {
+std::vector<v1::HealthCheck> RememberedProblems(FaultLog& fault_log) {
   std::vector<v1::HealthCheck> problems;
-  for (const char* id : check::kAll) {
+  for (const char* id : base::check::kAll) {
     v1::HealthCheck result = MakeCheck(id, v1::VERDICT_PASS, "");
     v1::GpuHealth unused;
-    AddFaults(book, book.record(), result, unused);
+    AddFaults(fault_log, fault_log.record(), result, unused);
     if (IsProblem(result.verdict())) problems.push_back(std::move(result));
   }
   return problems;
@@ -265,4 +267,4 @@ void Conclude(v1::Health& health) {
   }
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::health

@@ -1,18 +1,18 @@
 #pragma once
 
 #include "daemon/health/journal.h"
-#include "daemon/health/judges/logbook.h"
+#include "daemon/health/judges/fault_log.h"
 #include "daemon/health/sysfs/inventory.h"
 
-namespace mlstack {
+namespace mlstack::health {
 
 // Runs every check on one GPU. `gpu` and `card` are null for one that is gone.
-v1::GpuHealth JudgeGpu(const v1::Gpu* gpu, const Card* card, LogState log, Logbook& book);
+v1::GpuHealth JudgeGpu(const v1::Gpu* gpu, const Card* card, LogState log, FaultLog& fault_log);
 
-// A check for each kind of fault in the logbook.
-std::vector<v1::HealthCheck> RememberedProblems(Logbook& book);
+// A check for each kind of fault in the fault log.
+std::vector<v1::HealthCheck> RememberedProblems(FaultLog& fault_log);
 
 // Sets the machine's verdict and reason from those of its GPUs and its own checks.
 void Conclude(v1::Health& health);
 
-}  // namespace mlstack
+}  // namespace mlstack::health

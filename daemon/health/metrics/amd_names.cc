@@ -1,6 +1,6 @@
 #include "daemon/health/metrics/families.h"
 
-namespace mlstack {
+namespace mlstack::health {
 namespace {
 
 // Several of these names would break Prometheus's rules for a gauge.
@@ -108,4 +108,4 @@ void AddAmdMetrics(const Snapshot& snapshot, const std::string& hostname,
   }
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::health

@@ -2,7 +2,7 @@
 
 #include <prometheus/text_serializer.h>
 
-namespace mlstack {
+namespace mlstack::health {
 
 void Families::Add(const Metric& metric, Labels labels, double value) {
   const auto [place, is_new] = places_.try_emplace(prefix_ + metric.name, families_.size());
@@ -65,4 +65,4 @@ std::vector<GpuView> ViewsOf(const Snapshot& snapshot) {
   return views;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::health

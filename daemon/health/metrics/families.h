@@ -9,7 +9,7 @@
 
 #include "daemon/health/monitor.h"
 
-namespace mlstack {
+namespace mlstack::health {
 
 using Labels = std::vector<prometheus::ClientMetric::Label>;
 
@@ -63,4 +63,4 @@ void AddOwnMetrics(const Snapshot& snapshot, const std::map<std::string, uint32_
 void AddAmdMetrics(const Snapshot& snapshot, const std::string& hostname,
                    const std::string& cluster, Families& families);
 
-}  // namespace mlstack
+}  // namespace mlstack::health

@@ -3,7 +3,7 @@
 #include "common/rocm/verdict.h"
 #include "daemon/health/metrics/families.h"
 
-namespace mlstack {
+namespace mlstack::health {
 namespace {
 
 constexpr Metric Gauge(const char* name, const char* help) {
@@ -121,4 +121,4 @@ void AddOwnMetrics(const Snapshot& snapshot, const std::map<std::string, uint32_
   }
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::health

@@ -6,7 +6,7 @@
 
 #include <map>
 
-namespace mlstack {
+namespace mlstack::health {
 namespace {
 
 std::string Unquoted(string_view value) {
@@ -51,4 +51,4 @@ v1::Distro ParseDistro(string_view os_release, const Catalog& catalog) {
   return distro;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::health

@@ -5,7 +5,7 @@
 
 #include "daemon/health/sysfs/metrics_attributes.h"
 
-namespace mlstack {
+namespace mlstack::health {
 namespace {
 
 // The layouts are those of kgd_pp_interface.h in Linux, and the bits those of amdgpu_smu.h and of
@@ -205,4 +205,4 @@ std::optional<GpuMetrics> ParseGpuMetrics(string_view bytes) {
   return metrics;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::health

@@ -6,7 +6,7 @@
 
 #include "common/base/text.h"
 
-namespace mlstack {
+namespace mlstack::health {
 
 // The links to other GPUs. One that is disabled, as an unused one is, is neither up nor down.
 struct XgmiLinks {
@@ -48,4 +48,4 @@ inline constexpr char kHotspotLimit[] = "hotspot";
 // Absent if the table is cut short or contradicts its header.
 std::optional<GpuMetrics> ParseGpuMetrics(string_view bytes);
 
-}  // namespace mlstack
+}  // namespace mlstack::health

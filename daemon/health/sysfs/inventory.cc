@@ -10,7 +10,7 @@
 #include "daemon/health/sysfs/distro.h"
 #include "daemon/health/sysfs/names.h"
 
-namespace mlstack {
+namespace mlstack::health {
 namespace {
 
 constexpr uint64_t kAmd = 0x1002;
@@ -42,10 +42,10 @@ std::optional<std::string> ObstacleText(Obstacle obstacle, const v1::Gpu& gpu) {
 }
 
 // The driver counts its changes to the topology, which on a large machine is most of the reading.
-std::string TopologyMark(Errand& errand, const std::string& sysroot) {
+std::string TopologyMark(base::TimedReader& reader, const std::string& sysroot) {
   const std::string nodes = JoinPath(sysroot, kKfdNodesFolder);
-  const auto generation = errand.Value(JoinPath(ParentOf(nodes), "generation_id"));
-  if (!generation || errand.Avoids(nodes)) return "";
+  const auto generation = reader.Value(JoinPath(ParentOf(nodes), "generation_id"));
+  if (!generation || reader.Avoids(nodes)) return "";
   std::string mark = *generation;
   for (const std::string& path :
        {nodes, JoinPath(sysroot, "dev/dri"), JoinPath(sysroot, "dev/kfd")}) {
@@ -59,8 +59,9 @@ std::string TopologyMark(Errand& errand, const std::string& sysroot) {
 
 class Prober {
  public:
-  Prober(Errand& errand, const std::string& sysroot, const Catalog& catalog, Inventory& inventory)
-      : errand_(errand), sysroot_(sysroot), catalog_(catalog), inventory_(inventory) {}
+  Prober(base::TimedReader& reader, const std::string& sysroot, const Catalog& catalog,
+         Inventory& inventory)
+      : reader_(reader), sysroot_(sysroot), catalog_(catalog), inventory_(inventory) {}
 
   void AddDevice(const std::string& device) const {
     constexpr uint64_t kDisplay = 0x03;
@@ -89,17 +90,17 @@ class Prober {
 
  private:
   std::optional<uint64_t> Hex(const std::string& device, const char* name) const {
-    return ParseHex(errand_.Value(JoinPath(device, name)).value_or(""));
+    return ParseHex(reader_.Value(JoinPath(device, name)).value_or(""));
   }
 
   std::optional<uint64_t> Number(const std::string& device, const char* name) const {
-    return errand_.Number(JoinPath(device, name)).value;
+    return reader_.Number(JoinPath(device, name)).value;
   }
 
   void ReadGpu(const std::string& device, const std::string& id, v1::Gpu& gpu) const {
     gpu.set_pci(BaseName(device));
     if (const auto driver = DriverOf(device)) gpu.set_driver(*driver);
-    gpu.set_asleep(IsAsleep(errand_, device));
+    gpu.set_asleep(IsAsleep(reader_, device));
     AddKfdFacts(gpu);
     AddDrmFacts(device, gpu);
 
@@ -119,14 +120,14 @@ class Prober {
     Card card{.folder = device,
               .instance = StrCat(info.st_ino, " ", gpu.device_id(), " ", gpu.driver()),
               .obstacle = FindObstacle(gpu),
-              .removable = errand_.Value(JoinPath(device, "removable")) == "removable",
-              .power_error = errand_.Value(JoinPath(device, "power/runtime_status")) == "error",
+              .removable = reader_.Value(JoinPath(device, "removable")) == "removable",
+              .power_error = reader_.Value(JoinPath(device, "power/runtime_status")) == "error",
               .gtt_bytes = Number(device, "mem_info_gtt_total"),
               .gtt_used_bytes = Number(device, "mem_info_gtt_used")};
-    if (errand_.Value(JoinPath(device, "power/control")) == "auto") {
+    if (reader_.Value(JoinPath(device, "power/control")) == "auto") {
       // amdgpu's own default. A negative delay means never.
       int32_t delay = 5000;
-      const auto written = errand_.Value(JoinPath(device, "power/autosuspend_delay_ms"));
+      const auto written = reader_.Value(JoinPath(device, "power/autosuspend_delay_ms"));
       if (int32_t parsed = 0; absl::SimpleAtoi(written.value_or(""), &parsed)) delay = parsed;
       if (delay >= 0) card.sleeps_after = std::chrono::milliseconds(delay);
     }
@@ -164,7 +165,7 @@ class Prober {
     const catalog::Target* target = Find(catalog_.target(), gfx);
     if (target != nullptr && target->has_integrated()) return target->integrated();
     const auto hwmon = HwmonFolder(device);
-    if (hwmon && errand_.Value(JoinPath(*hwmon, "in1_label")) == "vddnb") return true;
+    if (hwmon && reader_.Value(JoinPath(*hwmon, "in1_label")) == "vddnb") return true;
     if (Exists(JoinPath(device, "board_info"))) return false;
     return std::nullopt;
   }
@@ -175,7 +176,7 @@ class Prober {
       identity.revision = absl::StrFormat("%02x", *revision);
     }
     if (gpu.has_compute_units()) identity.compute_units = gpu.compute_units();
-    if (!gpu.asleep()) identity.product_name = ReadLabel(errand_, JoinPath(device, "product_name"));
+    if (!gpu.asleep()) identity.product_name = ReadLabel(reader_, JoinPath(device, "product_name"));
     return MarketingName(identity, catalog_,
                          [] { return ReadFile("/usr/share/libdrm/amdgpu.ids").value_or(""); });
   }
@@ -183,7 +184,7 @@ class Prober {
   Obstacle FindObstacle(const v1::Gpu& gpu) const {
     if (!gpu.has_driver()) return Obstacle::kNoDriver;
     if (gpu.driver() != "amdgpu") return Obstacle::kOtherDriver;
-    if (errand_.Avoids(JoinPath(sysroot_, kKfdNodesFolder))) return Obstacle::kKfdHung;
+    if (reader_.Avoids(JoinPath(sysroot_, kKfdNodesFolder))) return Obstacle::kKfdHung;
     const bool has_kfd = Exists(JoinPath(sysroot_, "dev/kfd"));
     if (!gpu.kfd_nodes().empty()) {
       if (!has_kfd) return Obstacle::kNoKfdDevice;
@@ -197,7 +198,7 @@ class Prober {
     return gpu.has_gfx() ? Obstacle::kNoComputeNode : Obstacle::kNeverComputes;
   }
 
-  Errand& errand_;
+  base::TimedReader& reader_;
   const std::string& sysroot_;
   const Catalog& catalog_;
   Inventory& inventory_;
@@ -205,47 +206,41 @@ class Prober {
 
 }  // namespace
 
-bool IsAsleep(Errand& errand, const std::string& device) {
-  const auto power = errand.Value(JoinPath(device, "power/runtime_status"));
+bool IsAsleep(base::TimedReader& reader, const std::string& device) {
+  const auto power = reader.Value(JoinPath(device, "power/runtime_status"));
   return power == "suspended" || power == "suspending";
 }
 
-Inventory ProbeMachine(Errand& errand, const std::string& sysroot, const Catalog& catalog,
-                       const Inventory* earlier) {
+Inventory ScanMachine(base::TimedReader& reader, const std::string& sysroot, const Catalog& catalog,
+                      const Inventory* earlier) {
   const auto below_root = [&](const char* path) { return JoinPath(sysroot, path); };
   Inventory inventory;
-  inventory.topology = TopologyMark(errand, sysroot);
+  inventory.topology = TopologyMark(reader, sysroot);
   inventory.nodes =
       earlier != nullptr && !inventory.topology.empty() && earlier->topology == inventory.topology
           ? earlier->nodes
-          : ReadKfdNodes(sysroot, [&](const auto& path) { return errand.Value(path); });
-  const Prober prober(errand, sysroot, catalog, inventory);
+          : ReadKfdNodes(sysroot, [&](const auto& path) { return reader.Value(path); });
+  const Prober prober(reader, sysroot, catalog, inventory);
   const std::string devices = below_root(kPciFolder);
   for (const std::string& pci : ListDir(devices)) {
     if (pci == Printable(pci)) prober.AddDevice(JoinPath(devices, pci));
   }
 
   v1::Machine& machine = inventory.machine;
-  auto os_release = errand.Value(below_root("etc/os-release"));
-  if (!os_release) os_release = errand.Value(below_root("usr/lib/os-release"));
+  auto os_release = reader.Value(below_root("etc/os-release"));
+  if (!os_release) os_release = reader.Value(below_root("usr/lib/os-release"));
   *machine.mutable_distro() = ParseDistro(os_release.value_or(""), catalog);
-  if (const auto kernel = ReadLabel(errand, below_root("proc/sys/kernel/osrelease"))) {
+  if (const auto kernel = ReadLabel(reader, below_root("proc/sys/kernel/osrelease"))) {
     machine.set_kernel(*kernel);
   }
   machine.set_wsl(Exists(below_root("dev/dxg")) ||
                   absl::StrContains(Folded(machine.kernel()), "microsoft"));
-  inventory.driver_version = ReadLabel(errand, below_root("sys/module/amdgpu/version"));
-  const auto boot = ReadLabel(errand, below_root("proc/sys/kernel/random/boot_id"));
+  inventory.driver_version = ReadLabel(reader, below_root("sys/module/amdgpu/version"));
+  const auto boot = ReadLabel(reader, below_root("proc/sys/kernel/random/boot_id"));
   inventory.boot_id = boot ? *boot : BootId();
   // The journal writes it without them.
   std::erase(inventory.boot_id, '-');
   return inventory;
 }
 
-std::string Describe(const v1::Gpu& gpu) {
-  const std::string details =
-      StrCat(gpu.gfx(), gpu.has_gfx() && !gpu.pci().empty() ? ", " : "", gpu.pci());
-  return StrCat(gpu.name(), " (", details, ")");
-}
-
-}  // namespace mlstack
+}  // namespace mlstack::health

@@ -9,7 +9,7 @@
 #include "daemon/health/sysfs/sensors.h"
 #include "mlstack/v1/machine.pb.h"
 
-namespace mlstack {
+namespace mlstack::health {
 
 // Why ROCm cannot reach a card.
 enum class Obstacle : uint8_t {
@@ -62,12 +62,9 @@ inline constexpr char kPciFolder[] = "sys/bus/pci/devices";
 // Describes the machine below `sysroot` from what the kernel has in memory, so no card wakes. It
 // cannot fail: what cannot be read is absent.
 // The nodes of an `earlier` inventory are kept if the topology has not changed.
-Inventory ProbeMachine(Errand& errand, const std::string& sysroot, const Catalog& catalog,
-                       const Inventory* earlier);
+Inventory ScanMachine(base::TimedReader& reader, const std::string& sysroot, const Catalog& catalog,
+                      const Inventory* earlier);
 
-bool IsAsleep(Errand& errand, const std::string& device);
+bool IsAsleep(base::TimedReader& reader, const std::string& device);
 
-// "Radeon RX 7900 XTX (gfx1100, 0000:03:00.0)".
-std::string Describe(const v1::Gpu& gpu);
-
-}  // namespace mlstack
+}  // namespace mlstack::health

@@ -1,6 +1,6 @@
 #include "daemon/health/sysfs/metrics_attributes.h"
 
-namespace mlstack {
+namespace mlstack::health {
 namespace {
 
 // Takes a field off the front of `rest`. Absent if too few bytes are left.
@@ -63,4 +63,4 @@ std::optional<MetricsAttributes> ParseMetricsAttributes(string_view list) {
   return attributes;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::health

@@ -6,7 +6,7 @@
 
 #include "common/base/text.h"
 
-namespace mlstack {
+namespace mlstack::health {
 
 // From version 1.9, `gpu_metrics` has no fixed layout. It is a list of attributes, and each one
 // states its id, its type and how many values follow. These ids are those of
@@ -41,4 +41,4 @@ std::optional<uint64_t> ParseMetricsField(string_view field);
 // or has a type of unknown size. Signed attributes are left out: none of those above is signed.
 std::optional<MetricsAttributes> ParseMetricsAttributes(string_view list);
 
-}  // namespace mlstack
+}  // namespace mlstack::health

@@ -5,7 +5,7 @@
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
-namespace mlstack {
+namespace mlstack::health {
 namespace {
 
 std::string WithoutMaker(string_view name) {
@@ -44,4 +44,4 @@ std::string MarketingName(const GpuIdentity& gpu, const Catalog& catalog,
   return gpu.product_name ? WithoutMaker(*gpu.product_name) : StrCat("AMD GPU 0x", gpu.device_id);
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::health

@@ -5,7 +5,7 @@
 
 #include "daemon/catalog/catalog.h"
 
-namespace mlstack {
+namespace mlstack::health {
 
 struct GpuIdentity {
   // In lower-case hex, four digits and two.
@@ -21,4 +21,4 @@ struct GpuIdentity {
 std::string MarketingName(const GpuIdentity& gpu, const Catalog& catalog,
                           const std::function<std::string()>& libdrm_ids);
 
-}  // namespace mlstack
+}  // namespace mlstack::health

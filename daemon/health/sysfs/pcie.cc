@@ -5,14 +5,14 @@
 
 #include "common/base/files.h"
 
-namespace mlstack {
+namespace mlstack::health {
 namespace {
 
 // Vega and later cards contain a PCIe switch, and the GPU's own link files describe the hop from
 // that switch. Returns the switch's upstream port, which faces the slot, or else the GPU.
-std::string OutermostPart(Errand& errand, const std::string& gpu) {
+std::string OutermostPart(base::TimedReader& reader, const std::string& gpu) {
   const auto id = [&](const std::string& folder, const char* name) {
-    return errand.Value(JoinPath(folder, name));
+    return reader.Value(JoinPath(folder, name));
   };
   // The downstream port tells such a switch from the board's. It has the GPU's vendor id, except on
   // Vega 10. The upstream port of an Instinct card has the vendor id of AMD's processors.
@@ -25,12 +25,12 @@ std::string OutermostPart(Errand& errand, const std::string& gpu) {
   return in_card && id(upstream, "vendor") ? upstream : gpu;
 }
 
-Link ReadLinkEnd(Errand& errand, const std::string& folder, string_view kind) {
+Link ReadLinkEnd(base::TimedReader& reader, const std::string& folder, string_view kind) {
   constexpr uint64_t kWidest = 32;
   Link link;
-  const auto width = errand.Number(StrCat(folder, "/", kind, "_link_width")).value;
+  const auto width = reader.Number(StrCat(folder, "/", kind, "_link_width")).value;
   if (width && *width > 0 && *width <= kWidest) link.width = width;
-  link.gts = ParseLinkSpeed(errand.Value(StrCat(folder, "/", kind, "_link_speed")).value_or(""));
+  link.gts = ParseLinkSpeed(reader.Value(StrCat(folder, "/", kind, "_link_speed")).value_or(""));
   return link;
 }
 
@@ -58,30 +58,30 @@ std::optional<uint64_t> ParseAerTotal(string_view text) {
   return space == string_view::npos ? std::nullopt : ParseUnsigned(text.substr(space));
 }
 
-Pcie ReadPcie(Errand& errand, const std::string& device) {
+Pcie ReadPcie(base::TimedReader& reader, const std::string& device) {
   const std::string gpu = RealPath(device).value_or(device);
-  const std::string card = OutermostPart(errand, gpu);
+  const std::string card = OutermostPart(reader, gpu);
   const std::string slot = ParentOf(card);
-  Pcie pcie{.current = ReadLinkEnd(errand, card, "current"),
+  Pcie pcie{.current = ReadLinkEnd(reader, card, "current"),
             .current_offered = Exists(JoinPath(card, "current_link_width")),
-            .replays = errand.Number(JoinPath(device, "pcie_replay_count"))};
-  pcie.card = ReadLinkEnd(errand, card, "max");
-  pcie.slot = ReadLinkEnd(errand, slot, "max");
+            .replays = reader.Number(JoinPath(device, "pcie_replay_count"))};
+  pcie.card = ReadLinkEnd(reader, card, "max");
+  pcie.slot = ReadLinkEnd(reader, slot, "max");
 
   constexpr uint64_t kAllOnesWidth = 63;
-  pcie.all_ones = errand.Number(JoinPath(gpu, "current_link_width")).value == kAllOnesWidth ||
+  pcie.all_ones = reader.Number(JoinPath(gpu, "current_link_width")).value == kAllOnesWidth ||
                   (!pcie.current.width &&
-                   errand.Number(JoinPath(card, "current_link_width")).value == kAllOnesWidth);
+                   reader.Number(JoinPath(card, "current_link_width")).value == kAllOnesWidth);
 
   std::map<std::string, std::string> reporters = {{"gpu", gpu}, {"slot", slot}};
   if (card != gpu) reporters["card"] = card;
   for (const auto& [reporter, folder] : reporters) {
     for (const char* kind : {"correctable", "nonfatal", "fatal"}) {
-      const auto text = errand.Text(StrCat(folder, "/aer_dev_", kind));
+      const auto text = reader.Text(StrCat(folder, "/aer_dev_", kind));
       if (text.offered) pcie.aer[kind][reporter] = ParseAerTotal(text.value.value_or(""));
     }
   }
   return pcie;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::health

@@ -6,7 +6,7 @@
 
 #include "daemon/base/timed_reader.h"
 
-namespace mlstack {
+namespace mlstack::health {
 
 struct Link {
   std::optional<uint64_t> width;
@@ -26,7 +26,7 @@ struct Pcie {
   // The most that each end can do.
   Link card;
   Link slot;
-  Reading<uint64_t> replays;
+  base::Reading<uint64_t> replays;
   // The kernel's AER totals since boot, by "correctable", "nonfatal" and "fatal", over the GPU and
   // both ends of that link.
   std::map<std::string, AerTotals> aer;
@@ -38,6 +38,6 @@ std::optional<double> ParseLinkSpeed(string_view text);
 std::optional<uint64_t> ParseAerTotal(string_view text);
 
 // It wakes a sleeping card.
-Pcie ReadPcie(Errand& errand, const std::string& device);
+Pcie ReadPcie(base::TimedReader& reader, const std::string& device);
 
-}  // namespace mlstack
+}  // namespace mlstack::health

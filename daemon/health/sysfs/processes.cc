@@ -12,7 +12,7 @@
 
 #include "common/base/files.h"
 
-namespace mlstack {
+namespace mlstack::health {
 namespace {
 
 std::optional<uint64_t> ParseMemorySize(string_view text) {
@@ -29,7 +29,8 @@ struct GpuNames {
   std::map<std::string, std::string> by_kfd_id;
 };
 
-GpuNames NameGpus(Errand& errand, const std::string& sysroot, const Inventory& inventory) {
+GpuNames NameGpus(base::TimedReader& reader, const std::string& sysroot,
+                  const Inventory& inventory) {
   GpuNames names;
   for (const v1::Gpu& gpu : inventory.machine.gpus()) {
     if (gpu.has_card()) names.by_node_name[StrCat("card", gpu.card())] = gpu.pci();
@@ -39,7 +40,7 @@ GpuNames NameGpus(Errand& errand, const std::string& sysroot, const Inventory& i
   }
   for (const KfdNode& node : inventory.nodes) {
     if (node.render_minor) names.by_node_name[StrCat("renderD", *node.render_minor)] = node.pci;
-    const auto id = errand.Value(JoinPath(sysroot, kKfdNodesFolder, StrCat(node.number), "gpu_id"));
+    const auto id = reader.Value(JoinPath(sysroot, kKfdNodesFolder, StrCat(node.number), "gpu_id"));
     if (id) names.by_kfd_id["vram_" + *id] = node.pci;
   }
   return names;
@@ -51,7 +52,8 @@ void AddFigures(const DrmClient& client, v1::GpuProcess& use) {
   if (client.engine_ns) use.set_engine_ns(use.engine_ns() + *client.engine_ns);
 }
 
-std::map<std::string, v1::GpuProcess> ReadDescriptors(Errand& errand, const std::string& process,
+std::map<std::string, v1::GpuProcess> ReadDescriptors(base::TimedReader& reader,
+                                                      const std::string& process,
                                                       const GpuNames& names) {
   std::map<std::string, v1::GpuProcess> uses;
   std::set<std::string> clients;
@@ -59,7 +61,7 @@ std::map<std::string, v1::GpuProcess> ReadDescriptors(Errand& errand, const std:
     const std::string target = ReadLink(JoinPath(process, "fd", fd)).value_or("");
     if (!absl::StrContains(target, "/dev/dri/")) continue;
     const DrmClient client =
-        ParseFdinfo(errand.Value(JoinPath(process, "fdinfo", fd)).value_or(""));
+        ParseFdinfo(reader.Value(JoinPath(process, "fdinfo", fd)).value_or(""));
     // A container may have the node under another name.
     const std::string* by_name = Find(names.by_node_name, BaseName(target));
     const std::string pci = client.pci.empty() && by_name != nullptr ? *by_name : client.pci;
@@ -73,13 +75,13 @@ std::map<std::string, v1::GpuProcess> ReadDescriptors(Errand& errand, const std:
 }
 
 // KFD counts much of the same memory, so the larger figure stands.
-void AddComputeUse(Errand& errand, const std::string& folder, const GpuNames& names,
+void AddComputeUse(base::TimedReader& reader, const std::string& folder, const GpuNames& names,
                    std::map<std::string, v1::GpuProcess>& uses) {
   std::map<std::string, uint64_t> held;
   for (const std::string& file : ListDir(folder)) {
     const std::string* pci = Find(names.by_kfd_id, file);
     if (pci == nullptr) continue;
-    if (const auto bytes = errand.Number(JoinPath(folder, file)).value) held[*pci] += *bytes;
+    if (const auto bytes = reader.Number(JoinPath(folder, file)).value) held[*pci] += *bytes;
   }
   for (const auto& [pci, bytes] : held) {
     // A process gets an entry for every GPU, used or not.
@@ -91,8 +93,8 @@ void AddComputeUse(Errand& errand, const std::string& folder, const GpuNames& na
 }
 
 // The folder of a process that may not be traced is root's, whoever runs it.
-std::optional<uid_t> OwnerOf(Errand& errand, const std::string& process) {
-  const std::string status = errand.Value(JoinPath(process, "status")).value_or("");
+std::optional<uid_t> OwnerOf(base::TimedReader& reader, const std::string& process) {
+  const std::string status = reader.Value(JoinPath(process, "status")).value_or("");
   for (string_view line : absl::StrSplit(status, '\n')) {
     if (!absl::ConsumePrefix(&line, "Uid:")) continue;
     line = absl::StripLeadingAsciiWhitespace(line);
@@ -102,22 +104,23 @@ std::optional<uid_t> OwnerOf(Errand& errand, const std::string& process) {
   return ::stat(process.c_str(), &info) == 0 ? std::optional(info.st_uid) : std::nullopt;
 }
 
-GpuUse SearchProcesses(Errand& errand, const std::string& sysroot, const Inventory& inventory) {
+GpuUse SearchProcesses(base::TimedReader& reader, const std::string& sysroot,
+                       const Inventory& inventory) {
   GpuUse found;
-  const GpuNames names = NameGpus(errand, sysroot, inventory);
+  const GpuNames names = NameGpus(reader, sysroot, inventory);
   const std::string compute = JoinPath(sysroot, "sys/class/kfd/kfd/proc");
   const Strings computing = ListDir(compute);
   for (const std::string& name : ListDir(JoinPath(sysroot, "proc"))) {
     const auto pid = ParseUnsigned(name);
     if (!pid) continue;
     const std::string process = JoinPath(sysroot, "proc", name);
-    auto uses = ReadDescriptors(errand, process, names);
-    if (Contains(computing, name)) AddComputeUse(errand, JoinPath(compute, name), names, uses);
+    auto uses = ReadDescriptors(reader, process, names);
+    if (Contains(computing, name)) AddComputeUse(reader, JoinPath(compute, name), names, uses);
     for (auto& [pci, use] : uses) {
       use.set_pid(*pid);
       use.set_count(1);
-      if (const auto comm = ReadLabel(errand, JoinPath(process, "comm"))) use.set_name(*comm);
-      if (const auto uid = OwnerOf(errand, process)) use.set_uid(*uid);
+      if (const auto comm = ReadLabel(reader, JoinPath(process, "comm"))) use.set_name(*comm);
+      if (const auto uid = OwnerOf(reader, process)) use.set_uid(*uid);
       found[pci].push_back(std::move(use));
     }
   }
@@ -190,16 +193,17 @@ std::shared_ptr<const GpuUse> ProcessFinder::Find(const Inventory& inventory) {
     std::erase_if(hung_, [](const auto& entry) { return !entry.second->StillHung(); });
     while (true) {
       auto use = std::make_shared<GpuUse>();
-      auto errand =
-          Errand::Start([use, inventory, sysroot = sysroot_](
-                            Errand& self) { *use = SearchProcesses(self, sysroot, inventory); },
-                        hung_.size() < kMostHung ? SortedKeys(hung_) : Strings{sysroot_});
-      if (errand->Wait(patience_) != Errand::State::kHung ||
-          !hung_.try_emplace(errand->HungOn(), errand).second) {
+      auto reader = base::TimedReader::Start(
+          [use, inventory, sysroot = sysroot_](base::TimedReader& self) {
+            *use = SearchProcesses(self, sysroot, inventory);
+          },
+          hung_.size() < kMostHung ? SortedKeys(hung_) : Strings{sysroot_});
+      if (reader->Wait(patience_) != base::TimedReader::State::kHung ||
+          !hung_.try_emplace(reader->HungOn(), reader).second) {
         return use;
       }
     }
   });
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::health

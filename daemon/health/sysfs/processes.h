@@ -8,7 +8,7 @@
 #include "daemon/base/shared_work.h"
 #include "daemon/health/sysfs/inventory.h"
 
-namespace mlstack {
+namespace mlstack::health {
 
 // One open amdgpu descriptor, from /proc/PID/fdinfo.
 struct DrmClient {
@@ -40,9 +40,9 @@ class ProcessFinder {
  private:
   const std::string sysroot_;
   const std::chrono::milliseconds patience_;
-  SharedWork<GpuUse> searches_;
+  base::SharedWork<GpuUse> searches_;
   // By the file that does not answer.
-  std::map<std::string, std::shared_ptr<Errand>> hung_;
+  std::map<std::string, std::shared_ptr<base::TimedReader>> hung_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::health

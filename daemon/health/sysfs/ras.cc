@@ -7,7 +7,7 @@
 
 #include "common/base/files.h"
 
-namespace mlstack {
+namespace mlstack::health {
 namespace {
 
 // A block's counts are in BLOCK_err_count, or in aca_BLOCK when the driver uses the Accelerator
@@ -19,9 +19,9 @@ std::optional<string_view> BlockOfCountFile(string_view name) {
 }
 
 // The driver reserves twice as much memory on the chips whose MP0 block is version 13.0.14.
-uint64_t ReadBadPageThreshold(Errand& errand, const std::string& device) {
+uint64_t ReadBadPageThreshold(base::TimedReader& reader, const std::string& device) {
   const auto part = [&](const char* name) {
-    return errand.Number(JoinPath(device, "ip_discovery/die/0/MP0/0", name)).value;
+    return reader.Number(JoinPath(device, "ip_discovery/die/0/MP0/0", name)).value;
   };
   const bool doubled = part("revision") == 14U && part("minor") == 0U && part("major") == 13U;
   return kUsualBadPageThreshold * (doubled ? 2 : 1);
@@ -66,30 +66,30 @@ std::optional<RasEvents> ParseRasEvents(string_view text) {
   return whole ? std::optional(events) : std::nullopt;
 }
 
-Ras ReadRas(Errand& errand, const std::string& device) {
+Ras ReadRas(base::TimedReader& reader, const std::string& device) {
   constexpr size_t kLongestBlockName = 32;
   Ras ras;
   const std::string folder = JoinPath(device, "ras");
   const Strings files = ListDir(folder);
   // The events come first, so that the counts include the error behind each of them.
   if (Contains(files, "event_state")) {
-    const auto text = errand.Text(JoinPath(folder, "event_state"));
+    const auto text = reader.Text(JoinPath(folder, "event_state"));
     ras.events = {text.offered, ParseRasEvents(text.value.value_or(""))};
     ras.in_hive = Exists(JoinPath(device, "xgmi_hive_info"));
   }
   for (const std::string& name : files) {
     if (const auto block = BlockOfCountFile(name)) {
-      if (const auto text = errand.Text(JoinPath(folder, name)); text.offered) {
+      if (const auto text = reader.Text(JoinPath(folder, name)); text.offered) {
         ras.blocks[OneLine(*block, kLongestBlockName)] = ParseEccCounts(text.value.value_or(""));
       }
     } else if (name == "gpu_vram_bad_pages") {
       // An empty file is a card with no bad page.
-      const auto list = errand.Bytes(JoinPath(folder, name));
+      const auto list = reader.Bytes(JoinPath(folder, name));
       ras.pages = {list.offered, list.value ? ParseBadPages(*list.value) : std::nullopt};
-      ras.bad_page_threshold = ReadBadPageThreshold(errand, device);
+      ras.bad_page_threshold = ReadBadPageThreshold(reader, device);
     }
   }
   return ras;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::health

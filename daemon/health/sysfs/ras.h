@@ -6,7 +6,7 @@
 
 #include "daemon/base/timed_reader.h"
 
-namespace mlstack {
+namespace mlstack::health {
 
 // Since the driver was loaded.
 struct EccCounts {
@@ -36,10 +36,10 @@ inline constexpr uint64_t kUsualBadPageThreshold = 128;
 struct Ras {
   // By hardware block, such as "umc". Absent for one that could not be read.
   std::map<std::string, std::optional<EccCounts>> blocks;
-  Reading<BadPages> pages;
+  base::Reading<BadPages> pages;
   // At how many retired pages the driver, by default, reports the card for replacement.
   uint64_t bad_page_threshold = kUsualBadPageThreshold;
-  Reading<RasEvents> events;
+  base::Reading<RasEvents> events;
   // The GPUs of an XGMI hive share one set of event counts.
   bool in_hive = false;
 };
@@ -52,6 +52,6 @@ std::optional<BadPages> ParseBadPages(string_view text);
 std::optional<RasEvents> ParseRasEvents(string_view text);
 
 // Each counter is a question to the card's firmware.
-Ras ReadRas(Errand& errand, const std::string& device);
+Ras ReadRas(base::TimedReader& reader, const std::string& device);
 
-}  // namespace mlstack
+}  // namespace mlstack::health

@@ -2,9 +2,9 @@
 
 #include "common/base/files.h"
 
-namespace mlstack {
+namespace mlstack::health {
 
-bool Allowance::Take(Clock::time_point now) {
+bool TokenBucket::Take(Clock::time_point now) {
   const Clock::time_point full_at = std::max(full_at_, now) + period_;
   if (full_at - now > period_ * burst_) return false;
   full_at_ = full_at;
@@ -19,39 +19,42 @@ std::chrono::milliseconds RestAfter(const Card& card, const Sensors& sensors) {
 }
 
 void Sampler::StartIfDue(const Card& card, Lane& lane) {
-  const auto now = Errand::Clock::now();
-  if (lane.errand || now < lane.rest_until || !lane.reads.Take(now)) return;
+  const auto now = base::TimedReader::Clock::now();
+  if (lane.reader || now < lane.rest_until || !lane.reads.Take(now)) return;
   const bool with_ras = lane.ras_reads.Take(now) || !lane.latest;
   lane.next = std::make_shared<Sensors>();
-  lane.errand = Errand::Start([device = card.folder, next = lane.next,
-                               earlier = with_ras ? nullptr : lane.latest](Errand& self) {
-    if (IsAsleep(self, device)) return;
-    *next = ReadSensors(self, device);
-    next->ras = earlier ? earlier->ras : ReadRas(self, device);
-    next->ras_time = earlier ? earlier->ras_time : next->time;
-  });
+  lane.reader = base::TimedReader::Start(
+      [device = card.folder, next = lane.next,
+       earlier = with_ras ? nullptr : lane.latest](base::TimedReader& self) {
+        if (IsAsleep(self, device)) return;
+        *next = ReadSensors(self, device);
+        next->ras = earlier ? earlier->ras : ReadRas(self, device);
+        next->ras_time = earlier ? earlier->ras_time : next->time;
+      });
 }
 
-void Sampler::Collect(Errand::Clock::time_point deadline, Lane& lane, Card& card,
+void Sampler::Collect(base::TimedReader::Clock::time_point deadline, Lane& lane, Card& card,
                       v1::Gpu& gpu) const {
   // A card that is only slow keeps its last readings for now.
   if (!lane.hung_on.empty()) deadline = {};
-  const auto state = lane.errand ? lane.errand->Wait(patience_, deadline) : Errand::State::kSlow;
-  if (state == Errand::State::kHung) lane.hung_on = Printable(BaseName(lane.errand->HungOn()));
-  if (state == Errand::State::kDone) lane.hung_on.clear();
+  const auto state =
+      lane.reader ? lane.reader->Wait(patience_, deadline) : base::TimedReader::State::kSlow;
+  if (state == base::TimedReader::State::kHung)
+    lane.hung_on = Printable(BaseName(lane.reader->HungOn()));
+  if (state == base::TimedReader::State::kDone) lane.hung_on.clear();
   if (!lane.hung_on.empty()) {
     gpu.set_hung_on(lane.hung_on);
     lane.latest.reset();
     return;
   }
-  if (state == Errand::State::kDone) {
-    lane.errand.reset();
+  if (state == base::TimedReader::State::kDone) {
+    lane.reader.reset();
     if (lane.next->time == 0) {
       gpu.set_asleep(true);
       return;
     }
     lane.latest = std::move(lane.next);
-    lane.rest_until = Errand::Clock::now() + RestAfter(card, *lane.latest);
+    lane.rest_until = base::TimedReader::Clock::now() + RestAfter(card, *lane.latest);
   }
   card.sensors = lane.latest;
   if (card.sensors) AddSensors(*card.sensors, gpu);
@@ -67,10 +70,10 @@ void Sampler::AddTo(Inventory& inventory) {
     const Card& card = inventory.cards.at(gpu.pci());
     Lane& lane = lanes_[gpu.pci()];
     lane.instance = card.instance;
-    if (lane.errand && !lane.errand->HungOn().empty() && !lane.errand->StillHung()) {
-      lane.errand.reset();
+    if (lane.reader && !lane.reader->HungOn().empty() && !lane.reader->StillHung()) {
+      lane.reader.reset();
     }
-    if (gpu.asleep() && !lane.errand) {
+    if (gpu.asleep() && !lane.reader) {
       // Its next readings will be of another spell of work.
       lane.latest.reset();
       lane.rest_until = {};
@@ -80,10 +83,10 @@ void Sampler::AddTo(Inventory& inventory) {
       awake.push_back(&gpu);
     }
   }
-  const auto deadline = Errand::Clock::now() + 2 * patience_;
+  const auto deadline = base::TimedReader::Clock::now() + 2 * patience_;
   for (v1::Gpu* gpu : awake) {
     Collect(deadline, lanes_.at(gpu->pci()), inventory.cards.at(gpu->pci()), *gpu);
   }
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::health

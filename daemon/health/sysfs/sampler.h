@@ -6,14 +6,14 @@
 
 #include "daemon/health/sysfs/inventory.h"
 
-namespace mlstack {
+namespace mlstack::health {
 
 // Allows a burst, and then one use in each period.
-class Allowance {
+class TokenBucket {
  public:
-  using Clock = Errand::Clock;
+  using Clock = base::TimedReader::Clock;
 
-  constexpr Allowance(Clock::duration period, int burst) : period_(period), burst_(burst) {}
+  constexpr TokenBucket(Clock::duration period, int burst) : period_(period), burst_(burst) {}
   bool Take(Clock::time_point now);
 
  private:
@@ -38,22 +38,23 @@ class Sampler {
  private:
   struct Lane {
     std::string instance;
-    std::shared_ptr<Errand> errand;
-    // What that errand fills in. It leaves `time` 0 if the card has fallen asleep.
+    std::shared_ptr<base::TimedReader> reader;
+    // What that reader fills in. It leaves `time` 0 if the card has fallen asleep.
     std::shared_ptr<Sensors> next;
     std::shared_ptr<const Sensors> latest;
-    // The file that hung last. Until an errand gets past it, nobody waits for this card.
+    // The file that hung last. Until a reader gets past it, nobody waits for this card.
     std::string hung_on;
-    Errand::Clock::time_point rest_until;
-    Allowance reads{std::chrono::seconds(1), 10};
-    Allowance ras_reads{std::chrono::seconds(5), 10};
+    base::TimedReader::Clock::time_point rest_until;
+    TokenBucket reads{std::chrono::seconds(1), 10};
+    TokenBucket ras_reads{std::chrono::seconds(5), 10};
   };
 
   static void StartIfDue(const Card& card, Lane& lane);
-  void Collect(Errand::Clock::time_point deadline, Lane& lane, Card& card, v1::Gpu& gpu) const;
+  void Collect(base::TimedReader::Clock::time_point deadline, Lane& lane, Card& card,
+               v1::Gpu& gpu) const;
 
   const std::chrono::milliseconds patience_;
   std::map<std::string, Lane> lanes_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::health

@@ -2,7 +2,7 @@
 
 #include "common/base/files.h"
 
-namespace mlstack {
+namespace mlstack::health {
 
 std::shared_ptr<const Inventory> Scanner::Scan() {
   return scans_.Get([this] { return ScanNow(); });
@@ -18,15 +18,17 @@ std::shared_ptr<const Inventory> Scanner::ScanNow() {
   std::erase_if(hung_, [](const auto& entry) { return !entry.second->StillHung(); });
   while (true) {
     auto inventory = std::make_shared<Inventory>();
-    auto errand = Errand::Start(
-        [inventory, earlier = last_, sysroot = sysroot_, catalog = catalog_.GetOrBuiltin()](
-            Errand& self) { *inventory = ProbeMachine(self, sysroot, *catalog, earlier.get()); },
+    auto reader = base::TimedReader::Start(
+        [inventory, earlier = last_, sysroot = sysroot_,
+         catalog = catalog_.GetOrBuiltin()](base::TimedReader& self) {
+          *inventory = ScanMachine(self, sysroot, *catalog, earlier.get());
+        },
         SortedKeys(hung_));
-    if (errand->Wait(patience_) == Errand::State::kHung &&
-        hung_.try_emplace(FolderOf(errand->HungOn()), errand).second) {
+    if (reader->Wait(patience_) == base::TimedReader::State::kHung &&
+        hung_.try_emplace(FolderOf(reader->HungOn()), reader).second) {
       continue;
     }
-    // A hang that names no new folder is an errand without a thread, and that one has ended.
+    // A hang that names no new folder is a reader without a thread, and that one has ended.
     for (v1::Gpu& gpu : *inventory->machine.mutable_gpus()) {
       const std::string& folder = inventory->cards.at(gpu.pci()).folder;
       if (const auto* hung = Find(hung_, folder)) {
@@ -38,4 +40,4 @@ std::shared_ptr<const Inventory> Scanner::ScanNow() {
   }
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::health

@@ -6,27 +6,27 @@
 #include "common/base/files.h"
 #include "common/base/time.h"
 
-namespace mlstack {
+namespace mlstack::health {
 namespace {
 
 // A card that has dropped off the bus reads 511 C, and some give 0 for a limit that they lack.
-Temperature ReadTemperature(Errand& errand, const std::string& stem, std::string label) {
+Temperature ReadTemperature(base::TimedReader& reader, const std::string& stem, std::string label) {
   const auto read = [&](const char* suffix) {
-    const auto text = errand.Text(stem + suffix);
+    const auto text = reader.Text(stem + suffix);
     int64_t millidegrees = 0;
     const bool valid = absl::SimpleAtoi(text.value.value_or(""), &millidegrees);
-    return Reading<double>{
+    return base::Reading<double>{
         text.offered,
         valid ? std::optional(static_cast<double>(millidegrees) / 1000) : std::nullopt};
   };
-  const auto within = [](const Reading<double>& reading, double least) {
+  const auto within = [](const base::Reading<double>& reading, double least) {
     constexpr double kMost = 250;
     return reading.value >= least && reading.value <= kMost ? reading.value : std::nullopt;
   };
   constexpr double kColdest = -60;
   constexpr double kLowestLimit = 40;
-  const Reading<double> input = read("_input");
-  const Reading<double> critical = read("_crit");
+  const base::Reading<double> input = read("_input");
+  const base::Reading<double> critical = read("_crit");
   const bool zero = input.value && std::abs(*input.value) < 1;
   return {.sensor = std::move(label),
           .celsius = zero ? std::nullopt : within(input, kColdest),
@@ -36,18 +36,18 @@ Temperature ReadTemperature(Errand& errand, const std::string& stem, std::string
           .limit_unreadable = critical.unreadable()};
 }
 
-void ReadHwmon(Errand& errand, const std::string& hwmon, Sensors& sensors) {
+void ReadHwmon(base::TimedReader& reader, const std::string& hwmon, Sensors& sensors) {
   const Strings files = ListDir(hwmon);
   for (const std::string& file : files) {
     string_view name = file;
     if (!file.starts_with("temp") || !absl::ConsumeSuffix(&name, "_input")) continue;
     const std::string stem = JoinPath(hwmon, name);
-    std::string label = ReadLabel(errand, stem + "_label").value_or("unlabelled");
+    std::string label = ReadLabel(reader, stem + "_label").value_or("unlabelled");
     if (sensors.Sensor(label) != nullptr) label = Printable(name);
-    sensors.temperatures.push_back(ReadTemperature(errand, stem, std::move(label)));
+    sensors.temperatures.push_back(ReadTemperature(reader, stem, std::move(label)));
   }
   const auto number = [&](const char* name) {
-    return Contains(files, name) ? errand.Number(JoinPath(hwmon, name)).value : std::nullopt;
+    return Contains(files, name) ? reader.Number(JoinPath(hwmon, name)).value : std::nullopt;
   };
   const auto watts = [](uint64_t microwatts) { return static_cast<double>(microwatts) / 1e6; };
   auto power = number("power1_average");
@@ -57,8 +57,8 @@ void ReadHwmon(Errand& errand, const std::string& hwmon, Sensors& sensors) {
   sensors.fan_rpm = number("fan1_input");
 }
 
-std::optional<uint64_t> ReadPercent(Errand& errand, const std::string& path) {
-  const auto percent = errand.Number(path).value;
+std::optional<uint64_t> ReadPercent(base::TimedReader& reader, const std::string& path) {
+  const auto percent = reader.Number(path).value;
   return percent <= 100U ? percent : std::nullopt;
 }
 
@@ -75,20 +75,20 @@ std::optional<std::string> HwmonFolder(const std::string& device) {
   return JoinPath(device, "hwmon", names[0]);
 }
 
-std::optional<std::string> ReadLabel(Errand& errand, const std::string& path) {
+std::optional<std::string> ReadLabel(base::TimedReader& reader, const std::string& path) {
   constexpr size_t kLongestLabel = 128;
-  const auto text = errand.Value(path);
+  const auto text = reader.Value(path);
   return text ? std::optional(OneLine(*text, kLongestLabel)) : std::nullopt;
 }
 
-Sensors ReadSensors(Errand& errand, const std::string& device) {
+Sensors ReadSensors(base::TimedReader& reader, const std::string& device) {
   Sensors sensors{.time = Now()};
-  sensors.busy_percent = ReadPercent(errand, JoinPath(device, "gpu_busy_percent"));
-  sensors.memory_busy_percent = ReadPercent(errand, JoinPath(device, "mem_busy_percent"));
-  if (const auto hwmon = HwmonFolder(device)) ReadHwmon(errand, *hwmon, sensors);
-  const auto table = errand.Bytes(JoinPath(device, "gpu_metrics"));
+  sensors.busy_percent = ReadPercent(reader, JoinPath(device, "gpu_busy_percent"));
+  sensors.memory_busy_percent = ReadPercent(reader, JoinPath(device, "mem_busy_percent"));
+  if (const auto hwmon = HwmonFolder(device)) ReadHwmon(reader, *hwmon, sensors);
+  const auto table = reader.Bytes(JoinPath(device, "gpu_metrics"));
   sensors.metrics = {table.offered, ParseGpuMetrics(table.value.value_or(""))};
-  sensors.pcie = ReadPcie(errand, device);
+  sensors.pcie = ReadPcie(reader, device);
   if (const auto& metrics = sensors.metrics.value) {
     Link& link = sensors.pcie.current;
     if (!link.width && metrics->link_width > 0U) link.width = metrics->link_width;
@@ -99,11 +99,11 @@ Sensors ReadSensors(Errand& errand, const std::string& device) {
       sensors.pcie.replays = {true, metrics->replays};
     }
   }
-  sensors.unique_id = ReadLabel(errand, JoinPath(device, "unique_id"));
-  sensors.serial_number = ReadLabel(errand, JoinPath(device, "serial_number"));
-  sensors.vbios_version = ReadLabel(errand, JoinPath(device, "vbios_version"));
-  sensors.compute_partition = ReadLabel(errand, JoinPath(device, "current_compute_partition"));
-  sensors.memory_partition = ReadLabel(errand, JoinPath(device, "current_memory_partition"));
+  sensors.unique_id = ReadLabel(reader, JoinPath(device, "unique_id"));
+  sensors.serial_number = ReadLabel(reader, JoinPath(device, "serial_number"));
+  sensors.vbios_version = ReadLabel(reader, JoinPath(device, "vbios_version"));
+  sensors.compute_partition = ReadLabel(reader, JoinPath(device, "current_compute_partition"));
+  sensors.memory_partition = ReadLabel(reader, JoinPath(device, "current_memory_partition"));
   return sensors;
 }
 
@@ -123,4 +123,4 @@ void AddSensors(const Sensors& sensors, v1::Gpu& gpu) {
   if (sensors.memory_partition) gpu.set_memory_partition(*sensors.memory_partition);
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::health

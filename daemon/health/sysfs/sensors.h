@@ -9,7 +9,7 @@
 #include "daemon/health/sysfs/ras.h"
 #include "mlstack/v1/machine.pb.h"
 
-namespace mlstack {
+namespace mlstack::health {
 
 struct Temperature {
   // "edge", "junction", "mem", or "unlabelled".
@@ -35,7 +35,7 @@ struct Sensors {
   std::optional<uint64_t> fan_rpm;
   std::optional<uint64_t> busy_percent;
   std::optional<uint64_t> memory_busy_percent;
-  Reading<GpuMetrics> metrics;
+  base::Reading<GpuMetrics> metrics;
   Pcie pcie;
   Ras ras;
 
@@ -52,12 +52,12 @@ struct Sensors {
 std::optional<std::string> HwmonFolder(const std::string& device);
 
 // A name or an id, made safe to show.
-std::optional<std::string> ReadLabel(Errand& errand, const std::string& path);
+std::optional<std::string> ReadLabel(base::TimedReader& reader, const std::string& path);
 
 // All but `ras`. It wakes a sleeping card, so the caller looks first.
-Sensors ReadSensors(Errand& errand, const std::string& device);
+Sensors ReadSensors(base::TimedReader& reader, const std::string& device);
 
 // Copies those that `mlstack gpus` shows.
 void AddSensors(const Sensors& sensors, v1::Gpu& gpu);
 
-}  // namespace mlstack
+}  // namespace mlstack::health

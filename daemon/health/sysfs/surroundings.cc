@@ -5,7 +5,7 @@
 #include "common/base/files.h"
 #include "common/base/time.h"
 
-namespace mlstack {
+namespace mlstack::health {
 
 google::protobuf::RepeatedPtrField<v1::NamedVersion> Surroundings(const Inventory& inventory,
                                                                   const std::string& python) {
@@ -32,4 +32,4 @@ google::protobuf::RepeatedPtrField<v1::NamedVersion> Surroundings(const Inventor
   return versions;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::health

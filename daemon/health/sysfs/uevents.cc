@@ -8,7 +8,7 @@
 
 #include "common/base/status.h"
 
-namespace mlstack {
+namespace mlstack::health {
 
 UniqueFd OpenUevents() {
   UniqueFd fd(
@@ -31,4 +31,4 @@ bool TakeUevents(int socket) {
   }
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::health

@@ -4,27 +4,20 @@
 #include <vector>
 
 #include "daemon/health/sysfs/inventory.h"
+#include "daemon/jobs/workers.h"
+#include "mlstack/internal/report.pb.h"
 
 // WSL2 has neither amdgpu nor KFD. Its GPUs are Windows's, and only libdxcore can name them.
 
-namespace mlstack {
+namespace mlstack::health {
 
-class Workers;
-
-// The ids are in lower-case hex.
-struct Adapter {
-  std::string pci;
-  std::string vendor;
-  std::string device;
-  std::string revision;
-  uint64_t memory_bytes = 0;
-};
+using report::Adapter;
 
 // None outside WSL2. The library is loaded in a worker.
-StatusOr<std::vector<Adapter>> ListAdapters(const std::string& sysroot, Workers& workers);
+StatusOr<std::vector<Adapter>> ListAdapters(const std::string& sysroot, jobs::Workers& workers);
 
 // Each that ROCm supports there also gets a node, in the order in which Windows lists them.
 void AddAdapters(const std::vector<Adapter>& adapters, const Catalog& catalog,
                  Inventory& inventory);
 
-}  // namespace mlstack
+}  // namespace mlstack::health

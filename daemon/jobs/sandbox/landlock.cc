@@ -7,7 +7,7 @@
 
 #include "common/base/files.h"
 
-namespace mlstack {
+namespace mlstack::jobs {
 namespace {
 
 // The kernel that runs this may be newer than the headers that it was built with.
@@ -87,4 +87,4 @@ Status RestrictFiles(const supervisor::Restrictions& limits) {
   return absl::OkStatus();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::jobs

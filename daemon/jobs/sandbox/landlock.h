@@ -3,7 +3,7 @@
 #include "common/base/status.h"
 #include "mlstack/internal/supervisor.pb.h"
 
-namespace mlstack {
+namespace mlstack::jobs {
 
 // The version of the kernel's Landlock interface, or 0.
 int LandlockVersion();
@@ -14,4 +14,4 @@ inline constexpr int kLandlockOfUnixSockets = 9;
 // It needs no_new_privs.
 Status RestrictFiles(const supervisor::Restrictions& limits);
 
-}  // namespace mlstack
+}  // namespace mlstack::jobs

@@ -12,7 +12,7 @@
 #include "common/base/files.h"
 #include "common/base/process.h"
 
-namespace mlstack {
+namespace mlstack::jobs {
 namespace {
 
 bool IsOwnNamespace(const UniqueFd& file, const char* name) {
@@ -83,4 +83,4 @@ void Namespaces::Kill() const {
   if (bubblewrap_ > 0) ::kill(-bubblewrap_, SIGKILL);
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::jobs

@@ -7,7 +7,7 @@
 #include "common/base/text.h"
 #include "common/base/unique_fd.h"
 
-namespace mlstack {
+namespace mlstack::jobs {
 
 // A sandbox that root has bubblewrap make around an idle shell, for a worker to join from outside.
 // bubblewrap cannot start the worker itself: Ubuntu's AppArmor profile denies its children every
@@ -33,4 +33,4 @@ class Namespaces {
   std::vector<std::pair<UniqueFd, int>> others_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::jobs

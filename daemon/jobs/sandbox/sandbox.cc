@@ -4,7 +4,7 @@
 
 #include "common/base/files.h"
 
-namespace mlstack {
+namespace mlstack::jobs {
 namespace {
 
 class Arguments {
@@ -99,4 +99,4 @@ GpuAccess FindGpuAccess(const std::string& sysroot) {
   return access;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::jobs

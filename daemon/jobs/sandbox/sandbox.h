@@ -7,7 +7,7 @@
 
 #include "common/base/text.h"
 
-namespace mlstack {
+namespace mlstack::jobs {
 
 // A path outside the sandbox, and where it appears inside.
 struct Mount {
@@ -42,4 +42,4 @@ struct GpuAccess {
 // What it takes to compute on the GPUs below `sysroot`.
 GpuAccess FindGpuAccess(const std::string& sysroot);
 
-}  // namespace mlstack
+}  // namespace mlstack::jobs

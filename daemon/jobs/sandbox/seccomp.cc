@@ -16,7 +16,7 @@
 
 #include "common/base/files.h"
 
-namespace mlstack {
+namespace mlstack::jobs {
 namespace {
 
 #if defined(__x86_64__)
@@ -158,4 +158,4 @@ void GiveLoopbackSocket(int requests) {
   ::ioctl(requests, SECCOMP_IOCTL_NOTIF_SEND, &refusal);
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::jobs

@@ -10,7 +10,7 @@
 // requests with sockets that are bound to the loopback device, send with a TTL of 255 and accept no
 // lower one. They can therefore connect only to their like.
 
-namespace mlstack {
+namespace mlstack::jobs {
 
 struct CallLimits {
   bool unix_sockets = false;
@@ -26,4 +26,4 @@ StatusOr<UniqueFd> RestrictCalls(const CallLimits& limits);
 // Answers one request.
 void GiveLoopbackSocket(int requests);
 
-}  // namespace mlstack
+}  // namespace mlstack::jobs

@@ -1,7 +1,6 @@
 #include "daemon/jobs/sandbox/supervisor.h"
 
 #include <absl/strings/str_split.h>
-#include <google/protobuf/util/delimited_message_util.h>
 #include <grp.h>
 #include <linux/capability.h>
 #include <poll.h>
@@ -22,16 +21,8 @@
 #include "daemon/jobs/sandbox/landlock.h"
 #include "daemon/jobs/sandbox/namespaces.h"
 #include "daemon/jobs/sandbox/seccomp.h"
-#include "daemon/tasks/audit/audit_task.h"
-#include "daemon/tasks/audit/inspect_task.h"
-#include "daemon/tasks/net/fetch_task.h"
-#include "daemon/tasks/net/get_task.h"
-#include "daemon/tasks/net/post_task.h"
-#include "daemon/tasks/resolve/indexes.h"
-#include "daemon/tasks/resolve/resolve_task.h"
-#include "daemon/tasks/unpack/unpack_task.h"
 
-namespace mlstack {
+namespace mlstack::jobs {
 namespace {
 
 constexpr int kCannotStart = 126;
@@ -58,23 +49,24 @@ Status DropPrivilege(const supervisor::Order& order) {
 }
 
 // A message of one byte, which carries a descriptor between the child and the supervisor.
-class Parcel {
+class DescriptorMessage {
  public:
   static void Send(int channel, int descriptor) {
-    Parcel parcel;
-    cmsghdr* header = CMSG_FIRSTHDR(&parcel.message_);
+    DescriptorMessage carrier;
+    cmsghdr* header = CMSG_FIRSTHDR(&carrier.message_);
     header->cmsg_len = CMSG_LEN(sizeof(int));
     header->cmsg_level = SOL_SOCKET;
     header->cmsg_type = SCM_RIGHTS;
     std::memcpy(CMSG_DATA(header), &descriptor, sizeof(int));
-    ::sendmsg(channel, &parcel.message_, MSG_NOSIGNAL);
+    ::sendmsg(channel, &carrier.message_, MSG_NOSIGNAL);
   }
 
   static UniqueFd Receive(int channel) {
-    Parcel parcel;
+    DescriptorMessage carrier;
     int descriptor = -1;
-    if (::recvmsg(channel, &parcel.message_, 0) == 1 && CMSG_FIRSTHDR(&parcel.message_) != nullptr)
-      std::memcpy(&descriptor, CMSG_DATA(CMSG_FIRSTHDR(&parcel.message_)), sizeof(int));
+    if (::recvmsg(channel, &carrier.message_, 0) == 1 &&
+        CMSG_FIRSTHDR(&carrier.message_) != nullptr)
+      std::memcpy(&descriptor, CMSG_DATA(CMSG_FIRSTHDR(&carrier.message_)), sizeof(int));
     return UniqueFd(descriptor);
   }
 
@@ -96,52 +88,10 @@ Status Restrict(const supervisor::Restrictions& limits, int supervisor) {
         RestrictCalls({.unix_sockets = version >= kLandlockOfUnixSockets ||
                                        limits.needs_unix_sockets() || limits.best_effort(),
                        .truncation = version >= 3 || limits.best_effort()});
-    if (requests.ok() && *requests) Parcel::Send(supervisor, requests->get());
+    if (requests.ok() && *requests) DescriptorMessage::Send(supervisor, requests->get());
     status.Update(requests.status());
   }
   return limits.best_effort() ? absl::OkStatus() : status;
-}
-
-Status Dispatch(const worker::Task& task, const Emit& emit) {
-  switch (task.task_case()) {
-    case worker::Task::kList:
-      return RunList(task.list(), emit);
-    case worker::Task::kResolve:
-      return RunResolve(task.resolve(), emit);
-    case worker::Task::kFetch:
-      return RunFetch(task.fetch(), emit);
-    case worker::Task::kUnpack:
-      return RunUnpack(task.unpack());
-    case worker::Task::kAudit:
-      return RunAudit(task.audit(), emit);
-    case worker::Task::kInspect:
-      return RunInspect(task.inspect(), emit);
-    case worker::Task::kGet:
-      return RunGet(task.get(), emit);
-    case worker::Task::kPost:
-      return RunPost(task.post());
-    case worker::Task::TASK_NOT_SET:
-      break;
-  }
-  return absl::OkStatus();
-}
-
-int RunBuiltinTask() {
-  (void)std::signal(SIGPIPE, SIG_IGN);
-  std::mutex mutex;
-  const Emit emit = [&mutex](const worker::Event& event) {
-    const std::lock_guard lock(mutex);
-    google::protobuf::util::SerializeDelimitedToFileDescriptor(event, STDOUT_FILENO);
-  };
-  worker::Task task;
-  const Status status = task.ParseFromFileDescriptor(STDIN_FILENO)
-                            ? Dispatch(task, emit)
-                            : Failure(Reason::kInternal, "a worker cannot read its task");
-  if (status.ok()) return 0;
-  worker::Event event;
-  *event.mutable_error() = ToProto(status);
-  emit(event);
-  return 1;
 }
 
 int CannotStart(const Status& status) {
@@ -156,7 +106,8 @@ Status Confine(const supervisor::Order& order, const Namespaces& sandbox, int su
   return WriteAll(kStartedDescriptor, "1", "the daemon");
 }
 
-int RunChild(const supervisor::Order& order, const Namespaces& sandbox, int supervisor) {
+int RunChild(const supervisor::Order& order, TaskRunner run_task, const Namespaces& sandbox,
+             int supervisor) {
   if (const Status status = Confine(order, sandbox, supervisor); !status.ok())
     return CannotStart(status);
   ::closefrom(STDERR_FILENO + 1);
@@ -169,7 +120,7 @@ int RunChild(const supervisor::Order& order, const Namespaces& sandbox, int supe
   }
   if (::chdir(order.folder().c_str()) != 0)
     return CannotStart(ErrnoError("the worker's user cannot enter ", order.folder()));
-  if (order.command().empty()) return RunBuiltinTask();
+  if (order.command().empty()) return run_task();
   return CannotStart(SystemError(Exec(ToStrings(order.command()), CurrentVariables()),
                                  StrCat("cannot run ", order.command(0))));
 }
@@ -198,7 +149,8 @@ UniqueFd WatchSignal(int number) {
 }
 
 // Gives the child's exit status, or SIGTERM's once `stop` is readable.
-int Supervise(const supervisor::Order& order, const Namespaces& sandbox, int stop) {
+int Supervise(const supervisor::Order& order, TaskRunner run_task, const Namespaces& sandbox,
+              int stop) {
   const UniqueFd deaths = WatchSignal(SIGCHLD);
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
@@ -209,7 +161,7 @@ int Supervise(const supervisor::Order& order, const Namespaces& sandbox, int sto
     sigset_t none;
     sigemptyset(&none);
     ::sigprocmask(SIG_SETMASK, &none, nullptr);
-    ::_exit(RunChild(order, sandbox, ends[1]));
+    ::_exit(RunChild(order, run_task, sandbox, ends[1]));
   }
   ::close(ends[1]);
   UniqueFd channel(ends[0]);
@@ -231,7 +183,7 @@ int Supervise(const supervisor::Order& order, const Namespaces& sandbox, int sto
       }
     }
     if (events[2].revents != 0) {
-      requests = Parcel::Receive(channel.get());
+      requests = DescriptorMessage::Receive(channel.get());
       channel.reset();
     }
     if ((events[3].revents & POLLIN) != 0) {
@@ -244,27 +196,28 @@ int Supervise(const supervisor::Order& order, const Namespaces& sandbox, int sto
 
 }  // namespace
 
-int SupervisorMain(const Strings& arguments) {
+int SupervisorMain(const Strings& arguments, TaskRunner run_task) {
   supervisor::Order order;
   if (!arguments.empty() || !order.ParseFromFileDescriptor(kOrderDescriptor)) return kCannotStart;
   ::prctl(PR_SET_NAME, "mlstack-worker");
   const UniqueFd stop = WatchSignal(SIGTERM);
   Namespaces sandbox;
   // In a user's sandbox this is process 1, and the kernel kills the rest when it ends.
-  if (::getpid() == 1) return Supervise(order, sandbox, stop.get());
+  if (::getpid() == 1) return Supervise(order, run_task, sandbox, stop.get());
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   ::prctl(PR_SET_PDEATHSIG, SIGTERM);
   if (order.bubblewrap().empty()) {
-    const int status = Supervise(order, sandbox, stop.get());
+    const int status = Supervise(order, run_task, sandbox, stop.get());
     KillDescendants();
     return status;
   }
   const Status made = sandbox.Make(ToStrings(order.bubblewrap()), stop.get());
-  const int status = made.ok() ? Supervise(order, sandbox, stop.get()) : CannotStart(made);
+  const int status =
+      made.ok() ? Supervise(order, run_task, sandbox, stop.get()) : CannotStart(made);
   sandbox.Kill();
   while (::wait(nullptr) > 0 || errno == EINTR) {
   }
   return status;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::jobs

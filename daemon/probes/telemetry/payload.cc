@@ -5,7 +5,7 @@
 
 #include <cmath>
 
-namespace mlstack {
+namespace mlstack::probes {
 namespace {
 
 constexpr double kBytesInMb = 1 << 20;
@@ -91,4 +91,4 @@ telemetry::Payload PayloadOf(const Catalog& builtin, const v1::Machine& machine,
   return payload;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::probes

@@ -5,7 +5,7 @@
 #include "mlstack/v1/machine.pb.h"
 #include "mlstack/v1/trial.pb.h"
 
-namespace mlstack {
+namespace mlstack::probes {
 
 struct HostSize {
   uint32_t cpu_cores = 0;
@@ -17,4 +17,4 @@ struct HostSize {
 telemetry::Payload PayloadOf(const Catalog& builtin, const v1::Machine& machine, HostSize size,
                              const v1::Run& run);
 
-}  // namespace mlstack
+}  // namespace mlstack::probes

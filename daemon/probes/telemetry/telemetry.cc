@@ -12,110 +12,104 @@
 #include "daemon/base/url.h"
 #include "daemon/probes/telemetry/payload.h"
 
-namespace mlstack {
+namespace mlstack::probes {
 namespace {
 
 constexpr uint32_t kTelemetryFormat = 1;
 
-std::string StatePath(const Context& context) {
-  return JoinPath(context.config.state_dir(), "telemetry.json");
+// A token may be in the query too.
+std::string WithoutSecrets(const std::string& url) {
+  const std::string plain = base::WithoutCredentials(url);
+  return plain.substr(0, plain.find('?'));
 }
 
+}  // namespace
+
+std::string Telemetry::StatePath() const { return JoinPath(config_.state_dir(), "telemetry.json"); }
+
 // Consent that cannot be read was not given.
-StatusOr<telemetry::State> ReadState(const Context& context) {
+StatusOr<telemetry::State> Telemetry::ReadState() const {
   telemetry::State state;
-  if (!Exists(StatePath(context))) return state;
-  const Status read = ReadStoredJson(StatePath(context), kTelemetryFormat, state);
+  if (!Exists(StatePath())) return state;
+  const Status read = base::ReadStoredJson(StatePath(), kTelemetryFormat, state);
   if (Is(Reason::kDamaged, read)) return telemetry::State();
   RETURN_IF_ERROR(read);
   return state;
 }
 
-StatusOr<telemetry::State> ChangeState(const Context& context,
-                                       const std::function<void(telemetry::State&)>& change) {
-  static std::mutex mutex;
-  const std::lock_guard lock(mutex);
-  ASSIGN_OR_RETURN(telemetry::State state, ReadState(context));
+StatusOr<telemetry::State> Telemetry::ChangeState(
+    const std::function<void(telemetry::State&)>& change) {
+  const std::lock_guard lock(change_mutex_);
+  ASSIGN_OR_RETURN(telemetry::State state, ReadState());
   change(state);
   state.set_format(kTelemetryFormat);
-  RETURN_IF_ERROR(WriteStoredJson(StatePath(context), state));
+  RETURN_IF_ERROR(base::WriteStoredJson(StatePath(), state));
   return state;
 }
 
-telemetry::Payload PayloadHere(Context& context, const v1::Run& run) {
+telemetry::Payload Telemetry::PayloadHere(const v1::Run& run) {
   const double memory = 1.0 * ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
-  return PayloadOf(context.catalog->builtin(), context.monitor->Latest()->inventory.machine,
+  return PayloadOf(builtin_, monitor_.Latest()->inventory.machine,
                    {.cpu_cores = static_cast<uint32_t>(::sysconf(_SC_NPROCESSORS_ONLN)),
                     .ram_gb = static_cast<uint32_t>(std::ceil(memory / (1 << 30)))},
                    run);
 }
 
-// A token may be in the query too.
-std::string WithoutSecrets(const std::string& url) {
-  const std::string plain = WithoutCredentials(url);
-  return plain.substr(0, plain.find('?'));
-}
-
-v1::Telemetry Shown(Context& context, const telemetry::State& state) {
+v1::Telemetry Telemetry::Shown(const telemetry::State& state) {
   v1::Telemetry shown;
   shown.set_enabled(state.enabled());
-  if (const std::string& url = context.config.telemetry().url(); !url.empty())
+  if (const std::string& url = config_.telemetry().url(); !url.empty())
     shown.set_endpoint(WithoutSecrets(url));
-  shown.set_payload(ToJson(state.has_payload() ? state.payload() : PayloadHere(context, {})) +
-                    "\n");
+  shown.set_payload(ToJson(state.has_payload() ? state.payload() : PayloadHere({})) + "\n");
   if (!state.last_sent().empty()) shown.set_last_sent(state.last_sent());
   if (!state.last_failure().empty()) shown.set_last_failure(state.last_failure());
   return shown;
 }
 
-Status Send(Context& context, const std::string& json, Job& job) {
+Status Telemetry::Send(const std::string& json, jobs::Job& job) {
   worker::Task task;
-  task.mutable_post()->set_url(context.config.telemetry().url());
+  task.mutable_post()->set_url(config_.telemetry().url());
   task.mutable_post()->set_json(json);
-  ASSIGN_OR_RETURN(const Scratch scratch, context.workers->NewScratch());
-  return context.workers->RunTask({.what = "the request",
-                                   .scratch = scratch.path(),
-                                   .network = true,
-                                   .deadline = std::chrono::seconds(30)},
-                                  task, job.Watch(), [](const worker::Event&) {});
+  ASSIGN_OR_RETURN(const jobs::Scratch scratch, workers_.NewScratch());
+  return workers_.RunTask({.what = "the request",
+                           .scratch = scratch.path(),
+                           .network = true,
+                           .deadline = std::chrono::seconds(30)},
+                          task, job.Watch(), [](const worker::Event&) {});
 }
 
-Status Share(Context& context, const v1::Run& run, Job& job) {
-  ASSIGN_OR_RETURN(const telemetry::State state, ChangeState(context, [&](telemetry::State& each) {
-                     *each.mutable_payload() = PayloadHere(context, run);
+Status Telemetry::Share(const v1::Run& run, jobs::Job& job) {
+  ASSIGN_OR_RETURN(const telemetry::State state, ChangeState([&](telemetry::State& each) {
+                     *each.mutable_payload() = PayloadHere(run);
                    }));
-  const v1::Telemetry shown = Shown(context, state);
+  const v1::Telemetry shown = Shown(state);
   if (!shown.enabled() || !shown.has_endpoint()) return absl::OkStatus();
   job.Step(StrCat("Sending telemetry to ", shown.endpoint()));
-  const Status sent = Send(context, shown.payload(), job);
+  const Status sent = Send(shown.payload(), job);
   const std::string failure = absl::StrReplaceAll(
-      sent.message(), {{WithoutCredentials(context.config.telemetry().url()), shown.endpoint()}});
+      sent.message(), {{base::WithoutCredentials(config_.telemetry().url()), shown.endpoint()}});
   if (!sent.ok()) job.Notice("telemetry was not sent: " + failure);
-  return ChangeState(context,
-                     [&](telemetry::State& each) {
-                       each.set_last_failure(OneLine(failure, 400));
-                       if (sent.ok()) each.set_last_sent(Timestamp());
-                     })
+  return ChangeState([&](telemetry::State& each) {
+           each.set_last_failure(OneLine(failure, 400));
+           if (sent.ok()) each.set_last_sent(Timestamp());
+         })
       .status();
 }
 
-}  // namespace
-
-StatusOr<v1::Telemetry> Answer(Context& context, const v1::GetTelemetryRequest& /*request*/) {
-  ASSIGN_OR_RETURN(const telemetry::State state, ReadState(context));
-  return Shown(context, state);
+StatusOr<v1::Telemetry> Telemetry::Describe() {
+  ASSIGN_OR_RETURN(const telemetry::State state, ReadState());
+  return Shown(state);
 }
 
-StatusOr<v1::Telemetry> Answer(Context& context, const v1::SetTelemetryRequest& request) {
-  ASSIGN_OR_RETURN(const telemetry::State state, ChangeState(context, [&](telemetry::State& each) {
-                     each.set_enabled(request.enabled());
-                   }));
-  return Shown(context, state);
+StatusOr<v1::Telemetry> Telemetry::SetEnabled(bool enabled) {
+  ASSIGN_OR_RETURN(const telemetry::State state,
+                   ChangeState([&](telemetry::State& each) { each.set_enabled(enabled); }));
+  return Shown(state);
 }
 
-void ShareStabilityRun(Context& context, const v1::Run& run, Job& job) {
-  if (const Status status = Share(context, run, job); !status.ok())
+void Telemetry::ShareStabilityRun(const v1::Run& run, jobs::Job& job) {
+  if (const Status status = Share(run, job); !status.ok())
     job.Notice(StrCat("telemetry: ", status.message()));
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::probes

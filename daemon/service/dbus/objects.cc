@@ -5,12 +5,12 @@
 #include "common/base/json.h"
 #include "common/base/mlstack_version.h"
 
-namespace mlstack {
+namespace mlstack::service {
 namespace {
 
 constexpr char kRootPath[] = "/org/mlstack/Daemon1";
 
-BusSignal FaultRaised(const v1::HealthEvent& event) {
+base::BusSignal FaultRaised(const v1::HealthEvent& event) {
   return {"FaultRaised",
           {{"pci", event.pci()},
            {"check", event.check()},
@@ -18,7 +18,7 @@ BusSignal FaultRaised(const v1::HealthEvent& event) {
            {"evidence", event.text()}}};
 }
 
-BusSignal FaultEnded(const v1::HealthEvent& event) {
+base::BusSignal FaultEnded(const v1::HealthEvent& event) {
   return {"FaultEnded",
           {{"pci", event.pci()},
            {"check", event.check()},
@@ -26,7 +26,8 @@ BusSignal FaultEnded(const v1::HealthEvent& event) {
            {"evidence", event.text()}}};
 }
 
-std::map<std::string, double> ReadingsOf(const Inventory& inventory, const std::string& pci) {
+std::map<std::string, double> ReadingsOf(const health::Inventory& inventory,
+                                         const std::string& pci) {
   std::map<std::string, double> readings;
   const auto& gpus = inventory.machine.gpus();
   const auto gpu = std::ranges::find(gpus, pci, &v1::Gpu::pci);
@@ -43,7 +44,7 @@ std::map<std::string, double> ReadingsOf(const Inventory& inventory, const std::
   return readings;
 }
 
-BusObject GpuObject(const v1::GpuHealth& gpu, const Inventory& inventory) {
+base::BusObject GpuObject(const v1::GpuHealth& gpu, const health::Inventory& inventory) {
   std::map<std::string, std::string> checks;
   for (const v1::HealthCheck& each : gpu.checks()) checks[each.id()] = Word(each.verdict());
   return {.interface = "org.mlstack.Gpu1",
@@ -65,10 +66,10 @@ std::string PathElement(std::string pci) {
 
 }  // namespace
 
-BusTree ObjectsFor(const Snapshot& snapshot, const StackFacts& stacks) {
+base::BusTree ObjectsFor(const health::Snapshot& snapshot, const StackFacts& stacks) {
   const uint32_t* active = Find(stacks.generations, "default");
   const v1::JobSummary job = stacks.running.value_or(v1::JobSummary());
-  BusTree tree;
+  base::BusTree tree;
   tree[kRootPath] = {.interface = kBusName,
                      .properties = {{"Version", std::string(kVersion)},
                                     {"Health", Word(snapshot.health.verdict())},
@@ -87,14 +88,14 @@ BusTree ObjectsFor(const Snapshot& snapshot, const StackFacts& stacks) {
   return tree;
 }
 
-std::optional<BusSignal> SignalFor(const v1::HealthEvent& event) {
+std::optional<base::BusSignal> SignalFor(const v1::HealthEvent& event) {
   if (event.kind() == v1::HEALTH_EVENT_KIND_HARDWARE) return std::nullopt;
   const bool raised = event.kind() == v1::HEALTH_EVENT_KIND_RAISED ||
                       event.kind() == v1::HEALTH_EVENT_KIND_REPEATED;
   return raised ? FaultRaised(event) : FaultEnded(event);
 }
 
-BusSignal SignalFor(const v1::JobSummary& finished) {
+base::BusSignal SignalFor(const v1::JobSummary& finished) {
   return {"JobFinished",
           {{"id", uint64_t{finished.id()}},
            {"stack", finished.stack()},
@@ -102,4 +103,4 @@ BusSignal SignalFor(const v1::JobSummary& finished) {
            {"state", Word(finished.state())}}};
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::service

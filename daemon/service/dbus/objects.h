@@ -6,7 +6,7 @@
 #include "daemon/health/monitor.h"
 #include "mlstack/v1/job.pb.h"
 
-namespace mlstack {
+namespace mlstack::service {
 
 // What the daemon shows on D-Bus. policy/dbus/org.mlstack.Daemon1.xml documents it.
 
@@ -20,10 +20,10 @@ struct StackFacts {
   std::optional<v1::JobSummary> running;
 };
 
-BusTree ObjectsFor(const Snapshot& snapshot, const StackFacts& stacks);
+base::BusTree ObjectsFor(const health::Snapshot& snapshot, const StackFacts& stacks);
 
 // Absent for an event that is neither the start nor the end of a fault.
-std::optional<BusSignal> SignalFor(const v1::HealthEvent& event);
-BusSignal SignalFor(const v1::JobSummary& finished);
+std::optional<base::BusSignal> SignalFor(const v1::HealthEvent& event);
+base::BusSignal SignalFor(const v1::JobSummary& finished);
 
-}  // namespace mlstack
+}  // namespace mlstack::service

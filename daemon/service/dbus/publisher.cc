@@ -4,12 +4,12 @@
 
 #include "daemon/base/log.h"
 
-namespace mlstack {
+namespace mlstack::service {
 
 Publisher::Publisher()
     : changed_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)), stop_(::eventfd(0, EFD_CLOEXEC)) {}
 
-void Publisher::Start(std::string name, std::function<BusTree()> tree,
+void Publisher::Start(std::string name, std::function<base::BusTree()> tree,
                       std::function<void()> on_read) {
   thread_ = std::thread([this, name = std::move(name), tree = std::move(tree),
                          on_read = std::move(on_read)] {
@@ -19,15 +19,16 @@ void Publisher::Start(std::string name, std::function<BusTree()> tree,
     std::string complaint;
     pollfd stop{.fd = stop_.get(), .events = POLLIN};
     for (int pause = 0; ::poll(&stop, 1, pause) <= 0;) {
-      const auto bus = BusConnection::Open(name, tree, on_read);
-      if (bus.ok() && !complaint.empty()) Log(Level::kInfo, StrCat(name, " is on the bus"));
+      const auto bus = base::BusConnection::Open(name, tree, on_read);
+      if (bus.ok() && !complaint.empty())
+        base::Log(base::Level::kInfo, StrCat(name, " is on the bus"));
       const Status status = bus.ok() ? Publish(**bus, tree) : bus.status();
       if (status.ok()) return;
       const int longest = Is(Reason::kUnavailable, status) ? kPauseWithoutBus : kPauseWhenRefused;
       pause = bus.ok() ? kFirstPause : std::clamp(2 * pause, kFirstPause, longest);
       if (bus.ok() || complaint.empty()) {
         complaint = StrCat(name, " is not on the system bus: ", status.message());
-        Log(Level::kInfo, complaint);
+        base::Log(base::Level::kInfo, complaint);
       }
     }
   });
@@ -38,7 +39,7 @@ void Publisher::Stop() {
   if (thread_.joinable()) thread_.join();
 }
 
-void Publisher::Announce(std::vector<BusSignal> signals) {
+void Publisher::Announce(std::vector<base::BusSignal> signals) {
   const std::lock_guard lock(mutex_);
   std::ranges::move(signals, std::back_inserter(signals_));
   if (signals_.size() > kMostWaitingSignals) {
@@ -48,7 +49,7 @@ void Publisher::Announce(std::vector<BusSignal> signals) {
 }
 
 // Returns OK when it is told to stop.
-Status Publisher::Publish(BusConnection& bus, const std::function<BusTree()>& tree) {
+Status Publisher::Publish(base::BusConnection& bus, const std::function<base::BusTree()>& tree) {
   // Many clients of the socket can make for hundreds of announcements a second.
   constexpr auto kLeastGap = std::chrono::milliseconds(100);
   std::chrono::steady_clock::time_point rested;
@@ -64,7 +65,7 @@ Status Publisher::Publish(BusConnection& bus, const std::function<BusTree()>& tr
     if (eventfd_t count = 0;
         (polled[2].revents != 0 || stopping) && ::eventfd_read(changed_.get(), &count) == 0) {
       std::unique_lock lock(mutex_);
-      const std::vector<BusSignal> signals = std::exchange(signals_, {});
+      const std::vector<base::BusSignal> signals = std::exchange(signals_, {});
       lock.unlock();
       RETURN_IF_ERROR(bus.Update(tree(), signals));
       rested = std::chrono::steady_clock::now() + kLeastGap;
@@ -73,4 +74,4 @@ Status Publisher::Publish(BusConnection& bus, const std::function<BusTree()>& tr
   }
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::service

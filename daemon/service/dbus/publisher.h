@@ -8,7 +8,7 @@
 #include "common/base/unique_fd.h"
 #include "daemon/base/bus/connection.h"
 
-namespace mlstack {
+namespace mlstack::service {
 
 // Keeps the daemon's objects on the system bus, from a thread of its own, whenever there is a bus.
 class Publisher {
@@ -22,20 +22,20 @@ class Publisher {
   Publisher& operator=(const Publisher&) = delete;
 
   // Both are called on that thread. `on_read` tells that a client has read a property.
-  void Start(std::string name, std::function<BusTree()> tree, std::function<void()> on_read);
+  void Start(std::string name, std::function<base::BusTree()> tree, std::function<void()> on_read);
   void Stop();
 
   // Says that the tree may have changed. The signals follow the changes.
-  void Announce(std::vector<BusSignal> signals = {});
+  void Announce(std::vector<base::BusSignal> signals = {});
 
  private:
-  Status Publish(BusConnection& bus, const std::function<BusTree()>& tree);
+  Status Publish(base::BusConnection& bus, const std::function<base::BusTree()>& tree);
 
   const UniqueFd changed_;
   const UniqueFd stop_;
   std::mutex mutex_;
-  std::vector<BusSignal> signals_;
+  std::vector<base::BusSignal> signals_;
   std::thread thread_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::service

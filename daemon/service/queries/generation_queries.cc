@@ -1,11 +1,11 @@
-#include "daemon/service/queries/generation_queries.h"
 
 #include "daemon/plan/components.h"
 #include "daemon/plan/fit.h"
 #include "daemon/plan/summary.h"
+#include "daemon/service/queries/queries.h"
 #include "daemon/store/generations/lockfile.h"
 
-namespace mlstack {
+namespace mlstack::service {
 namespace {
 
 std::vector<std::pair<std::string, std::string>> SettingsOf(const v1::Recipe& recipe) {
@@ -21,31 +21,36 @@ std::vector<std::pair<std::string, std::string>> SettingsOf(const v1::Recipe& re
 
 }  // namespace
 
-StatusOr<v1::Pins> Answer(Context& context, const v1::PinRequest& request) {
+StatusOr<v1::Pins> ChangePins(catalog::CatalogSource& catalogs, store::Stacks& stacks,
+                              const v1::PinRequest& request) {
   v1::Pins pins;
-  ASSIGN_OR_RETURN(*pins.mutable_stack(), StackName(request.stack()));
-  ASSIGN_OR_RETURN(const v1::Generation active, context.stacks->RequireActive(pins.stack()));
-  const auto catalog = context.catalog->GetOrBuiltin();
-  ASSIGN_OR_RETURN(const Strings pin, RequireInstalled(*catalog, active, ToStrings(request.pin())));
+  ASSIGN_OR_RETURN(*pins.mutable_stack(), store::StackName(request.stack()));
+  ASSIGN_OR_RETURN(const v1::Generation active, stacks.RequireActive(pins.stack()));
+  const auto catalog = catalogs.GetOrBuiltin();
+  ASSIGN_OR_RETURN(const Strings pin,
+                   plan::RequireInstalled(*catalog, active, ToStrings(request.pin())));
   ASSIGN_OR_RETURN(const Strings unpin,
-                   InstalledIds(*catalog, active.recipe(), ToStrings(request.unpin())));
-  RETURN_IF_ERROR(context.stacks->ChangePins(pins.stack(), pin, unpin));
-  ASSIGN_OR_RETURN(const Strings now, context.stacks->Pins(pins.stack()));
+                   plan::InstalledIds(*catalog, active.recipe(), ToStrings(request.unpin())));
+  RETURN_IF_ERROR(stacks.ChangePins(pins.stack(), pin, unpin));
+  ASSIGN_OR_RETURN(const Strings now, stacks.Pins(pins.stack()));
   pins.mutable_components()->Assign(now.begin(), now.end());
-  context.bus.Announce();
+
   return pins;
 }
 
-StatusOr<v1::Difference> Answer(Context& context, const v1::DiffRequest& request) {
+StatusOr<v1::Difference> CompareGenerations(const store::Stacks& stacks,
+                                            const v1::DiffRequest& request) {
   v1::Difference difference;
-  ASSIGN_OR_RETURN(*difference.mutable_stack(), StackName(request.stack()));
-  ASSIGN_OR_RETURN(const v1::Generation to,
-                   context.stacks->GetOrActive(difference.stack(), request.has_to(), request.to()));
+  ASSIGN_OR_RETURN(*difference.mutable_stack(), store::StackName(request.stack()));
+  ASSIGN_OR_RETURN(
+      const v1::Generation to,
+      stacks.GetOrActive(difference.stack(),
+                         request.has_to() ? std::optional(request.to()) : std::nullopt));
   // The first generation is compared with nothing.
   v1::Generation from;
   if (request.has_from() || to.has_parent()) {
-    ASSIGN_OR_RETURN(from, context.stacks->Get(difference.stack(),
-                                               request.has_from() ? request.from() : to.parent()));
+    ASSIGN_OR_RETURN(
+        from, stacks.Get(difference.stack(), request.has_from() ? request.from() : to.parent()));
   }
   difference.set_from(from.id());
   difference.set_to(to.id());
@@ -58,36 +63,39 @@ StatusOr<v1::Difference> Answer(Context& context, const v1::DiffRequest& request
     if (!before[i].second.empty()) change.set_from(before[i].second);
     if (!after[i].second.empty()) change.set_to(after[i].second);
   }
-  const auto changes = ChangesBetween(from.packages(), to.packages());
+  const auto changes = plan::ChangesBetween(from.packages(), to.packages());
   difference.mutable_changes()->Assign(changes.begin(), changes.end());
   return difference;
 }
 
-StatusOr<v1::Exported> Answer(Context& context, const v1::ExportRequest& request) {
+StatusOr<v1::Exported> ExportGeneration(const store::Stacks& stacks, const store::Store& store,
+                                        const v1::ExportRequest& request) {
   v1::Exported exported;
-  ASSIGN_OR_RETURN(const std::string stack, StackName(request.stack()));
+  ASSIGN_OR_RETURN(const std::string stack, store::StackName(request.stack()));
   ASSIGN_OR_RETURN(
       *exported.mutable_generation(),
-      context.stacks->GetOrActive(stack, request.has_generation(), request.generation()));
+      stacks.GetOrActive(
+          stack, request.has_generation() ? std::optional(request.generation()) : std::nullopt));
   RETURN_IF_ERROR(
-      WithContext(CheckTargets(exported.generation().recipe(), ToStrings(request.targets())),
+      WithContext(plan::CheckTargets(exported.generation().recipe(), ToStrings(request.targets())),
                   StrCat("cannot export stack ", stack)));
-  exported.set_lock(Lockfile(exported.generation()));
-  exported.set_store(context.store->folder());
+  exported.set_lock(store::Lockfile(exported.generation()));
+  exported.set_store(store.folder());
   return exported;
 }
 
-StatusOr<v1::JobList> Answer(Context& context, const v1::ListJobsRequest& request) {
+StatusOr<v1::JobList> DescribeJobs(store::Database& database, const v1::ListJobsRequest& request) {
   constexpr int kJobsListed = 50;
   ASSIGN_OR_RETURN(const std::string stack,
-                   request.stack().empty() ? "" : StackName(request.stack()));
-  ASSIGN_OR_RETURN(const auto jobs, context.database->AllJobs(stack, kJobsListed));
+                   request.stack().empty() ? "" : store::StackName(request.stack()));
+  ASSIGN_OR_RETURN(const auto jobs, database.AllJobs(stack, kJobsListed));
   v1::JobList list;
   list.mutable_jobs()->Assign(jobs.begin(), jobs.end());
   return list;
 }
 
-StatusOr<v1::Leases> ChangeLeases(Context& context, const v1::LeaseRequest& request, uid_t caller) {
+StatusOr<v1::Leases> ChangeLeases(const store::Stacks& stacks, store::Leases& leases,
+                                  const v1::LeaseRequest& request, uid_t caller) {
   constexpr size_t kLongestHolder = 4096;
   if (request.holder().size() > kLongestHolder ||
       (request.holder().empty() && request.has_generation())) {
@@ -96,17 +104,17 @@ StatusOr<v1::Leases> ChangeLeases(Context& context, const v1::LeaseRequest& requ
   }
   v1::Lease lease;
   if (request.has_generation()) {
-    ASSIGN_OR_RETURN(*lease.mutable_stack(), StackName(request.stack()));
+    ASSIGN_OR_RETURN(*lease.mutable_stack(), store::StackName(request.stack()));
     lease.set_generation(request.generation());
     lease.set_holder(request.holder());
     lease.set_uid(caller);
-    RETURN_IF_ERROR(context.leases->Take(
-        lease, [&] { return context.stacks->Get(lease.stack(), lease.generation()).status(); }));
+    RETURN_IF_ERROR(
+        leases.Take(lease, [&] { return stacks.Get(lease.stack(), lease.generation()).status(); }));
   }
-  if (request.release()) context.leases->Release(caller, request.holder(), lease);
-  v1::Leases leases;
-  for (v1::Lease& held : context.leases->Of(caller)) *leases.add_leases() = std::move(held);
-  return leases;
+  if (request.release()) leases.Release(caller, request.holder(), lease);
+  v1::Leases reply;
+  for (v1::Lease& held : leases.Of(caller)) *reply.add_leases() = std::move(held);
+  return reply;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::service

@@ -1,7 +1,7 @@
 #include "common/python/requirement.h"
-#include "daemon/service/queries/stack_queries.h"
+#include "daemon/service/queries/queries.h"
 
-namespace mlstack {
+namespace mlstack::service {
 namespace {
 
 v1::VenvRules VenvRulesOf(const Catalog& catalog, const v1::Recipe& recipe) {
@@ -24,20 +24,23 @@ v1::VenvRules VenvRulesOf(const Catalog& catalog, const v1::Recipe& recipe) {
 
 }  // namespace
 
-StatusOr<v1::Launch> Answer(Context& context, const v1::GetLaunchRequest& request) {
-  ASSIGN_OR_RETURN(const std::string stack, StackName(request.stack()));
+StatusOr<v1::Launch> DescribeLaunch(const std::string& sysroot, catalog::CatalogSource& catalogs,
+                                    const store::Stacks& stacks,
+                                    const v1::GetLaunchRequest& request) {
+  ASSIGN_OR_RETURN(const std::string stack, store::StackName(request.stack()));
   ASSIGN_OR_RETURN(
       const v1::Generation active,
-      context.stacks->GetOrActive(stack, request.has_generation(), request.generation()));
+      stacks.GetOrActive(
+          stack, request.has_generation() ? std::optional(request.generation()) : std::nullopt));
   v1::Launch launch;
   launch.set_stack(stack);
   launch.set_generation(active.id());
   launch.set_path(active.path());
-  launch.set_current(context.stacks->CurrentLink(stack));
+  launch.set_current(stacks.CurrentLink(stack));
   *launch.mutable_gpus() = active.recipe().gpus();
-  launch.set_sysroot(context.config.sysroot());
+  launch.set_sysroot(sysroot);
   *launch.mutable_python() = active.recipe().python();
-  const auto catalog = context.catalog->GetOrBuiltin();
+  const auto catalog = catalogs.GetOrBuiltin();
   *launch.mutable_rules() = VenvRulesOf(*catalog, active.recipe());
   for (const v1::Package& package : active.packages()) {
     if (!MatchesAny(package.name(), launch.rules().core()) &&
@@ -52,4 +55,4 @@ StatusOr<v1::Launch> Answer(Context& context, const v1::GetLaunchRequest& reques
   return launch;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::service

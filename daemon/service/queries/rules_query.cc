@@ -1,13 +1,12 @@
-#include "daemon/service/queries/rules_query.h"
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
 
 #include "daemon/base/logins.h"
 #include "daemon/health/sysfs/surroundings.h"
-#include "daemon/service/queries/health_queries.h"
+#include "daemon/service/queries/queries.h"
 
-namespace mlstack {
+namespace mlstack::service {
 namespace {
 
 v1::TargetFacts FactsOf(const Catalog& catalog, const std::string& gfx) {
@@ -32,11 +31,13 @@ v1::TargetFacts FactsOf(const Catalog& catalog, const std::string& gfx) {
 
 }  // namespace
 
-StatusOr<v1::Rules> Answer(Context& context, const v1::GetRulesRequest& request) {
-  ASSIGN_OR_RETURN(const std::string stack, StackName(request.stack()));
-  const auto catalog = context.catalog->GetOrBuiltin();
+StatusOr<v1::Rules> DescribeRules(const std::string& sysroot, catalog::CatalogSource& catalogs,
+                                  health::Scanner& scanner, health::Monitor& monitor,
+                                  const store::Stacks& stacks, const v1::GetRulesRequest& request) {
+  ASSIGN_OR_RETURN(const std::string stack, store::StackName(request.stack()));
+  const auto catalog = catalogs.GetOrBuiltin();
   v1::Rules rules;
-  if (const Status loaded = context.catalog->Get().status(); !loaded.ok())
+  if (const Status loaded = catalogs.Get().status(); !loaded.ok())
     rules.set_catalog_problem(Printable(loaded.message()));
   *rules.mutable_diagnosis() = catalog->diagnosis();
   *rules.mutable_phrase() = catalog->phrase();
@@ -52,7 +53,7 @@ StatusOr<v1::Rules> Answer(Context& context, const v1::GetRulesRequest& request)
   *rules.mutable_logs() = catalog->logs();
   for (const auto& [id, channel] : catalog->channel()) {
     v1::ChannelFacts& facts = (*rules.mutable_channel())[id];
-    if (!channel.index().empty()) facts.set_index(PublicIndex(channel.index()));
+    if (!channel.index().empty()) facts.set_index(base::PublicIndex(channel.index()));
     facts.set_rocm(channel.rocm());
     *facts.mutable_owns() = channel.owns();
     for (const std::string& pattern : SortedKeys(channel.indexes())) facts.add_owns(pattern);
@@ -68,15 +69,16 @@ StatusOr<v1::Rules> Answer(Context& context, const v1::GetRulesRequest& request)
   for (const auto& [gfx, target] : catalog->target())
     (*rules.mutable_target())[gfx] = FactsOf(*catalog, gfx);
 
-  const auto inventory = context.scanner->Scan();
+  const auto inventory = scanner.Scan();
   *rules.mutable_machine() = inventory->machine;
-  *rules.mutable_machine()->mutable_host() = DescribeHost(context);
-  rules.set_sysroot(Printable(context.config.sysroot()));
-  if (const auto active = context.stacks->RequireActive(stack); active.ok()) {
+  *rules.mutable_machine()->mutable_host() = DescribeHost(monitor, stacks);
+  rules.set_sysroot(Printable(sysroot));
+  if (const auto active = stacks.RequireActive(stack); active.ok()) {
     *rules.mutable_active() = *active;
-    *rules.mutable_surroundings() = Surroundings(*inventory, active->recipe().python().path());
+    *rules.mutable_surroundings() =
+        health::Surroundings(*inventory, active->recipe().python().path());
   }
   return rules;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::service

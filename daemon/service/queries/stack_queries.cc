@@ -1,18 +1,18 @@
-#include "daemon/service/queries/stack_queries.h"
 
 #include "common/base/files.h"
 #include "common/base/mlstack_version.h"
 #include "common/base/time.h"
 #include "common/python/requirement.h"
 #include "daemon/base/log.h"
+#include "daemon/change/commands/commands.h"
 #include "daemon/plan/channel.h"
 #include "daemon/plan/components.h"
 #include "daemon/plan/drift.h"
 #include "daemon/plan/route.h"
+#include "daemon/service/queries/queries.h"
 #include "daemon/store/generations/record.h"
-#include "daemon/tools/components_page.h"
 
-namespace mlstack {
+namespace mlstack::service {
 namespace {
 
 constexpr int kJobsInHistory = 20;
@@ -20,15 +20,16 @@ constexpr char kWrittenInto[] = "files of this generation have changed since its
 
 // What the catalog and one stack say about components.
 struct View {
-  static StatusOr<View> Of(Context& context, const std::string& written_stack) {
+  static StatusOr<View> Of(catalog::CatalogSource& catalogs, store::Stacks& stacks,
+                           store::Database& database, const std::string& written_stack) {
     View view;
-    ASSIGN_OR_RETURN(view.stack, StackName(written_stack));
-    ASSIGN_OR_RETURN(view.catalog, context.catalog->Get());
-    ASSIGN_OR_RETURN(view.active, context.stacks->Active(view.stack));
-    if (Contains(context.stacks->WrittenStacks(true), view.stack))
-      WithdrawPasses(kWrittenInto, view.active);
-    ASSIGN_OR_RETURN(view.passed, context.database->Passed());
-    ASSIGN_OR_RETURN(view.pins, context.stacks->Pins(view.stack));
+    ASSIGN_OR_RETURN(view.stack, store::StackName(written_stack));
+    ASSIGN_OR_RETURN(view.catalog, catalogs.Get());
+    ASSIGN_OR_RETURN(view.active, stacks.ActiveOrEmpty(view.stack));
+    if (Contains(stacks.WrittenStacks(true), view.stack))
+      store::WithdrawPasses(kWrittenInto, view.active);
+    ASSIGN_OR_RETURN(view.passed, database.Passed());
+    ASSIGN_OR_RETURN(view.pins, stacks.Pins(view.stack));
     return view;
   }
 
@@ -36,7 +37,7 @@ struct View {
     const catalog::Component& source = catalog->component().at(id);
     v1::Component component;
     component.set_id(id);
-    component.set_kind(KindOf(source));
+    component.set_kind(catalog::KindOf(source));
     component.set_stack(stack);
     *component.mutable_conflicts() = source.conflicts();
     *component.mutable_targets() = source.targets();
@@ -47,15 +48,15 @@ struct View {
     *component.mutable_found_by() = source.found_by();
     component.set_repair_only(source.repair_only());
     component.set_summary(Printable(source.summary()));
-    component.set_tier(LocalTier(*catalog, id, passed));
+    component.set_tier(plan::LocalTier(*catalog, id, passed));
     *component.mutable_depends() = source.depends();
     *component.mutable_requirements() = source.requirements();
     *component.mutable_recommends() = source.recommends();
-    component.set_installed(FindInstalled(active.recipe(), id) != nullptr);
+    component.set_installed(plan::FindInstalled(active.recipe(), id) != nullptr);
     if (!component.installed()) return component;
     component.set_pinned(Contains(pins, id));
-    if (const auto* main =
-            MainPackage(*catalog, *FindInstalled(active.recipe(), id), active.packages())) {
+    if (const auto* main = plan::MainPackage(*catalog, *plan::FindInstalled(active.recipe(), id),
+                                             active.packages())) {
       component.set_version(main->version());
     }
     for (const v1::CheckResult& check : active.checks()) {
@@ -71,52 +72,74 @@ struct View {
   Strings pins;
 };
 
+v1::GenerationSummary SummaryOf(const v1::Generation& generation) {
+  v1::GenerationSummary summary;
+  summary.set_stack(generation.stack());
+  summary.set_id(generation.id());
+  if (generation.has_parent()) summary.set_parent(generation.parent());
+  summary.set_created(generation.created());
+  summary.set_action(generation.action());
+  *summary.mutable_recipe() = generation.recipe();
+  *summary.mutable_checks() = generation.checks();
+  summary.set_path(generation.path());
+  summary.set_active(generation.active());
+  return summary;
+}
+
 // Unless a stack was named, one that has its own is described there.
-StatusOr<v1::Component> DescribeIn(Context& context, const View& view, bool named,
+StatusOr<v1::Component> DescribeIn(catalog::CatalogSource& catalogs, store::Stacks& stacks,
+                                   store::Database& database, const View& view, bool named,
                                    const std::string& id) {
   const std::string& own = view.catalog->component().at(id).stack();
   if (named || own.empty()) return view.Describe(id);
-  ASSIGN_OR_RETURN(const View other, View::Of(context, own));
+  ASSIGN_OR_RETURN(const View other, View::Of(catalogs, stacks, database, own));
   return other.catalog->component().contains(id) ? other.Describe(id) : view.Describe(id);
 }
 
 }  // namespace
 
-StatusOr<v1::DaemonStatus> Answer(Context& context, const v1::GetStatusRequest& request) {
+StatusOr<v1::DaemonStatus> DescribeStatus(
+    const store::StateFolder& state, const jobs::Workers& workers, catalog::CatalogSource& catalogs,
+    const catalog::RemoteCatalog& remote_catalog, health::Scanner& scanner, store::Stacks& stacks,
+    store::Database& database, const jobs::JobQueue& jobs, const v1::GetStatusRequest& request) {
   v1::DaemonStatus status;
   status.set_version(kVersion);
   status.set_pid(::getpid());
-  status.set_state_dir(Printable(context.config.state_dir()));
-  status.set_workers(context.workers->Mode());
-  status.set_worker_user(context.workers->user());
-  for (const std::string& warning : context.workers->warnings()) status.add_warnings(warning);
-  if (const Status loaded = context.catalog->Get().status(); !loaded.ok()) {
+  status.set_state_dir(Printable(state.path()));
+  status.set_workers(workers.Mode());
+  status.set_worker_user(workers.user());
+  for (const std::string& warning : workers.warnings()) status.add_warnings(warning);
+  if (const Status loaded = catalogs.Get().status(); !loaded.ok()) {
     status.add_warnings(Printable(StrCat("the catalog cannot be used: ", loaded.message())));
   }
-  if (const Status ready = context.CheckJobsCanRun(); !ready.ok()) {
+  if (const Status ready = state.CheckJobsCanRun(); !ready.ok()) {
     status.add_warnings(Printable(StrCat("no job can run: ", ready.message())));
   }
-  for (const std::string& warning : context.warnings) status.add_warnings(Printable(warning));
-  *status.mutable_catalog() = context.remote_catalog->State(Now());
-  const auto catalog = context.catalog->GetOrBuiltin();
-  const v1::Machine machine = context.scanner->Scan()->machine;
+  if (!database.kept_aside().empty()) {
+    status.add_warnings(Printable(
+        StrCat("the database was damaged, and was rebuilt from the generations; the old one is ",
+               database.kept_aside())));
+  }
+  *status.mutable_catalog() = remote_catalog.State(Now());
+  const auto catalog = catalogs.GetOrBuiltin();
+  const v1::Machine machine = scanner.Scan()->machine;
   *status.mutable_distro() = machine.distro();
   *status.mutable_gpus() = machine.gpus();
 
-  ASSIGN_OR_RETURN(const std::string wanted, StackName(request.stack()));
-  RETURN_IF_ERROR(context.stacks->CheckKnown(wanted));
-  const Strings written = context.stacks->WrittenStacks(request.quick());
-  for (const std::string& stack : context.stacks->Names()) {
+  ASSIGN_OR_RETURN(const std::string wanted, store::StackName(request.stack()));
+  RETURN_IF_ERROR(stacks.CheckKnown(wanted));
+  const Strings written = stacks.WrittenStacks(request.quick());
+  for (const std::string& stack : stacks.Names()) {
     if (!request.stack().empty() && stack != wanted) continue;
-    if (auto active = context.stacks->Active(stack); active.ok()) {
-      for (const std::string& notice : GpuDrift(*catalog, *active, machine))
+    if (auto active = stacks.RequireActive(stack); active.ok()) {
+      for (const std::string& notice : plan::GpuDrift(*catalog, *active, machine))
         status.add_warnings(notice);
       if (!Exists(active->recipe().python().path())) {
         status.add_warnings(StrCat("the Python of stack ", stack,
                                    " is gone: run `mlstack repair --stack ", stack, "`"));
       }
       if (Contains(written, stack)) {
-        WithdrawPasses(kWrittenInto, *active);
+        store::WithdrawPasses(kWrittenInto, *active);
         status.add_warnings(StrCat("something has written into generation ", active->id(),
                                    " of stack ", stack, ": run `mlstack repair --stack ", stack,
                                    "`"));
@@ -126,21 +149,23 @@ StatusOr<v1::DaemonStatus> Answer(Context& context, const v1::GetStatusRequest& 
       status.add_warnings(Printable(active.status().message()));
     }
   }
-  for (v1::UpdateItem& item : context.PendingUpdates()) {
+  for (v1::UpdateItem& item : change::PendingUpdates(database, stacks)) {
     if (request.stack().empty() || item.stack() == wanted)
       *status.add_pending_updates() = std::move(item);
   }
-  for (v1::JobSummary& job : context.jobs->Unfinished()) *status.add_jobs() = std::move(job);
+  for (v1::JobSummary& job : jobs.Unfinished()) *status.add_jobs() = std::move(job);
   return status;
 }
 
-StatusOr<v1::ComponentList> Answer(Context& context, const v1::ListComponentsRequest& request) {
-  ASSIGN_OR_RETURN(const View view, View::Of(context, request.stack()));
+StatusOr<v1::ComponentList> DescribeComponents(catalog::CatalogSource& catalogs,
+                                               store::Stacks& stacks, store::Database& database,
+                                               const v1::ListComponentsRequest& request) {
+  ASSIGN_OR_RETURN(const View view, View::Of(catalogs, stacks, database, request.stack()));
   v1::ComponentList list;
   list.set_stack(view.stack);
   for (const std::string& id : SortedKeys(view.catalog->component())) {
     ASSIGN_OR_RETURN(*list.add_components(),
-                     DescribeIn(context, view, !request.stack().empty(), id));
+                     DescribeIn(catalogs, stacks, database, view, !request.stack().empty(), id));
   }
   for (const std::string& id : SortedKeys(view.catalog->set())) {
     v1::ComponentSet& set = *list.add_sets();
@@ -148,7 +173,7 @@ StatusOr<v1::ComponentList> Answer(Context& context, const v1::ListComponentsReq
     set.set_summary(Printable(view.catalog->set().at(id).summary()));
     *set.mutable_components() = view.catalog->set().at(id).components();
   }
-  for (const std::string& id : ChannelsInOrder(*view.catalog)) {
+  for (const std::string& id : plan::ChannelsInOrder(*view.catalog)) {
     const catalog::Channel& source = view.catalog->channel().at(id);
     v1::Channel& channel = *list.add_channels();
     channel.set_id(id);
@@ -159,51 +184,54 @@ StatusOr<v1::ComponentList> Answer(Context& context, const v1::ListComponentsReq
   return list;
 }
 
-StatusOr<v1::Component> Answer(Context& context, const v1::GetComponentRequest& request) {
-  ASSIGN_OR_RETURN(const View view, View::Of(context, request.stack()));
-  ASSIGN_OR_RETURN(const std::string id, FindComponent(*view.catalog, request.id()));
-  return DescribeIn(context, view, !request.stack().empty(), id);
+StatusOr<v1::Component> DescribeComponent(catalog::CatalogSource& catalogs, store::Stacks& stacks,
+                                          store::Database& database,
+                                          const v1::GetComponentRequest& request) {
+  ASSIGN_OR_RETURN(const View view, View::Of(catalogs, stacks, database, request.stack()));
+  ASSIGN_OR_RETURN(const std::string id, catalog::FindComponent(*view.catalog, request.id()));
+  return DescribeIn(catalogs, stacks, database, view, !request.stack().empty(), id);
 }
 
-StatusOr<v1::Route> Answer(Context& context, const v1::RouteRequest& request) {
-  const auto catalog = context.catalog->Get();
-  auto route = !catalog.ok() ? catalog.status()
-                             : RouteInstall(**catalog, context.scanner->Scan()->machine, request,
-                                            [&](const std::string& stack) {
-                                              return context.stacks
-                                                  ->Active(StackName(stack).value_or("default"))
-                                                  .value_or(v1::Generation())
-                                                  .recipe();
-                                            });
+StatusOr<v1::Route> PlanRoute(catalog::CatalogSource& catalogs, health::Scanner& scanner,
+                              const store::Stacks& stacks, const v1::RouteRequest& request) {
+  const auto catalog = catalogs.Get();
+  auto route =
+      !catalog.ok()
+          ? catalog.status()
+          : plan::RouteInstall(
+                **catalog, scanner.Scan()->machine, request, [&](const std::string& stack) {
+                  return stacks.ActiveOrEmpty(store::StackName(stack).value_or("default"))
+                      .value_or(v1::Generation())
+                      .recipe();
+                });
   if (route.ok()) return route;
   // The install first fetches a signed catalog that is due, which may know the name. Else it says
   // what is wrong.
   v1::Route plain;
-  v1::InstallPart& leg = *plain.add_legs();
-  leg.set_stack(request.stack());
-  leg.set_channel(request.channel());
-  *leg.mutable_components() = request.components();
+  v1::InstallPart& part = *plain.add_legs();
+  part.set_stack(request.stack());
+  part.set_channel(request.channel());
+  *part.mutable_components() = request.components();
+  part.mutable_components()->MergeFrom(request.optional_components());
   return plain;
 }
 
-StatusOr<v1::History> Answer(Context& context, const v1::GetHistoryRequest& request) {
+StatusOr<v1::History> DescribeHistory(store::Stacks& stacks, store::Database& database,
+                                      const v1::GetHistoryRequest& request) {
   v1::History history;
-  ASSIGN_OR_RETURN(*history.mutable_stack(), StackName(request.stack()));
-  for (const uint32_t id : context.stacks->Ids(history.stack())) {
-    auto generation = context.stacks->Get(history.stack(), id);
-    LogIfFailed(generation.status());
+  ASSIGN_OR_RETURN(*history.mutable_stack(), store::StackName(request.stack()));
+  for (const uint32_t id : stacks.Ids(history.stack())) {
+    auto generation = stacks.Get(history.stack(), id);
+    base::LogIfFailed(generation.status());
     if (!generation.ok()) continue;
-    if (generation->active() ? Contains(context.stacks->WrittenStacks(true), history.stack())
-                             : context.stacks->IsDamaged(history.stack(), id))
-      WithdrawPasses(kWrittenInto, *generation);
-    // The two messages number their fields alike.
-    generation->clear_packages();
-    generation->clear_format();
-    history.add_generations()->ParseFromString(generation->SerializeAsString());
+    if (generation->active() ? Contains(stacks.WrittenStacks(true), history.stack())
+                             : stacks.IsDamaged(history.stack(), id))
+      store::WithdrawPasses(kWrittenInto, *generation);
+    *history.add_generations() = SummaryOf(*generation);
   }
-  ASSIGN_OR_RETURN(const auto jobs, context.database->RecentJobs(history.stack(), kJobsInHistory));
+  ASSIGN_OR_RETURN(const auto jobs, database.RecentJobs(history.stack(), kJobsInHistory));
   history.mutable_jobs()->Assign(jobs.begin(), jobs.end());
   return history;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::service

@@ -1,11 +1,13 @@
 #include "daemon/store/gc/leases.h"
 
 #include "common/base/files.h"
+#include "daemon/base/copy_fields.h"
 #include "daemon/base/log.h"
 #include "daemon/base/sha256.h"
 #include "daemon/base/stored_json.h"
+#include "mlstack/internal/stored_replies.pb.h"
 
-namespace mlstack {
+namespace mlstack::store {
 namespace {
 
 constexpr uint32_t kLeaseFormat = 1;
@@ -16,11 +18,11 @@ Leases::Leases(std::string folder) : folder_(std::move(folder)) {
   for (const std::string& name : ListDir(folder_)) {
     const std::string path = JoinPath(folder_, name);
     if (name.ends_with(".json")) {
-      v1::Lease lease;
-      const Status read = ReadStoredJson(path, kLeaseFormat, lease);
-      LogIfFailed(read);
+      stored::Lease lease;
+      const Status read = base::ReadStoredJson(path, kLeaseFormat, lease);
+      base::LogIfFailed(read);
       if (read.ok() && lease.generation() != 0) {
-        leases_[name] = std::move(lease);
+        leases_[name] = base::Converted<v1::Lease>(lease);
       } else {
         unreadable_.insert(name);
       }
@@ -33,10 +35,11 @@ Leases::Leases(std::string folder) : folder_(std::move(folder)) {
 Status Leases::Take(v1::Lease lease, const std::function<Status()>& exists) {
   const std::lock_guard lock(mutex_);
   RETURN_IF_ERROR(exists());
-  const std::string name = StrCat(
-      lease.uid(), "-",
-      Sha256Of(StrCat(lease.stack(), " ", lease.generation(), " ", lease.holder())).substr(0, 32),
-      ".json");
+  const std::string name =
+      StrCat(lease.uid(), "-",
+             base::Sha256Of(StrCat(lease.stack(), " ", lease.generation(), " ", lease.holder()))
+                 .substr(0, 32),
+             ".json");
   if (leases_.contains(name)) return absl::OkStatus();
   // A venv that is being refreshed holds two for a moment.
   size_t others = 0;
@@ -52,7 +55,8 @@ Status Leases::Take(v1::Lease lease, const std::function<Status()>& exists) {
                    "delete a venv, or see `mlstack venv --list` and `mlstack venv --release DIR`");
   }
   lease.set_format(kLeaseFormat);
-  RETURN_IF_ERROR(WriteStoredJson(JoinPath(folder_, name), lease, 0600));
+  RETURN_IF_ERROR(
+      base::WriteStoredJson(JoinPath(folder_, name), base::Converted<stored::Lease>(lease), 0600));
   unreadable_.erase(name);
   leases_[name] = std::move(lease);
   return absl::OkStatus();
@@ -101,4 +105,4 @@ std::vector<uid_t> Leases::UnlessHeld(const std::string& stack, uint32_t generat
   return holders;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::store

@@ -13,7 +13,7 @@
 #include "common/base/status.h"
 #include "mlstack/v1/upkeep.pb.h"
 
-namespace mlstack {
+namespace mlstack::store {
 
 // Users' claims on generations, each a file so that none is lost with the database.
 class Leases {
@@ -46,4 +46,4 @@ class Leases {
   std::set<std::string> unreadable_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::store

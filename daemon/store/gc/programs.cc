@@ -4,7 +4,7 @@
 
 #include "common/base/files.h"
 
-namespace mlstack {
+namespace mlstack::store {
 
 std::set<std::string> PathsInUse(const std::string& folder) {
   std::set<std::string> paths;
@@ -24,4 +24,4 @@ std::set<std::string> PathsInUse(const std::string& folder) {
   return paths;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::store

@@ -7,7 +7,7 @@
 #include "common/base/text.h"
 #include "daemon/base/tree.h"
 
-namespace mlstack {
+namespace mlstack::store {
 
 std::string WhyKept(const GcConfig& rule, const v1::Generation& generation,
                     const v1::Generation& active, size_t newer, int64_t now) {
@@ -35,10 +35,10 @@ uint64_t SpaceMeter::Add(const std::string& path) {
   };
   add(AT_FDCWD, path);
   // A file is no tree.
-  WalkTree(path, [&](int parent, const DirEntry& entry, const std::string&) {
+  base::WalkTree(path, [&](int parent, const base::DirEntry& entry, const std::string&) {
     add(parent, entry.name);
   }).IgnoreError();
   return bytes;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::store

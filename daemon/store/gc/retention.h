@@ -9,7 +9,7 @@
 #include "mlstack/internal/config.pb.h"
 #include "mlstack/v1/generation.pb.h"
 
-namespace mlstack {
+namespace mlstack::store {
 
 // Why the rule keeps a generation, or "". `newer` is how many of its stack came after it.
 std::string WhyKept(const GcConfig& rule, const v1::Generation& generation,
@@ -29,4 +29,4 @@ class SpaceMeter {
   std::unordered_map<ino_t, uint32_t> links_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::store

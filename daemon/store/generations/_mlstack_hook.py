@@ -1,7 +1,8 @@
 """Keeps a running Python in the generation that it started in.
 
 A Python that is started through the `current` link would otherwise import from the next
-generation after a switch. Two .pth files call pin(): one sorts before all others, and one after.
+generation after a switch. Two .pth files call hold_generation(): one sorts before all others, and
+one after.
 
 File modes do not stop root, so for root it also turns pip and uv away from the generation.
 """
@@ -104,7 +105,7 @@ if _ASKED_BY_UV:
     _turn_uv_away(_command_line(os.getppid())[1:])
 
 
-def pin() -> None:
+def hold_generation() -> None:
     sys.prefix = sys.exec_prefix = _GENERATION
     sys.executable = _real(sys.executable)
     if _ASKED_BY_UV:

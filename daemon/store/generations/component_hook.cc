@@ -7,7 +7,7 @@
 #include "daemon/base/resources.h"
 #include "daemon/store/generations/venv.h"
 
-namespace mlstack {
+namespace mlstack::store {
 
 Status WriteComponentHook(const Catalog& catalog, const v1::Generation& generation) {
   auto variables = nlohmann::json::array();
@@ -36,8 +36,8 @@ Status WriteComponentHook(const Catalog& catalog, const v1::Generation& generati
   const std::string site = JoinPath(generation.path(), SiteFolderOf(generation.recipe().python()));
   const auto [code, start_up] = kComponentHookFiles;
   RETURN_IF_ERROR(
-      CreateFile(JoinPath(site, code), Resource(JoinPath("store/generations", code)), 0444));
+      CreateFile(JoinPath(site, code), base::Resource(JoinPath("store/generations", code)), 0444));
   return CreateFile(JoinPath(site, start_up), line, 0444);
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::store

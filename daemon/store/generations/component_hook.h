@@ -8,7 +8,7 @@
 // The start-up hook that applies the `variables` and `loader` settings of a stack's components.
 // It is a .pth file, so it reaches checks, users' programs and venvs over the stack alike.
 
-namespace mlstack {
+namespace mlstack::store {
 
 // The hook's module and its .pth file, in site-packages.
 inline constexpr std::array kComponentHookFiles = {"_mlstack_components.py",
@@ -17,4 +17,4 @@ inline constexpr std::array kComponentHookFiles = {"_mlstack_components.py",
 // Writes the hook into a linked generation, unless none of its components has such settings.
 Status WriteComponentHook(const Catalog& catalog, const v1::Generation& generation);
 
-}  // namespace mlstack
+}  // namespace mlstack::store

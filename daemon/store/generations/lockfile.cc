@@ -1,36 +1,36 @@
 #include "daemon/store/generations/lockfile.h"
 
 #include <absl/strings/match.h>
-#include <google/protobuf/util/json_util.h>
 #include <re2/re2.h>
 
 #include <set>
 #include <sstream>
 
-#include "common/base/json.h"
 #include "common/python/requirement.h"
 #include "common/rocm/kfd.h"
 #include "daemon/base/config/toml_text.h"
+#include "daemon/base/git_url.h"
 #include "daemon/base/logins.h"
 #include "daemon/base/sha256.h"
 #include "daemon/base/url.h"
 #include "daemon/catalog/validate.h"
-#include "daemon/plan/builds.h"
 
-namespace mlstack {
+namespace mlstack::store {
 namespace {
 
 constexpr int64_t kLockFormat = 1;
 constexpr char kExportAgain[] = "make it again with `mlstack export`";
 
 template <typename Range>
-std::string Array(const Range& items) {
-  const auto quoted = [](std::string* out, const std::string& item) { *out += JsonString(item); };
-  return StrCat("[", absl::StrJoin(items, ", ", quoted), "]");
+toml::array Array(const Range& items) {
+  toml::array array;
+  for (const std::string& item : items) array.push_back(item);
+  return array;
 }
 
-std::string Key(string_view name, const std::string& value) {
-  return StrCat(name, " = ", JsonString(value), "\n");
+// Puts `own` under [tool.mlstack].
+toml::table UnderTool(toml::table own) {
+  return toml::table{{"tool", toml::table{{"mlstack", std::move(own)}}}};
 }
 
 // A manylinux tag says what a wheel needs. Of any other native code, only that it ran here is
@@ -39,7 +39,7 @@ std::string GlibcNeeded(const v1::Generation& generation) {
   static const RE2 kTag(R"(manylinux_(\d+)_(\d+)_)");
   Version needed = *Version::Parse("2.17");
   for (const v1::Package& package : generation.packages()) {
-    const std::string file = FileNameOf(package.url());
+    const std::string file = base::FileNameOf(package.url());
     std::string major;
     std::string minor;
     const bool untagged = package.built_from_source() || absl::StrContains(file, "-linux_");
@@ -52,45 +52,70 @@ std::string GlibcNeeded(const v1::Generation& generation) {
   return needed.ToString();
 }
 
-std::string RecipeText(const v1::Generation& generation) {
+toml::table RecipeTable(const v1::Generation& generation) {
   const v1::Recipe& recipe = generation.recipe();
-  std::string text =
-      StrCat("\n[tool.mlstack]\nformat = ", kLockFormat, "\n", Key("channel", recipe.channel()),
-             "targets = ", Array(recipe.targets()), "\n");
-  if (recipe.has_rocm()) text += Key("rocm", recipe.rocm());
-  if (recipe.has_stamp()) text += Key("stamp", recipe.stamp());
-  if (recipe.has_layout()) text += Key("layout", recipe.layout());
+  const v1::Python& python = recipe.python();
+  toml::table table{{"format", kLockFormat},
+                    {"channel", recipe.channel()},
+                    {"targets", Array(recipe.targets())},
+                    {"pins", Array(recipe.pins())},
+                    {"python", toml::table{{"version", python.version()},
+                                           {"abi", python.abi()},
+                                           {"arch", python.arch()},
+                                           {"glibc", GlibcNeeded(generation)}}}};
+  if (recipe.has_rocm()) table.insert("rocm", recipe.rocm());
+  if (recipe.has_stamp()) table.insert("stamp", recipe.stamp());
+  if (recipe.has_layout()) table.insert("layout", recipe.layout());
   for (const v1::Package& package : generation.packages()) {
-    if (package.name() == "torch") text += Key("torch", package.version());
+    if (package.name() == "torch") table.insert("torch", package.version());
   }
-  absl::StrAppend(&text, "pins = ", Array(recipe.pins()), "\n\n[tool.mlstack.python]\n",
-                  Key("version", recipe.python().version()), Key("abi", recipe.python().abi()),
-                  Key("arch", recipe.python().arch()), Key("glibc", GlibcNeeded(generation)));
+  toml::array components;
   for (const v1::InstalledComponent& component : recipe.components()) {
-    absl::StrAppend(&text, "\n[[tool.mlstack.components]]\n", Key("id", component.id()),
-                    "requested = ", component.requested() ? "true" : "false",
-                    "\ndepends = ", Array(component.depends()),
-                    "\nrequirements = ", Array(component.requirements()),
-                    "\nrecommends = ", Array(component.recommends()), "\n");
+    components.push_back(toml::table{{"id", component.id()},
+                                     {"requested", component.requested()},
+                                     {"depends", Array(component.depends())},
+                                     {"requirements", Array(component.requirements())},
+                                     {"recommends", Array(component.recommends())}});
   }
-  std::set<std::string> rows;
+  table.insert("components", std::move(components));
+  // A lock is for any machine, so GPUs of one kind share a row.
+  std::set<std::tuple<std::string, bool, std::string>> kinds;
   for (const v1::GpuIntent& gpu : recipe.gpus()) {
-    if (!gpu.has_gfx()) continue;
-    rows.insert(StrCat("\n[[tool.mlstack.gpus]]\n", Key("gfx", gpu.gfx()),
-                       "used = ", gpu.used() ? "true\n" : "false\n",
-                       gpu.has_runs_as() ? Key("runs_as", gpu.runs_as()) : ""));
+    if (gpu.has_gfx()) kinds.emplace(gpu.gfx(), gpu.used(), gpu.runs_as());
   }
-  return text + absl::StrJoin(rows, "");
+  toml::array gpus;
+  for (const auto& [gfx, used, runs_as] : kinds) {
+    toml::table gpu{{"gfx", gfx}, {"used", used}};
+    if (!runs_as.empty()) gpu.insert("runs_as", runs_as);
+    gpus.push_back(std::move(gpu));
+  }
+  table.insert("gpus", std::move(gpus));
+  return table;
 }
 
-// The keys are the fields' names, and others are skipped.
-bool ReadTable(const toml::table* table, google::protobuf::Message& message) {
-  if (table == nullptr) return false;
-  std::ostringstream json;
-  json << toml::json_formatter(*table);
-  google::protobuf::util::JsonParseOptions options;
-  options.ignore_unknown_fields = true;
-  return google::protobuf::util::JsonStringToMessage(json.str(), &message, options).ok();
+toml::table PackageTable(const v1::Package& package) {
+  toml::table own{{"disk_bytes", static_cast<int64_t>(package.disk_bytes())},
+                  {"required_by", Array(package.required_by())}};
+  if (package.has_build_inputs()) own.insert("build_inputs", package.build_inputs());
+  toml::table table = UnderTool(std::move(own));
+  table.insert("name", package.name());
+  table.insert("version", package.version());
+  if (package.has_index()) table.insert("index", package.index());
+  toml::table file{{"name", base::FileNameOf(package.url())},
+                   {"url", package.url()},
+                   {"size", static_cast<int64_t>(package.size_bytes())},
+                   {"hashes", toml::table{{"sha256", package.sha256()}}}};
+  if (const auto git = base::ParseGitUrl(package.url())) {
+    table.insert(
+        "vcs", toml::table{{"type", "git"}, {"url", git->repository}, {"commit-id", git->commit}});
+  } else if (package.built_from_source()) {
+    table.insert("sdist", std::move(file));
+  } else {
+    toml::array wheels;
+    wheels.push_back(std::move(file));
+    table.insert("wheels", std::move(wheels));
+  }
+  return table;
 }
 
 Status BadLock(string_view problem) {
@@ -100,11 +125,12 @@ Status BadLock(string_view problem) {
 StatusOr<v1::Package> ReadLockedPackage(const toml::node& node) {
   const toml::node_view view(node);
   v1::Package extras;
-  ReadTable(view["tool"]["mlstack"].as_table(), extras);
+  if (const toml::table* own = view["tool"]["mlstack"].as_table())
+    base::ReadKnownKeys(*own, extras);
   v1::Package package;
   *package.mutable_required_by() = extras.required_by();
   package.set_disk_bytes(extras.disk_bytes());
-  if (IsSha256(extras.build_inputs())) package.set_build_inputs(extras.build_inputs());
+  if (base::IsSha256(extras.build_inputs())) package.set_build_inputs(extras.build_inputs());
   package.set_name(view["name"].value_or(""));
   package.set_version(view["version"].value_or(""));
   package.set_built_from_source(view["sdist"].is_table());
@@ -114,18 +140,18 @@ StatusOr<v1::Package> ReadLockedPackage(const toml::node& node) {
   package.set_size_bytes(std::max<int64_t>(file["size"].value_or(int64_t{0}), 0));
   const std::string name = OneLine(package.name(), 60);
   if (const auto vcs = view["vcs"]) {
-    const auto origin =
-        ParseGitUrl(StrCat("git+", vcs["url"].value_or(""), "@", vcs["commit-id"].value_or("")));
+    const auto origin = base::ParseGitUrl(
+        StrCat("git+", vcs["url"].value_or(""), "@", vcs["commit-id"].value_or("")));
     if (!origin) return BadLock(StrCat(name, " has no commit of an http or https repository"));
-    package.MergeFrom(GitPackage(package.name(), package.version(), *origin));
-  } else if (!IsWebUrl(package.url())) {
+    package.MergeFrom(base::GitPackage(package.name(), package.version(), *origin));
+  } else if (!base::IsWebUrl(package.url())) {
     return BadLock(StrCat("the URL of ", name, " is not http or https"));
   } else {
-    package.set_url(WithoutCredentials(package.url()));
+    package.set_url(base::WithoutCredentials(package.url()));
   }
-  if (const std::string index = view["index"].value_or(""); IsIndexUrl(index))
-    package.set_index(PublicIndex(index));
-  if (!IsSha256(package.sha256())) return BadLock(StrCat(name, " has no SHA-256"));
+  if (const std::string index = view["index"].value_or(""); base::IsIndexUrl(index))
+    package.set_index(base::PublicIndex(index));
+  if (!base::IsSha256(package.sha256())) return BadLock(StrCat(name, " has no SHA-256"));
   if (!IsWellFormed(package))
     return BadLock(StrCat("the name or the version of `", name, "` is not in its normal form"));
   return package;
@@ -139,16 +165,17 @@ Status CheckLockedRecipe(const v1::Recipe& recipe) {
   };
   const auto is_target = [](const std::string& gfx) { return OverrideValue(gfx).has_value(); };
   const v1::Python& python = recipe.python();
-  bool valid = IsIdentifier(recipe.channel()) && std::ranges::all_of(recipe.targets(), is_target) &&
-               std::ranges::all_of(recipe.pins(), is_requirement) &&
-               Version::Parse(python.version()) && Version::Parse(python.glibc()) &&
-               std::ranges::all_of(Strings{recipe.rocm(), recipe.stamp(), recipe.layout(),
-                                           python.abi(), python.arch()},
-                                   is_word);
+  bool valid =
+      catalog::IsIdentifier(recipe.channel()) && std::ranges::all_of(recipe.targets(), is_target) &&
+      std::ranges::all_of(recipe.pins(), is_requirement) && Version::Parse(python.version()) &&
+      Version::Parse(python.glibc()) &&
+      std::ranges::all_of(
+          Strings{recipe.rocm(), recipe.stamp(), recipe.layout(), python.abi(), python.arch()},
+          is_word);
   // The length of the longest chain of dependencies from each.
   std::map<std::string, size_t> earlier;
   for (const v1::InstalledComponent& component : recipe.components()) {
-    valid = valid && IsIdentifier(component.id()) && !earlier.contains(component.id()) &&
+    valid = valid && catalog::IsIdentifier(component.id()) && !earlier.contains(component.id()) &&
             std::ranges::all_of(component.requirements(), is_requirement) &&
             std::ranges::all_of(component.recommends(), is_requirement) &&
             std::ranges::all_of(component.depends(),
@@ -156,8 +183,9 @@ Status CheckLockedRecipe(const v1::Recipe& recipe) {
     if (!valid) break;
     size_t chain = 1;
     for (const std::string& id : component.depends()) chain = std::max(chain, earlier.at(id) + 1);
-    if (chain > kLongestChain) {
-      return BadLock(StrCat("its chain of components is longer than the limit of ", kLongestChain));
+    if (chain > catalog::kLongestChain) {
+      return BadLock(
+          StrCat("its chain of components is longer than the limit of ", catalog::kLongestChain));
     }
     earlier[component.id()] = chain;
   }
@@ -170,35 +198,26 @@ Status CheckLockedRecipe(const v1::Recipe& recipe) {
 }  // namespace
 
 std::string Lockfile(const v1::Generation& generation) {
-  const std::string series =
-      Version::Parse(generation.recipe().python().version()).value_or(Version()).Series();
-  std::string text = StrCat("lock-version = \"1.0\"\ncreated-by = \"mlstack\"\n",
-                            Key("requires-python", StrCat("==", series, ".*")),
-                            generation.recipe().python().arch() == "win_amd64"
-                                ? "environments = [\"sys_platform == 'win32'\"]\n"
-                                : "",
-                            generation.packages().empty() ? "packages = []\n" : "");
-  for (const v1::Package& package : generation.packages()) {
-    const std::string file =
-        StrCat("{ name = ", JsonString(FileNameOf(package.url())),
-               ", url = ", JsonString(package.url()), ", size = ", package.size_bytes(),
-               ", hashes = { sha256 = ", JsonString(package.sha256()), " } }");
-    std::string source =
-        package.built_from_source() ? StrCat("sdist = ", file) : StrCat("wheels = [", file, "]");
-    if (const auto git = ParseGitUrl(package.url()))
-      source = StrCat("vcs = { type = \"git\", url = ", JsonString(git->repository),
-                      ", commit-id = ", JsonString(git->commit), " }");
-    absl::StrAppend(
-        &text, "\n[[packages]]\n", Key("name", package.name()), Key("version", package.version()),
-        package.has_index() ? Key("index", package.index()) : "", source,
-        "\ntool.mlstack = { disk_bytes = ", package.disk_bytes(),
-        ", required_by = ", Array(package.required_by()),
-        package.has_build_inputs() ? ", build_inputs = " + JsonString(package.build_inputs()) : "",
-        " }\n");
+  const v1::Python& python = generation.recipe().python();
+  const std::string series = Version::Parse(python.version()).value_or(Version()).Series();
+  toml::array packages;
+  for (const v1::Package& package : generation.packages())
+    packages.push_back(PackageTable(package));
+  toml::table lock{{"lock-version", "1.0"},
+                   {"created-by", "mlstack"},
+                   {"requires-python", StrCat("==", series, ".*")},
+                   {"packages", std::move(packages)}};
+  if (python.arch() == "win_amd64")
+    lock.insert("environments", toml::array{"sys_platform == 'win32'"});
+  // The count of packages comes last, so that a lock that is cut short is never accepted. toml++
+  // sorts keys, so the parts are written one by one.
+  const toml::table end{{"end", toml::table{{"packages", StrCat(generation.packages_size())}}}};
+  std::ostringstream text;
+  for (const toml::table& part : {lock, UnderTool(RecipeTable(generation)), UnderTool(end)}) {
+    text << (text.tellp() > 0 ? "\n" : "")
+         << toml::toml_formatter(part, toml::format_flags::allow_unicode_strings) << "\n";
   }
-  // This comes last and ends with a count, so that a lock that is cut short is never taken.
-  return StrCat(text, RecipeText(generation), "\n[tool.mlstack.end]\npackages = \"",
-                generation.packages_size(), "\"\n");
+  return text.str();
 }
 
 StatusOr<v1::Generation> ParseLockfile(string_view text) {
@@ -207,7 +226,7 @@ StatusOr<v1::Generation> ParseLockfile(string_view text) {
   if (absl::StartsWith(text, "\xff\xfe") || absl::StartsWith(text, "\xfe\xff")) {
     return Failure("the lock is in UTF-16, and TOML is UTF-8", "save it again as UTF-8");
   }
-  const auto parsed = ParseToml(text);
+  const auto parsed = base::ParseToml(text);
   if (!parsed.ok()) return BadLock(StrCat("line ", parsed.status().message()));
   const toml::table& table = *parsed;
   const auto own = table["tool"]["mlstack"];
@@ -222,7 +241,7 @@ StatusOr<v1::Generation> ParseLockfile(string_view text) {
   if (packages == nullptr || own["end"]["packages"].value_or("") != StrCat(packages->size())) {
     return BadLock("it is cut short, has lost or gained a package, or was not written by mlstack");
   }
-  if (!ReadTable(own.as_table(), recipe))
+  if (!base::ReadKnownKeys(*own.as_table(), recipe))
     return BadLock("[tool.mlstack] has a value of the wrong type");
   RETURN_IF_ERROR(CheckLockedRecipe(recipe));
   recipe.mutable_python()->clear_path();
@@ -244,7 +263,7 @@ bool IsWellFormed(const v1::Package& package) {
   const auto version = Version::Parse(package.version());
   return !package.name().empty() && RequiredName(package.name()) == package.name() && version &&
          version->ToString() == package.version() &&
-         (IsWebUrl(package.url()) || ParseGitUrl(package.url()));
+         (base::IsWebUrl(package.url()) || base::ParseGitUrl(package.url()));
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::store

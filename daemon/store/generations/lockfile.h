@@ -5,7 +5,7 @@
 #include "common/base/status.h"
 #include "mlstack/v1/generation.pb.h"
 
-namespace mlstack {
+namespace mlstack::store {
 
 inline constexpr size_t kLargestLock = size_t{4} << 20U;
 
@@ -19,4 +19,4 @@ StatusOr<v1::Generation> ParseLockfile(string_view text);
 // Names and versions become paths, and may come from an index or a caller.
 bool IsWellFormed(const v1::Package& package);
 
-}  // namespace mlstack
+}  // namespace mlstack::store

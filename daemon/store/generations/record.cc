@@ -7,10 +7,12 @@
 #include <sys/stat.h>
 
 #include "common/base/text.h"
+#include "daemon/base/copy_fields.h"
 #include "daemon/base/sha256.h"
 #include "daemon/base/tree.h"
+#include "mlstack/internal/stored_replies.pb.h"
 
-namespace mlstack {
+namespace mlstack::store {
 namespace {
 
 int64_t Nanoseconds(const timespec& time) {
@@ -21,7 +23,9 @@ int64_t Nanoseconds(const timespec& time) {
 
 void FillRecord(const v1::Generation& generation, stored::GenerationRecord& record) {
   record.set_format(kRecordFormat);
-  *record.mutable_checks() = generation.checks();
+  record.clear_checks();
+  for (const v1::CheckResult& check : generation.checks())
+    base::CopyFields(check, *record.add_checks());
   record.set_explicit_targets(generation.recipe().explicit_targets());
   record.clear_requested();
   for (const v1::InstalledComponent& component : generation.recipe().components()) {
@@ -30,7 +34,9 @@ void FillRecord(const v1::Generation& generation, stored::GenerationRecord& reco
 }
 
 void ApplyRecord(const stored::GenerationRecord& record, v1::Generation& generation) {
-  *generation.mutable_checks() = record.checks();
+  generation.clear_checks();
+  for (const stored::CheckResult& check : record.checks())
+    base::CopyFields(check, *generation.add_checks());
   generation.mutable_recipe()->set_explicit_targets(record.explicit_targets());
   for (v1::InstalledComponent& component : *generation.mutable_recipe()->mutable_components())
     component.set_requested(Contains(record.requested(), component.id()));
@@ -55,17 +61,19 @@ void WithdrawPasses(string_view why, v1::Generation& generation) {
 StatusOr<stored::Seal> SealOf(const std::string& folder) {
   stored::Seal seal;
   Strings lines;
-  RETURN_IF_ERROR(WalkTree(folder, [&](int parent, const DirEntry& entry, const std::string& path) {
-    struct stat info{};
-    if (entry.type == DT_DIR || absl::StrContains(path, "__pycache__/") ||
-        ::fstatat(parent, entry.name.c_str(), &info, AT_SYMLINK_NOFOLLOW) != 0) {
-      return;
-    }
-    lines.push_back(StrCat(path, " ", info.st_size));
-    if (entry.type == DT_REG) seal.set_newest(std::max(seal.newest(), Nanoseconds(info.st_mtim)));
-  }));
+  RETURN_IF_ERROR(
+      base::WalkTree(folder, [&](int parent, const base::DirEntry& entry, const std::string& path) {
+        struct stat info{};
+        if (entry.type == DT_DIR || absl::StrContains(path, "__pycache__/") ||
+            ::fstatat(parent, entry.name.c_str(), &info, AT_SYMLINK_NOFOLLOW) != 0) {
+          return;
+        }
+        lines.push_back(StrCat(path, " ", info.st_size));
+        if (entry.type == DT_REG)
+          seal.set_newest(std::max(seal.newest(), Nanoseconds(info.st_mtim)));
+      }));
   std::ranges::sort(lines);
-  seal.set_digest(Sha256Of(absl::StrJoin(lines, "\n")));
+  seal.set_digest(base::Sha256Of(absl::StrJoin(lines, "\n")));
   return seal;
 }
 
@@ -80,4 +88,4 @@ int64_t ModifiedAt(const std::string& path) {
   return ::stat(path.c_str(), &info) == 0 ? Nanoseconds(info.st_mtim) : 0;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::store

@@ -5,7 +5,7 @@
 #include "common/base/status.h"
 #include "mlstack/internal/stored.pb.h"
 
-namespace mlstack {
+namespace mlstack::store {
 
 // A generation's own files never change. What changes afterwards, such as the results of `verify`,
 // is in a record beside it.
@@ -27,4 +27,4 @@ bool IsBroken(const stored::Seal& sealed, const stored::Seal& now);
 // In nanoseconds from 1970, or 0.
 int64_t ModifiedAt(const std::string& path);
 
-}  // namespace mlstack
+}  // namespace mlstack::store

@@ -8,7 +8,7 @@
 #include "common/python/version.h"
 #include "daemon/store/generations/venv.h"
 
-namespace mlstack {
+namespace mlstack::store {
 
 std::string SystemSdk(const Catalog& catalog, const std::string& rocm, bool other) {
   const std::string series = rocm.find('.') == std::string::npos
@@ -60,4 +60,4 @@ Strings FoldersToRun(const Catalog& catalog, const v1::Generation& generation) {
   return folders;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::store

@@ -5,7 +5,7 @@
 #include "daemon/catalog/catalog.h"
 #include "mlstack/v1/generation.pb.h"
 
-namespace mlstack {
+namespace mlstack::store {
 
 // The root of the system's ROCm of this release, such as "7.2", or of any `other`, or "".
 std::string SystemSdk(const Catalog& catalog, const std::string& rocm, bool other = false);
@@ -20,4 +20,4 @@ StatusOr<Sdk> FindSdk(const Catalog& catalog, const v1::Recipe& recipe);
 // What a worker must see to run a generation's programs.
 Strings FoldersToRun(const Catalog& catalog, const v1::Generation& generation);
 
-}  // namespace mlstack
+}  // namespace mlstack::store

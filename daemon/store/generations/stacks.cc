@@ -6,15 +6,17 @@
 #include <set>
 
 #include "common/base/files.h"
+#include "common/python/version.h"
+#include "daemon/base/copy_fields.h"
 #include "daemon/base/log.h"
 #include "daemon/base/stored_json.h"
 #include "daemon/base/tree.h"
 #include "daemon/catalog/validate.h"
-#include "daemon/plan/update.h"
 #include "daemon/store/generations/lockfile.h"
 #include "daemon/store/generations/record.h"
+#include "mlstack/internal/stored_replies.pb.h"
 
-namespace mlstack {
+namespace mlstack::store {
 namespace {
 
 constexpr uint32_t kGenerationFormat = 1;
@@ -43,13 +45,35 @@ Status SealFolders(const std::string& top) {
   return ::chmod(top.c_str(), 0555) == 0 ? absl::OkStatus() : ErrnoError("cannot seal ", top);
 }
 
+// Returns "name==version" for each package of `other` that is newer than its namesake in `active`.
+Strings NewerVersions(const v1::Generation& other, const v1::Generation& active) {
+  std::map<std::string, std::string> installed;
+  for (const v1::Package& package : active.packages())
+    installed[package.name()] = package.version();
+  Strings newer;
+  for (const v1::Package& package : other.packages()) {
+    const std::string* version = Find(installed, package.name());
+    if (version != nullptr && *version != package.version() &&
+        Version::Parse(*version) < Version::Parse(package.version()))
+      newer.push_back(StrCat(package.name(), "==", package.version()));
+  }
+  return newer;
+}
+
+StatusOr<v1::Generation> ReadManifest(const std::string& folder) {
+  stored::Generation manifest;
+  RETURN_IF_ERROR(base::ReadStoredJson(JoinPath(folder, kManifest), kGenerationFormat, manifest));
+  return base::Converted<v1::Generation>(manifest);
+}
+
 }  // namespace
 
 StatusOr<std::string> StackName(string_view written) {
   if (written.empty()) return "default";
   std::string name = Folded(written);
-  if (IsIdentifier(name)) return name;
-  return BadInput(StrCat("`", written.substr(0, 100), "` cannot name a stack"), kIdentifierRule);
+  if (catalog::IsIdentifier(name)) return name;
+  return BadInput(StrCat("`", written.substr(0, 100), "` cannot name a stack"),
+                  catalog::kIdentifierRule);
 }
 
 std::string Stacks::PathOf(const std::string& stack, uint32_t id) const {
@@ -60,14 +84,14 @@ std::string Stacks::CurrentLink(const std::string& stack) const {
   return JoinPath(folder_, stack, kCurrent);
 }
 
-uint32_t Stacks::LinkedId(const std::string& stack, const char* link) const {
-  return ParseUnsigned(BaseName(ReadLink(JoinPath(folder_, stack, link)).value_or(""))).value_or(0);
+std::optional<uint32_t> Stacks::LinkedId(const std::string& stack, const char* link) const {
+  return ParseUnsigned(BaseName(ReadLink(JoinPath(folder_, stack, link)).value_or("")));
 }
 
 std::map<std::string, uint32_t> Stacks::ActiveIds() const {
   std::map<std::string, uint32_t> ids;
   for (const std::string& name : ListDir(folder_)) {
-    if (const uint32_t id = LinkedId(name, kCurrent)) ids[name] = id;
+    if (const auto id = LinkedId(name, kCurrent)) ids[name] = *id;
   }
   return ids;
 }
@@ -76,7 +100,9 @@ Strings Stacks::Names() const { return SortedKeys(ActiveIds()); }
 
 Strings Stacks::Folders() const { return ListDir(folder_); }
 
-uint32_t Stacks::ActiveId(const std::string& stack) const { return LinkedId(stack, kCurrent); }
+std::optional<uint32_t> Stacks::ActiveId(const std::string& stack) const {
+  return LinkedId(stack, kCurrent);
+}
 
 std::string Stacks::RecordPath(const std::string& stack, uint32_t id) const {
   return JoinPath(folder_, stack, kRecords, StrCat(id, ".json"));
@@ -85,7 +111,7 @@ std::string Stacks::RecordPath(const std::string& stack, uint32_t id) const {
 std::vector<uint32_t> Stacks::Ids(const std::string& stack) const {
   std::vector<uint32_t> ids;
   const Strings names = ListDir(JoinPath(folder_, stack, kGenerations));
-  const uint32_t building = LinkedId(stack, kBuilding);
+  const auto building = LinkedId(stack, kBuilding);
   for (const std::string& name : names) {
     if (const auto id = ParseUnsigned(name); id && *id != building) ids.push_back(*id);
   }
@@ -105,13 +131,15 @@ StatusOr<v1::Generation> Stacks::Get(const std::string& stack, uint32_t id) cons
   }
   auto generation = database_.GetGeneration(stack, id).value_or(std::nullopt);
   if (!generation) {
-    const Status read = ReadStoredJson(JoinPath(PathOf(stack, id), kManifest), kGenerationFormat,
-                                       generation.emplace());
-    RETURN_IF_ERROR(HintOf(read) ? read : WithHint(read, "roll back to another generation"));
+    auto read = ReadManifest(PathOf(stack, id));
+    if (!read.ok())
+      return HintOf(read.status()) ? read.status()
+                                   : WithHint(read.status(), "roll back to another generation");
+    generation = *std::move(read);
   }
   if (const std::string path = RecordPath(stack, id); Exists(path)) {
     stored::GenerationRecord record;
-    const Status read = ReadStoredJson(path, kRecordFormat, record);
+    const Status read = base::ReadStoredJson(path, kRecordFormat, record);
     read.ok() ? ApplyRecord(record, *generation) : AssumeRecordLost(read.message(), *generation);
   }
   generation->set_path(PathOf(stack, id));
@@ -119,25 +147,31 @@ StatusOr<v1::Generation> Stacks::Get(const std::string& stack, uint32_t id) cons
   return *std::move(generation);
 }
 
-StatusOr<v1::Generation> Stacks::GetOrActive(const std::string& stack, bool has_id,
-                                             uint32_t id) const {
-  return has_id ? Get(stack, id) : RequireActive(stack);
+StatusOr<v1::Generation> Stacks::GetOrActive(const std::string& stack,
+                                             std::optional<uint32_t> id) const {
+  return id ? Get(stack, *id) : RequireActive(stack);
 }
 
-StatusOr<v1::Generation> Stacks::Active(const std::string& stack) const {
-  const uint32_t id = LinkedId(stack, kCurrent);
-  return id == 0 ? v1::Generation() : Get(stack, id);
+StatusOr<std::optional<v1::Generation>> Stacks::Active(const std::string& stack) const {
+  const auto id = ActiveId(stack);
+  if (!id) return std::nullopt;
+  return Get(stack, *id);
+}
+
+StatusOr<v1::Generation> Stacks::ActiveOrEmpty(const std::string& stack) const {
+  const auto id = ActiveId(stack);
+  return id ? Get(stack, *id) : v1::Generation();
 }
 
 StatusOr<v1::Generation> Stacks::RequireActive(const std::string& stack) const {
-  if (LinkedId(stack, kCurrent) != 0) return Active(stack);
+  if (const auto id = ActiveId(stack)) return Get(stack, *id);
   const std::string option = stack == "default" ? "" : StrCat(" --stack ", stack);
   return Failure(Reason::kNotFound, StrCat("nothing is installed in stack ", stack),
                  SuggestOr(stack, Names(), StrCat("run `mlstack install pytorch", option, "`")));
 }
 
 Status Stacks::CheckKnown(const std::string& stack) const {
-  if (stack == "default" || LinkedId(stack, kCurrent) != 0) return absl::OkStatus();
+  if (stack == "default" || ActiveId(stack)) return absl::OkStatus();
   return RequireActive(stack).status();
 }
 
@@ -150,39 +184,40 @@ Status Stacks::Begin(v1::Generation& generation) {
   generation.set_id(std::max(ids.empty() ? 0 : ids.back(), settings.last_generation()) + 1);
   generation.set_path(PathOf(stack, generation.id()));
   RETURN_IF_ERROR(MakeDirs(ParentOf(generation.path())));
-  RETURN_IF_ERROR(Symlink(JoinPath(kGenerations, StrCat(generation.id())),
-                          JoinPath(folder_, stack, kBuilding)));
+  RETURN_IF_ERROR(base::Symlink(JoinPath(kGenerations, StrCat(generation.id())),
+                                JoinPath(folder_, stack, kBuilding)));
   // After a power cut, a folder without this link would pass for a finished generation.
   RETURN_IF_ERROR(FlushFolder(JoinPath(folder_, stack)));
   return MakeDirs(generation.path());
 }
 
-Status Stacks::Commit(const v1::Generation& generation, uint32_t replaces) {
+Status Stacks::Commit(const v1::Generation& generation, std::optional<uint32_t> replaces) {
   const std::string& path = generation.path();
-  v1::Generation stored = generation;
-  stored.clear_path();
-  RETURN_IF_ERROR(CreateFile(JoinPath(path, "pylock.toml"), Lockfile(stored), 0444));
-  RETURN_IF_ERROR(CreateFile(JoinPath(path, kManifest), ToStoredJson(stored), 0444));
+
+  RETURN_IF_ERROR(CreateFile(JoinPath(path, "pylock.toml"), Lockfile(generation), 0444));
+  RETURN_IF_ERROR(CreateFile(JoinPath(path, kManifest),
+                             base::ToStoredJson(base::Converted<stored::Generation>(generation)),
+                             0444));
   RETURN_IF_ERROR(SealFolders(path));
   stored::GenerationRecord record;
-  FillRecord(stored, record);
+  FillRecord(generation, record);
   ASSIGN_OR_RETURN(*record.mutable_seal(), SealOf(path));
-  const std::string record_path = RecordPath(stored.stack(), stored.id());
+  const std::string record_path = RecordPath(generation.stack(), generation.id());
   RETURN_IF_ERROR(MakeDirs(ParentOf(record_path)));
-  RETURN_IF_ERROR(ReplaceFile(record_path, ToStoredJson(record), 0644));
-  RETURN_IF_ERROR(database_.PutGeneration(stored));
+  RETURN_IF_ERROR(ReplaceFile(record_path, base::ToStoredJson(record), 0644));
+  RETURN_IF_ERROR(database_.PutGeneration(generation));
   // Flush first, or a power cut could leave `current` pointing at empty files.
-  RETURN_IF_ERROR(FlushFilesystem(path));
+  RETURN_IF_ERROR(base::FlushFilesystem(path));
   const std::lock_guard lock(switch_mutex_);
-  if (ActiveId(stored.stack()) != replaces) {
+  if (ActiveId(generation.stack()) != replaces) {
     return Failure(Reason::kChanged,
-                   StrCat("stack ", stored.stack(), " was rolled back to generation ",
-                          ActiveId(stored.stack()), " while this job ran"),
+                   StrCat("stack ", generation.stack(), " was rolled back to generation ",
+                          ActiveId(generation.stack()).value_or(0), " while this job ran"),
                    "run the command again; what was fetched and built is kept");
   }
-  RETURN_IF_ERROR(
-      Rename(JoinPath(folder_, stored.stack(), kBuilding), CurrentLink(stored.stack())));
-  return FlushFolder(JoinPath(folder_, stored.stack()));
+  RETURN_IF_ERROR(base::Rename(JoinPath(folder_, generation.stack(), kBuilding),
+                               CurrentLink(generation.stack())));
+  return FlushFolder(JoinPath(folder_, generation.stack()));
 }
 
 Status Stacks::ChangeRecord(const std::string& stack, uint32_t id,
@@ -190,7 +225,7 @@ Status Stacks::ChangeRecord(const std::string& stack, uint32_t id,
   const std::lock_guard lock(settings_mutex_);
   const std::string path = RecordPath(stack, id);
   stored::GenerationRecord record;
-  const Status read = ReadStoredJson(path, kRecordFormat, record);
+  const Status read = base::ReadStoredJson(path, kRecordFormat, record);
   if (Is(Reason::kNewerFormat, read)) return Status(read);
   if (!read.ok()) {
     record.Clear();
@@ -199,7 +234,7 @@ Status Stacks::ChangeRecord(const std::string& stack, uint32_t id,
   }
   change(record);
   RETURN_IF_ERROR(MakeDirs(ParentOf(path)));
-  RETURN_IF_ERROR(WriteStoredJson(path, record));
+  RETURN_IF_ERROR(base::WriteStoredJson(path, record));
   return read.ok() ? absl::OkStatus() : FlushFolder(JoinPath(folder_, stack));
 }
 
@@ -210,7 +245,7 @@ Status Stacks::Amend(const v1::Generation& generation) {
 
 bool Stacks::WasWrittenInto(const std::string& stack, uint32_t id) const {
   stored::GenerationRecord record;
-  if (!ReadStoredJson(RecordPath(stack, id), kRecordFormat, record).ok())
+  if (!base::ReadStoredJson(RecordPath(stack, id), kRecordFormat, record).ok())
     record.mutable_seal()->set_newest(ModifiedAt(JoinPath(PathOf(stack, id), kManifest)));
   const auto now = SealOf(PathOf(stack, id));
   return !now.ok() || IsBroken(record.seal(), *now);
@@ -249,15 +284,16 @@ Status Stacks::MarkSound(const v1::Generation& generation) {
 }
 
 Status Stacks::Abandon(const std::string& stack) {
-  if (const uint32_t id = LinkedId(stack, kBuilding); id != 0) {
-    RETURN_IF_ERROR(RemoveTree(RecordPath(stack, id)));
-    RETURN_IF_ERROR(RemoveTree(PathOf(stack, id)));
+  if (const auto building = LinkedId(stack, kBuilding)) {
+    const uint32_t id = *building;
+    RETURN_IF_ERROR(base::RemoveTree(RecordPath(stack, id)));
+    RETURN_IF_ERROR(base::RemoveTree(PathOf(stack, id)));
     // The folder must be gone for good before the link that marks it is.
     if (Exists(ParentOf(PathOf(stack, id))))
       RETURN_IF_ERROR(FlushFolder(ParentOf(PathOf(stack, id))));
     // On a full disk this fails. The row is then replaced with the next generation's.
-    LogIfFailed(database_.DeleteGeneration(stack, id));
-    RETURN_IF_ERROR(RemoveTree(JoinPath(folder_, stack, kBuilding)));
+    base::LogIfFailed(database_.DeleteGeneration(stack, id));
+    RETURN_IF_ERROR(base::RemoveTree(JoinPath(folder_, stack, kBuilding)));
   }
   // These fail unless the stack never had a generation.
   ::rmdir(JoinPath(folder_, stack, kGenerations).c_str());
@@ -275,21 +311,21 @@ Status Stacks::Switch(const std::string& stack, uint32_t id) {
   RETURN_IF_ERROR(Get(stack, id).status());
   const std::string link = JoinPath(folder_, stack, kSwitching);
   const std::string target = JoinPath(kGenerations, StrCat(id));
-  RETURN_IF_ERROR(RemoveTree(link));
-  Status linked = Symlink(target, link);
+  RETURN_IF_ERROR(base::RemoveTree(link));
+  Status linked = base::Symlink(target, link);
   if (Is(Reason::kExhausted, linked)) {
     ::unlink(JoinPath(ParentOf(folder_), kSpareInode).c_str());
-    linked = Symlink(target, link);
+    linked = base::Symlink(target, link);
   }
   RETURN_IF_ERROR(linked);
-  RETURN_IF_ERROR(Rename(link, CurrentLink(stack)));
+  RETURN_IF_ERROR(base::Rename(link, CurrentLink(stack)));
   ReserveInode();
   return FlushFolder(JoinPath(folder_, stack));
 }
 
 StatusOr<Strings> Stacks::RolledBack(const std::string& stack) const {
   ASSIGN_OR_RETURN(const stored::StackSettings settings, Settings(stack));
-  ASSIGN_OR_RETURN(const v1::Generation active, Active(stack));
+  ASSIGN_OR_RETURN(const v1::Generation active, ActiveOrEmpty(stack));
   Strings versions = ToStrings(settings.rolled_back());
   for (const uint32_t id : Ids(stack)) {
     std::ranges::move(NewerVersions(Get(stack, id).value_or(v1::Generation()), active),
@@ -300,7 +336,7 @@ StatusOr<Strings> Stacks::RolledBack(const std::string& stack) const {
 
 Status Stacks::Remove(const std::string& stack, uint32_t id, const std::string& trash) {
   const std::lock_guard lock(switch_mutex_);
-  ASSIGN_OR_RETURN(const v1::Generation active, Active(stack));
+  ASSIGN_OR_RETURN(const v1::Generation active, ActiveOrEmpty(stack));
   if (active.id() == id) {
     return Failure(Reason::kChanged, StrCat("stack ", stack, " was rolled back while gc ran"),
                    "run `mlstack gc` again");
@@ -316,16 +352,16 @@ Status Stacks::Remove(const std::string& stack, uint32_t id, const std::string& 
     }
   });
   if (id == last || !newer.empty()) RETURN_IF_ERROR(noted);
-  RETURN_IF_ERROR(Retire(PathOf(stack, id), trash));
-  LogIfFailed(RemoveTree(RecordPath(stack, id)));
-  LogIfFailed(database_.DeleteGeneration(stack, id));
+  RETURN_IF_ERROR(base::Retire(PathOf(stack, id), trash));
+  base::LogIfFailed(base::RemoveTree(RecordPath(stack, id)));
+  base::LogIfFailed(database_.DeleteGeneration(stack, id));
   return absl::OkStatus();
 }
 
 StatusOr<stored::StackSettings> Stacks::Settings(const std::string& stack) const {
   stored::StackSettings settings;
   if (const std::string path = JoinPath(folder_, stack, kSettings); Exists(path)) {
-    const Status read = ReadStoredJson(path, kSettingsFormat, settings);
+    const Status read = base::ReadStoredJson(path, kSettingsFormat, settings);
     RETURN_IF_ERROR(read.ok() || HintOf(read)
                         ? read
                         : WithHint(read, "remove it, and pin again what was pinned"));
@@ -341,7 +377,7 @@ Status Stacks::ChangeSettings(const std::string& stack,
   change(settings);
   if (settings.SerializeAsString() == before) return absl::OkStatus();
   settings.set_format(kSettingsFormat);
-  return WriteStoredJson(JoinPath(folder_, stack, kSettings), settings);
+  return base::WriteStoredJson(JoinPath(folder_, stack, kSettings), settings);
 }
 
 Status Stacks::MarkDamaged(const std::string& stack, uint32_t id) {
@@ -374,12 +410,10 @@ Status Stacks::Index(const std::string& stack) {
     records.insert(RecordPath(stack, id));
     ASSIGN_OR_RETURN(const auto known, database_.GetGeneration(stack, id));
     // Release 0.1.0 kept the latest results and requests only in the database.
-    if (known && !Exists(RecordPath(stack, id))) LogIfFailed(Amend(*known));
+    if (known && !Exists(RecordPath(stack, id))) base::LogIfFailed(Amend(*known));
     if (known) continue;
-    v1::Generation generation;
-    const Status read =
-        ReadStoredJson(JoinPath(PathOf(stack, id), kManifest), kGenerationFormat, generation);
-    LogIfFailed(read.ok() ? database_.PutGeneration(generation) : read);
+    const auto read = ReadManifest(PathOf(stack, id));
+    base::LogIfFailed(read.ok() ? database_.PutGeneration(*read) : read.status());
   }
   for (const std::string& name : ListDir(JoinPath(folder_, stack, kRecords))) {
     const std::string path = JoinPath(folder_, stack, kRecords, name);
@@ -391,8 +425,8 @@ Status Stacks::Index(const std::string& stack) {
 Status Stacks::Recover() {
   for (const std::string& stack : ListDir(folder_)) {
     RemoveUnfinishedReplacements(JoinPath(folder_, stack));
-    LogIfFailed(RemoveTree(JoinPath(folder_, stack, kSwitching)));
-    LogIfFailed(Abandon(stack));
+    base::LogIfFailed(base::RemoveTree(JoinPath(folder_, stack, kSwitching)));
+    base::LogIfFailed(Abandon(stack));
     RETURN_IF_ERROR(Index(stack));
   }
   ReserveInode();
@@ -402,9 +436,9 @@ Status Stacks::Recover() {
 Status Stacks::ForgetRemoved() {
   ASSIGN_OR_RETURN(const auto indexed, database_.GenerationKeys());
   for (const auto& [stack, id] : indexed) {
-    if (!Exists(PathOf(stack, id))) LogIfFailed(database_.DeleteGeneration(stack, id));
+    if (!Exists(PathOf(stack, id))) base::LogIfFailed(database_.DeleteGeneration(stack, id));
   }
   return absl::OkStatus();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::store

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,7 +11,7 @@
 #include "daemon/store/database.h"
 #include "mlstack/internal/stored.pb.h"
 
-namespace mlstack {
+namespace mlstack::store {
 
 // "default" for "", else the name in lower case, if it is a valid one.
 StatusOr<std::string> StackName(string_view written);
@@ -40,17 +41,18 @@ class Stacks {
   std::map<std::string, uint32_t> ActiveIds() const;
   // Every stack's folder, also where `current` is missing.
   Strings Folders() const;
-  // 0 if the stack has no active generation.
-  uint32_t ActiveId(const std::string& stack) const;
-  // One whose id is 0 if the stack has none.
-  StatusOr<v1::Generation> Active(const std::string& stack) const;
-  // The same, but then NOT_FOUND.
+  // These two return nothing if the stack has no active generation.
+  std::optional<uint32_t> ActiveId(const std::string& stack) const;
+  StatusOr<std::optional<v1::Generation>> Active(const std::string& stack) const;
+  // For a caller that only reads the components and packages, of which such a stack has none.
+  StatusOr<v1::Generation> ActiveOrEmpty(const std::string& stack) const;
+  // Fails as kNotFound if the stack has no active generation.
   StatusOr<v1::Generation> RequireActive(const std::string& stack) const;
   // NOT_FOUND for a name that is probably mistyped: it has no generation, and is not "default".
   Status CheckKnown(const std::string& stack) const;
   StatusOr<v1::Generation> Get(const std::string& stack, uint32_t id) const;
-  // The active one, without an id.
-  StatusOr<v1::Generation> GetOrActive(const std::string& stack, bool has_id, uint32_t id) const;
+  // Returns the given generation, or the active one if no id is given.
+  StatusOr<v1::Generation> GetOrActive(const std::string& stack, std::optional<uint32_t> id) const;
   // Oldest first.
   std::vector<uint32_t> Ids(const std::string& stack) const;
   std::string CurrentLink(const std::string& stack) const;
@@ -59,7 +61,7 @@ class Stacks {
   Status Begin(v1::Generation& generation);
   // Seals and flushes it, and then turns `building` into `current`: one rename both activates it
   // and ends its build. It fails as kChanged if `replaces` is no longer the active generation.
-  Status Commit(const v1::Generation& generation, uint32_t replaces);
+  Status Commit(const v1::Generation& generation, std::optional<uint32_t> replaces);
   // Stores the generation's check results, and which of its components were requested.
   Status Amend(const v1::Generation& generation);
   // Removes the generation that is being built, if there is one.
@@ -91,8 +93,7 @@ class Stacks {
   StatusOr<stored::StackSettings> Settings(const std::string& stack) const;
   Status ChangeSettings(const std::string& stack,
                         const std::function<void(stored::StackSettings&)>& change);
-  // 0 if there is no such link.
-  uint32_t LinkedId(const std::string& stack, const char* link) const;
+  std::optional<uint32_t> LinkedId(const std::string& stack, const char* link) const;
   Status Index(const std::string& stack);
   std::string RecordPath(const std::string& stack, uint32_t id) const;
   Status ChangeRecord(const std::string& stack, uint32_t id,
@@ -110,9 +111,9 @@ class Stacks {
     std::map<std::string, uint32_t> active;
     Strings written;
   };
-  SharedWork<Reading> reading_;
+  base::SharedWork<Reading> reading_;
   std::mutex last_reading_mutex_;
   Reading last_reading_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::store

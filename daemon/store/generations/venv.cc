@@ -13,10 +13,10 @@
 #include "daemon/base/parallel.h"
 #include "daemon/base/resources.h"
 #include "daemon/base/tree.h"
-#include "daemon/tasks/unpack/wheel.h"
+#include "daemon/store/store.h"
 #include "gpu/kpack.h"
 
-namespace mlstack {
+namespace mlstack::store {
 namespace {
 
 constexpr size_t kMostThreads = 4;
@@ -30,8 +30,8 @@ std::string VersionedName(const v1::Python& python) {
 
 class Linker {
  public:
-  Linker(std::string path, const v1::Python& python, const Packages& packages, const Store& store,
-         const Strings& core)
+  Linker(std::string path, const v1::Python& python, const base::Packages& packages,
+         const Store& store, const Strings& core)
       : path_(std::move(path)),
         site_(SiteFolderOf(python)),
         python_(python),
@@ -41,10 +41,11 @@ class Linker {
 
   StatusOr<Strings> Run() {
     RETURN_IF_ERROR(WriteSkeleton());
-    RETURN_IF_ERROR(ParallelFor(packages_.size(), Cores(kMostThreads), [&](size_t index, size_t) {
-      const v1::Package& package = packages_[static_cast<int>(index)];
-      return WithContext(LinkPackage(package), StrCat("cannot link ", package.name()));
-    }));
+    RETURN_IF_ERROR(
+        base::ParallelFor(packages_.size(), base::Cores(kMostThreads), [&](size_t index, size_t) {
+          const v1::Package& package = packages_[static_cast<int>(index)];
+          return WithContext(LinkPackage(package), StrCat("cannot link ", package.name()));
+        }));
     for (const std::string& file : contested_) RETURN_IF_ERROR(Settle(file));
     for (const v1::Package& package : packages_) RETURN_IF_ERROR(WriteScripts(package));
     RETURN_IF_ERROR(WritePipGuard());
@@ -62,7 +63,7 @@ class Linker {
     RETURN_IF_ERROR(MakeDirs(JoinPath(path_, "bin")));
     for (const std::string& name : Strings{"python", "python3", VersionedName(python_)}) {
       own_.insert(JoinPath("bin", name));
-      RETURN_IF_ERROR(Symlink(python_.path(), JoinPath(path_, "bin", name)));
+      RETURN_IF_ERROR(base::Symlink(python_.path(), JoinPath(path_, "bin", name)));
     }
     // The hook gives uv this name for the interpreter.
     RETURN_IF_ERROR(
@@ -72,11 +73,11 @@ class Linker {
                                       "\ninclude-system-site-packages = false\nversion = ",
                                       python_.version(), "\nexecutable = ", python_.path(), "\n")));
     RETURN_IF_ERROR(WriteOwn(StrCat(site_, "/", kHookModule, ".py"),
-                             Resource(StrCat("store/generations/", kHookModule, ".py"))));
+                             base::Resource(StrCat("store/generations/", kHookModule, ".py"))));
     // Run by root, the import would otherwise write bytecode into the generation.
     const std::string line = StrCat(
         "import sys; before = sys.dont_write_bytecode; sys.dont_write_bytecode = True; import ",
-        kHookModule, " as hook; sys.dont_write_bytecode = before; hook.pin()\n");
+        kHookModule, " as hook; sys.dont_write_bytecode = before; hook.hold_generation()\n");
     RETURN_IF_ERROR(WriteOwn(JoinPath(site_, "00-mlstack.pth"), line));
     return WriteOwn(JoinPath(site_, "~mlstack.pth"), line);
   }
@@ -85,8 +86,8 @@ class Linker {
     const std::string entry = store_.PathOf(package.store_key());
     for (const auto& [folder, place] : {std::pair{kSiteFolder, site_}, {kDataFolder, ""}}) {
       if (place.empty() && !Exists(JoinPath(entry, folder))) continue;
-      ASSIGN_OR_RETURN(const UniqueFd from, OpenFolderAt(AT_FDCWD, JoinPath(entry, folder)));
-      ASSIGN_OR_RETURN(const UniqueFd to, OpenFolderAt(AT_FDCWD, JoinPath(path_, place)));
+      ASSIGN_OR_RETURN(const UniqueFd from, base::OpenFolderAt(AT_FDCWD, JoinPath(entry, folder)));
+      ASSIGN_OR_RETURN(const UniqueFd to, base::OpenFolderAt(AT_FDCWD, JoinPath(path_, place)));
       RETURN_IF_ERROR(LinkFolder(package, from.get(), to.get(), place));
     }
     return absl::OkStatus();
@@ -94,15 +95,15 @@ class Linker {
 
   // `place` is where `to` is in the venv.
   Status LinkFolder(const v1::Package& package, int from, int to, const std::string& place) {
-    ASSIGN_OR_RETURN(const std::vector<DirEntry> entries, ReadFolder(from));
-    for (const DirEntry& entry : entries) {
+    ASSIGN_OR_RETURN(const std::vector<base::DirEntry> entries, base::ReadFolder(from));
+    for (const base::DirEntry& entry : entries) {
       const char* name = entry.name.c_str();
       if (place.empty() && IsReserved(entry.name)) continue;
       if (entry.type == DT_DIR) {
         if (::mkdirat(to, name, 0755) != 0 && errno != EEXIST)
           return ErrnoError("cannot create ", name);
-        ASSIGN_OR_RETURN(const UniqueFd inner_from, OpenFolderAt(from, entry.name));
-        ASSIGN_OR_RETURN(const UniqueFd inner_to, OpenFolderAt(to, entry.name));
+        ASSIGN_OR_RETURN(const UniqueFd inner_from, base::OpenFolderAt(from, entry.name));
+        ASSIGN_OR_RETURN(const UniqueFd inner_to, base::OpenFolderAt(to, entry.name));
         RETURN_IF_ERROR(
             LinkFolder(package, inner_from.get(), inner_to.get(), JoinPath(place, entry.name)));
       } else if (entry.name.ends_with(".kpack") && IsCoreStub(package, JoinPath(place, name))) {
@@ -196,7 +197,7 @@ class Linker {
       if (Exists(target)) continue;
       RETURN_IF_ERROR(CreateFile(
           target,
-          Shebang(JoinPath(path_, "bin/python")) + Resource("store/generations/pip_guard.py"),
+          Shebang(JoinPath(path_, "bin/python")) + base::Resource("store/generations/pip_guard.py"),
           0555));
     }
     return absl::OkStatus();
@@ -205,7 +206,7 @@ class Linker {
   const std::string path_;
   const std::string site_;
   const v1::Python& python_;
-  const Packages& packages_;
+  const base::Packages& packages_;
   const Store& store_;
   const Strings& core_;
   // These paths start at the top of the venv.
@@ -218,7 +219,8 @@ class Linker {
 }  // namespace
 
 StatusOr<Strings> LinkVenv(const std::string& path, const v1::Python& python,
-                           const Packages& packages, const Store& store, const Strings& core) {
+                           const base::Packages& packages, const Store& store,
+                           const Strings& core) {
   return Linker(path, python, packages, store, core).Run();
 }
 
@@ -242,4 +244,4 @@ std::string PrefixOf(const v1::Python& python) {
   return BaseName(folder) == "bin" && ParentOf(folder) != "/" ? ParentOf(folder) : python.path();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::store

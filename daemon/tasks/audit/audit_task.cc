@@ -18,10 +18,11 @@
 #include "daemon/base/tree.h"
 #include "daemon/store/generations/component_hook.h"
 #include "daemon/store/generations/venv.h"
+#include "daemon/store/store.h"
 #include "daemon/tasks/unpack/wheel.h"
 #include "gpu/kpack.h"
 
-namespace mlstack {
+namespace mlstack::tasks {
 namespace {
 
 constexpr size_t kLargestRecord = size_t{256} << 20U;
@@ -40,7 +41,7 @@ const char* ProblemWith(const std::string& path, const std::string& digest) {
   if (::lstat(path.c_str(), &info) != 0) return "missing";
   if (!S_ISREG(info.st_mode)) return "no longer a file";
   if (digest.empty()) return nullptr;
-  const auto actual = RawSha256OfFile(path);
+  const auto actual = base::RawSha256OfFile(path);
   if (!actual.ok()) return "unreadable";
   return absl::WebSafeBase64Escape(*actual) == digest ? nullptr : "changed";
 }
@@ -57,11 +58,11 @@ class Auditor {
   explicit Auditor(const worker::AuditTask& task)
       : task_(task),
         top_(task.generation().path()),
-        site_(SiteFolderOf(task.generation().recipe().python())) {}
+        site_(store::SiteFolderOf(task.generation().recipe().python())) {}
 
   StatusOr<worker::AuditResult> Run() {
     for (const v1::Package& package : task_.generation().packages()) ReadRecord(package);
-    RETURN_IF_ERROR(ParallelFor(files_.size(), Cores(8), [&](size_t index, size_t) {
+    RETURN_IF_ERROR(base::ParallelFor(files_.size(), base::Cores(8), [&](size_t index, size_t) {
       Inspect(files_[index]);
       return absl::OkStatus();
     }));
@@ -114,8 +115,8 @@ class Auditor {
   // A generation has both of the hook's files, or neither.
   void CheckComponentHook(std::set<std::string>& sound) {
     const auto exists = [&](const char* name) { return Exists(JoinPath(top_, site_, name)); };
-    if (std::ranges::none_of(kComponentHookFiles, exists)) return;
-    for (const char* name : kComponentHookFiles) {
+    if (std::ranges::none_of(store::kComponentHookFiles, exists)) return;
+    for (const char* name : store::kComponentHookFiles) {
       sound.insert(JoinPath(site_, name));
       if (ReadFile(JoinPath(top_, site_, name)).value_or("").empty())
         Report(nullptr, JoinPath(site_, name), "missing");
@@ -147,7 +148,7 @@ class Auditor {
 
   void ReadRecord(const v1::Package& package) {
     const std::string entry = EntryOf(package);
-    const std::string stored_site = JoinPath(entry, kSiteFolder);
+    const std::string stored_site = JoinPath(entry, store::kSiteFolder);
     if (site_names_.empty()) site_names_ = ListDir(JoinPath(top_, site_));
     auto rows = RowsIn(stored_site, ListDir(stored_site), package);
     if (!rows || !Exists(JoinPath(entry, "METADATA")) || !Exists(JoinPath(entry, "entry.json")))
@@ -166,17 +167,18 @@ class Auditor {
     const std::string entry = EntryOf(*file.package);
     if (file.row.digest.empty() && ParentOf(place) == "bin") {
       // A script is the stored text under a first line of its generation's.
-      const auto body = ReadFile(JoinPath(entry, kScriptsFolder, BaseName(place)));
+      const auto body = ReadFile(JoinPath(entry, store::kScriptsFolder, BaseName(place)));
       file.stored = body.ok();
       if (body.ok() && file.problem == nullptr &&
-          ReadFile(installed).value_or("") != Shebang(JoinPath(top_, "bin/python")) + *body) {
+          ReadFile(installed).value_or("") !=
+              store::Shebang(JoinPath(top_, "bin/python")) + *body) {
         file.problem = "changed";
       }
       return;
     }
     const std::string copy = file.row.path.starts_with("../")
-                                 ? JoinPath(entry, kDataFolder, place)
-                                 : JoinPath(entry, kSiteFolder, file.row.path);
+                                 ? JoinPath(entry, store::kDataFolder, place)
+                                 : JoinPath(entry, store::kSiteFolder, file.row.path);
     file.stored = (IsSameFile(installed, copy) ? file.problem
                                                : ProblemWith(copy, file.row.digest)) == nullptr;
     // The linker leaves such an archive out.
@@ -186,7 +188,7 @@ class Auditor {
 
   Status FindStrays(const std::set<std::string>& known) {
     static const RE2 kOwn(R"(bin/(python[\d.t]*|python-for-uv|pip3?)|.*/__pycache__/[^/]*\.pyc)");
-    return WalkTree(top_, [&](int, const DirEntry& entry, const std::string& path) {
+    return base::WalkTree(top_, [&](int, const base::DirEntry& entry, const std::string& path) {
       if (entry.type != DT_DIR && !known.contains(path) && !RE2::FullMatch(path, kOwn)) {
         Report(nullptr, path, "installed by nothing");
       }
@@ -216,11 +218,11 @@ std::optional<RecordRow> ParseRecordRow(string_view line) {
                        absl::StripPrefix(line.substr(first + 1, last - first - 1), "sha256="))};
 }
 
-Status RunAudit(const worker::AuditTask& task, const Emit& emit) {
+Status RunAudit(const worker::AuditTask& task, const base::Emit& emit) {
   worker::Event event;
   ASSIGN_OR_RETURN(*event.mutable_audit(), Auditor(task).Run());
   emit(event);
   return absl::OkStatus();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::tasks

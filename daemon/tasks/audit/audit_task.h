@@ -5,7 +5,7 @@
 
 #include "daemon/base/worker_events.h"
 
-namespace mlstack {
+namespace mlstack::tasks {
 
 struct RecordRow {
   // From site-packages.
@@ -18,6 +18,6 @@ std::optional<RecordRow> ParseRecordRow(string_view line);
 
 // Compares a generation's files, and their copies in the store, with the hashes that were taken
 // when they were unpacked.
-Status RunAudit(const worker::AuditTask& task, const Emit& emit);
+Status RunAudit(const worker::AuditTask& task, const base::Emit& emit);
 
-}  // namespace mlstack
+}  // namespace mlstack::tasks

@@ -4,9 +4,9 @@
 #include "gpu/elf_file.h"
 #include "gpu/kernels.h"
 
-namespace mlstack {
+namespace mlstack::tasks {
 
-Status RunInspect(const worker::InspectTask& task, const Emit& emit) {
+Status RunInspect(const worker::InspectTask& task, const base::Emit& emit) {
   constexpr int kMostSkipped = 10;
   worker::Event event;
   worker::BuiltTargets& built = *event.mutable_built();
@@ -28,4 +28,4 @@ Status RunInspect(const worker::InspectTask& task, const Emit& emit) {
   return absl::OkStatus();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::tasks

@@ -2,8 +2,8 @@
 
 #include "daemon/base/worker_events.h"
 
-namespace mlstack {
+namespace mlstack::tasks {
 
-Status RunInspect(const worker::InspectTask& task, const Emit& emit);
+Status RunInspect(const worker::InspectTask& task, const base::Emit& emit);
 
-}  // namespace mlstack
+}  // namespace mlstack::tasks

@@ -8,8 +8,9 @@
 #include "common/base/files.h"
 #include "daemon/base/sha256.h"
 #include "daemon/base/url.h"
+#include "daemon/store/downloads.h"
 
-namespace mlstack {
+namespace mlstack::tasks {
 namespace {
 
 constexpr uint32_t kStateFormat = 1;
@@ -18,10 +19,6 @@ constexpr uint64_t kLargestRead = uint64_t{4} << 20U;
 constexpr uint64_t kLargestFile = uint64_t{32} << 30U;
 constexpr size_t kWriteSize = size_t{512} << 10U;
 constexpr auto kSaveEvery = std::chrono::milliseconds(40);
-
-std::string StatePath(const std::string& folder, const std::string& url) {
-  return DownloadPath(folder, url) + ".state";
-}
 
 std::string ValidatorOf(const Response& response) {
   const std::string tag = response.Header("etag");
@@ -42,15 +39,6 @@ bool HoldsAll(const std::string& path, const worker::DownloadState& state) {
 }
 
 }  // namespace
-
-std::string DownloadPath(const std::string& folder, const std::string& url) {
-  return JoinPath(folder, Sha256Of(url).substr(0, 32));
-}
-
-void DiscardDownload(const std::string& folder, const std::string& url) {
-  ::unlink(StatePath(folder, url).c_str());
-  ::unlink(DownloadPath(folder, url).c_str());
-}
 
 // Takes the body of one response into the file, wherever the server says that it belongs.
 class Download::Receiver {
@@ -120,8 +108,8 @@ StatusOr<std::unique_ptr<Download>> Download::Open(Http& http, const std::string
   for (int attempt = 0;; ++attempt) {
     std::unique_ptr<Download> download(new Download(http, folder, package));
     download->Restore(sha256);
-    ASSIGN_OR_RETURN(download->file_,
-                     mlstack::Open(DownloadPath(folder, url), O_RDWR | O_CREAT | O_NOFOLLOW, 0600));
+    ASSIGN_OR_RETURN(download->file_, mlstack::Open(store::DownloadPath(folder, url),
+                                                    O_RDWR | O_CREAT | O_NOFOLLOW, 0600));
     // A complete copy with a hash to check against needs no question. The size of a partial one may
     // have come from a server that was misbehaving.
     const bool complete = download->size() && download->Missing().empty();
@@ -132,12 +120,12 @@ StatusOr<std::unique_ptr<Download>> Download::Open(Http& http, const std::string
 }
 
 void Download::Restore(const std::string& sha256) {
-  const bool usable = state_.ParseFromString(ReadFile(StatePath(folder_, url_)).value_or("")) &&
-                      state_.format() == kStateFormat && state_.boot_id() == BootId() &&
-                      state_.expected_sha256() == sha256 &&
-                      HoldsAll(DownloadPath(folder_, url_), state_);
+  const bool usable =
+      state_.ParseFromString(ReadFile(store::DownloadStatePath(folder_, url_)).value_or("")) &&
+      state_.format() == kStateFormat && state_.boot_id() == BootId() &&
+      state_.expected_sha256() == sha256 && HoldsAll(store::DownloadPath(folder_, url_), state_);
   if (!usable) {
-    DiscardDownload(folder_, url_);
+    store::DiscardDownload(folder_, url_);
     state_.Clear();
     state_.set_format(kStateFormat);
     state_.set_boot_id(BootId());
@@ -201,7 +189,7 @@ Status Download::Store(uint64_t offset, string_view data) {
   while (!data.empty()) {
     const ssize_t count =
         ::pwrite(file_.get(), data.data(), data.size(), static_cast<off_t>(offset));
-    if (count < 0) return ErrnoError("cannot save ", FileNameOf(url_));
+    if (count < 0) return ErrnoError("cannot save ", base::FileNameOf(url_));
     data.remove_prefix(count);
     offset += count;
   }
@@ -219,12 +207,12 @@ Status Download::Save() {
     extent.set_begin(range.begin);
     extent.set_end(range.end);
   }
-  return ReplaceFile(StatePath(folder_, url_), state_.SerializeAsString(), 0600);
+  return ReplaceFile(store::DownloadStatePath(folder_, url_), state_.SerializeAsString(), 0600);
 }
 
 void Download::Discard() {
   discarded_ = true;
-  DiscardDownload(folder_, url_);
+  store::DiscardDownload(folder_, url_);
 }
 
 Status Download::Transfer(Range range) {
@@ -303,7 +291,7 @@ Status Download::Read(uint64_t offset, std::span<char> buffer) {
 }
 
 StatusOr<std::string> Download::Verify() {
-  Sha256 hash;
+  base::Sha256 hash;
   std::string buffer;
   const uint64_t total = size().value_or(0);
   for (uint64_t offset = 0; offset < total; offset += buffer.size()) {
@@ -318,7 +306,7 @@ StatusOr<std::string> Download::Verify() {
   if (state_.expected_sha256().empty() || actual == state_.expected_sha256()) return actual;
   Discard();
   return Failure(Reason::kDamaged,
-                 StrCat(FileNameOf(url_), " has the wrong hash\nexpected sha256 ",
+                 StrCat(base::FileNameOf(url_), " has the wrong hash\nexpected sha256 ",
                         state_.expected_sha256(), "\nreceived sha256 ", actual, "\nfrom ", url_),
                  "try again; if it is wrong again, the index or a proxy serves a changed file");
 }
@@ -343,4 +331,4 @@ std::vector<Range> Download::Missing() const {
   return extents_.Missing({.begin = 0, .end = state_.size()});
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::tasks

@@ -11,11 +11,7 @@
 #include "daemon/tasks/net/extents.h"
 #include "mlstack/internal/worker.pb.h"
 
-namespace mlstack {
-
-// Where the bytes of `url` gather.
-std::string DownloadPath(const std::string& folder, const std::string& url);
-void DiscardDownload(const std::string& folder, const std::string& url);
+namespace mlstack::tasks {
 
 // A remote file and the sparse local copy of what has arrived. The resolver reads a wheel's
 // directory through it and the fetcher fills in the rest, in this job or a later one, so no byte
@@ -73,4 +69,4 @@ class Download {
   std::chrono::steady_clock::time_point saved_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::tasks

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace mlstack {
+namespace mlstack::tasks {
 
 void Extents::Add(Range range) {
   if (range.begin >= range.end) return;
@@ -31,4 +31,4 @@ uint64_t Extents::Bytes() const {
   return bytes;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::tasks

@@ -4,7 +4,7 @@
 
 #include "daemon/tasks/net/http.h"
 
-namespace mlstack {
+namespace mlstack::tasks {
 
 // The parts of a file that have arrived.
 class Extents {
@@ -20,4 +20,4 @@ class Extents {
   std::vector<Range> ranges_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::tasks

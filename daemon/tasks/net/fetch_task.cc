@@ -6,11 +6,11 @@
 
 #include "daemon/base/parallel.h"
 #include "daemon/base/url.h"
+#include "daemon/store/downloads.h"
 #include "daemon/tasks/net/download.h"
-#include "daemon/tasks/resolve/routing.h"
 #include "daemon/tasks/unpack/wheel.h"
 
-namespace mlstack {
+namespace mlstack::tasks {
 namespace {
 
 constexpr size_t kConnections = 8;
@@ -68,17 +68,18 @@ worker::Event ProgressOf(const std::vector<File>& files) {
 // Where the index gives no hash, the plan names a wheel by its members.
 Status CheckMembers(const std::string& folder, const v1::Package& package) {
   if (!package.has_members_digest()) return absl::OkStatus();
-  const auto zip = Zip::OpenFile(DownloadPath(folder, package.url()));
+  const auto zip = Zip::OpenFile(store::DownloadPath(folder, package.url()));
   const auto entries = zip.ok() ? (*zip)->Entries() : zip.status();
   if (entries.ok() && MembersDigest(*entries) == package.members_digest()) return absl::OkStatus();
-  DiscardDownload(folder, package.url());
-  RETURN_IF_ERROR(WithContext(entries.status(), StrCat("cannot read ", FileNameOf(package.url()))));
+  store::DiscardDownload(folder, package.url());
+  RETURN_IF_ERROR(
+      WithContext(entries.status(), StrCat("cannot read ", base::FileNameOf(package.url()))));
   return Failure(Reason::kChanged,
                  StrCat(package.url(), " has changed on the server since the plan was made"),
                  "run the command again to see the new plan");
 }
 
-Status FetchPiece(const std::string& folder, const Piece& piece, const Emit& emit) {
+Status FetchPiece(const std::string& folder, const Piece& piece, const base::Emit& emit) {
   File& file = *piece.file;
   ++file.transfers;
   Status status = file.download->Fill(piece.range);
@@ -96,15 +97,16 @@ Status FetchPiece(const std::string& folder, const Piece& piece, const Emit& emi
 }
 
 Status FetchAll(const worker::FetchTask& task, Http& http, std::vector<File>& files,
-                const Emit& emit) {
-  RETURN_IF_ERROR(ParallelFor(files.size(), kConnections, [&](size_t index, size_t) -> Status {
-    File& file = files[index];
-    ASSIGN_OR_RETURN(file.download, Download::Open(http, task.downloads_dir(), *file.package));
-    file.opened = true;
-    // A server may serve ranges without saying so, which is worth finding out for a large file.
-    const bool large = file.download->size().value_or(kLargestPiece) > 2 * kSmallestPiece;
-    return large ? file.download->Start() : absl::OkStatus();
-  }));
+                const base::Emit& emit) {
+  RETURN_IF_ERROR(
+      base::ParallelFor(files.size(), kConnections, [&](size_t index, size_t) -> Status {
+        File& file = files[index];
+        ASSIGN_OR_RETURN(file.download, Download::Open(http, task.downloads_dir(), *file.package));
+        file.opened = true;
+        // A server may serve ranges without saying so, which is worth finding out for a large file.
+        const bool large = file.download->size().value_or(kLargestPiece) > 2 * kSmallestPiece;
+        return large ? file.download->Start() : absl::OkStatus();
+      }));
   std::vector<Piece> pieces;
   for (File& file : files) {
     for (const Range& range : Split(*file.download)) {
@@ -112,15 +114,15 @@ Status FetchAll(const worker::FetchTask& task, Http& http, std::vector<File>& fi
       ++file.pieces_left;
     }
   }
-  return ParallelFor(pieces.size(), kConnections, [&](size_t index, size_t) {
+  return base::ParallelFor(pieces.size(), kConnections, [&](size_t index, size_t) {
     return FetchPiece(task.downloads_dir(), pieces[index], emit);
   });
 }
 
 }  // namespace
 
-Status RunFetch(const worker::FetchTask& task, const Emit& emit) {
-  Http http(IndexUrls(task.routing()));
+Status RunFetch(const worker::FetchTask& task, const base::Emit& emit) {
+  Http http(ToStrings(task.urls_with_logins()));
   std::vector<File> files(task.packages_size());
   for (int i = 0; i < task.packages_size(); ++i) files[i].package = &task.packages(i);
 
@@ -140,4 +142,4 @@ Status RunFetch(const worker::FetchTask& task, const Emit& emit) {
   return status;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::tasks

@@ -4,21 +4,21 @@
 #include "daemon/base/url.h"
 #include "daemon/tasks/net/http.h"
 
-namespace mlstack {
+namespace mlstack::tasks {
 
-Status RunGet(const std::string& url, const Emit& emit) {
+Status RunGet(const std::string& url, const base::Emit& emit) {
   worker::Event event;
   std::string& body = *event.mutable_body();
-  const std::string plain = WithoutCredentials(url);
+  const std::string plain = base::WithoutCredentials(url);
   // One attempt: there is a copy to fall back on.
   ASSIGN_OR_RETURN(
       const Response response,
       Http({url}).SendOnce({.url = plain, .sink = [&](const Response&, string_view data) {
                               body.append(data.data(), data.size());
-                              return body.size() <= kLargestToml
+                              return body.size() <= base::kLargestToml
                                          ? absl::OkStatus()
                                          : Failure(StrCat("it is larger than ",
-                                                          FormatBytes(kLargestToml)),
+                                                          FormatBytes(base::kLargestToml)),
                                                    "check the configured `url`");
                             }}));
   if (!response.ok())
@@ -28,4 +28,4 @@ Status RunGet(const std::string& url, const Emit& emit) {
   return absl::OkStatus();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::tasks

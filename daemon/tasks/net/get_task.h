@@ -4,9 +4,9 @@
 
 #include "daemon/base/worker_events.h"
 
-namespace mlstack {
+namespace mlstack::tasks {
 
 // Fetches a signed catalog.
-Status RunGet(const std::string& url, const Emit& emit);
+Status RunGet(const std::string& url, const base::Emit& emit);
 
-}  // namespace mlstack
+}  // namespace mlstack::tasks

@@ -15,7 +15,7 @@
 #include "daemon/base/config/config.h"
 #include "daemon/base/url.h"
 
-namespace mlstack {
+namespace mlstack::tasks {
 namespace {
 
 constexpr size_t kLargestPage = size_t{128} << 20U;
@@ -29,7 +29,7 @@ X509_STORE* TrustedCertificates() {
   static X509_STORE* const kStore = [] {
     X509_STORE* store = X509_STORE_new();
     X509_STORE_set_flags(store, X509_V_FLAG_TRUSTED_FIRST | X509_V_FLAG_PARTIAL_CHAIN);
-    Strings paths = CertificatePaths(CurrentVariables());
+    Strings paths = base::CertificatePaths(CurrentVariables());
     paths.insert(paths.end(), {X509_get_default_cert_file(), X509_get_default_cert_dir()});
     std::set<std::filesystem::path> loaded;
     for (const std::string& path : paths) {
@@ -158,7 +158,7 @@ void* Http::TakeHandle() {
 
 Status Http::AwaitTurn(const std::string& url) {
   std::unique_lock lock(mutex_);
-  const std::chrono::duration<double> wait = not_before_[OriginOf(url)] - Clock::now();
+  const std::chrono::duration<double> wait = not_before_[base::OriginOf(url)] - Clock::now();
   lock.unlock();
   if (wait > kLongestRetryAfter) {
     return Failure(Reason::kTransient,
@@ -172,7 +172,7 @@ Status Http::AwaitTurn(const std::string& url) {
 
 StatusOr<Response> Http::SendOnce(const Request& request) {
   const std::string full_url = logins_.Reveal(request.url);
-  if (absl::StrContains(full_url, kHiddenToken)) {
+  if (absl::StrContains(full_url, base::kHiddenToken)) {
     return Failure(StrCat("cannot fetch ", request.url, ": the token for its index is not known"),
                    "give that index's full URL as `pypi_index`, or as the channel's `index`");
   }
@@ -211,7 +211,7 @@ StatusOr<Response> Http::SendOnce(const Request& request) {
     curl_off_t seconds = 0;
     curl_easy_getinfo(handle, CURLINFO_RETRY_AFTER, &seconds);
     const std::lock_guard lock(mutex_);
-    Clock::time_point& turn = not_before_[OriginOf(request.url)];
+    Clock::time_point& turn = not_before_[base::OriginOf(request.url)];
     turn = std::max(turn,
                     Clock::now() + std::chrono::seconds(std::clamp<curl_off_t>(seconds, 0, kYear)));
     return Failure(Reason::kTransient, Refusal(request.url, status).message(),
@@ -219,7 +219,8 @@ StatusOr<Response> Http::SendOnce(const Request& request) {
   }
   char* url = nullptr;
   curl_easy_getinfo(handle, CURLINFO_EFFECTIVE_URL, &url);
-  exchange.response.url = url != nullptr ? logins_.Hide(WithoutCredentials(url)) : request.url;
+  exchange.response.url =
+      url != nullptr ? logins_.Hide(base::WithoutCredentials(url)) : request.url;
   return std::move(exchange.response);
 }
 
@@ -249,4 +250,4 @@ Status Refusal(const std::string& url, long status) {
                      : "check the index, and try again");
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::tasks

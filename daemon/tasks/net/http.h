@@ -11,7 +11,7 @@
 
 #include "daemon/base/logins.h"
 
-namespace mlstack {
+namespace mlstack::tasks {
 
 // The bytes from `begin` up to, and not including, `end`.
 struct Range {
@@ -62,7 +62,7 @@ class Http {
   // For a request without a sink.
   StatusOr<Response> Send(const Request& request);
 
-  const Logins& logins() const { return logins_; }
+  const base::Logins& logins() const { return logins_; }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -71,7 +71,7 @@ class Http {
   // Waits for as long as the server has asked with Retry-After, or fails if that is too long.
   Status AwaitTurn(const std::string& url);
 
-  const Logins logins_;
+  const base::Logins logins_;
   std::mutex mutex_;
   // By origin.
   std::map<std::string, Clock::time_point> not_before_;
@@ -86,4 +86,4 @@ Status Retrying(const std::function<Status()>& attempt,
 // "cannot fetch URL: the server answered 404".
 Status Refusal(const std::string& url, long status);
 
-}  // namespace mlstack
+}  // namespace mlstack::tasks

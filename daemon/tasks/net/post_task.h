@@ -2,8 +2,8 @@
 
 #include "daemon/base/worker_events.h"
 
-namespace mlstack {
+namespace mlstack::tasks {
 
 Status RunPost(const worker::PostTask& task);
 
-}  // namespace mlstack
+}  // namespace mlstack::tasks

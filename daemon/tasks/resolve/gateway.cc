@@ -5,12 +5,12 @@
 #include <absl/strings/str_split.h>
 #include <arpa/inet.h>
 #include <microhttpd.h>
+#include <nlohmann/json.hpp>
 #include <sys/random.h>
 
-#include "common/base/json.h"
 #include "common/python/requirement.h"
 
-namespace mlstack {
+namespace mlstack::tasks {
 namespace {
 
 MHD_Result OnRequest(void* gateway, MHD_Connection* connection, const char* path,
@@ -29,17 +29,18 @@ MHD_Result OnRequest(void* gateway, MHD_Connection* connection, const char* path
 }
 
 std::string Page(const std::string& name, const std::vector<Projects::Release>& releases) {
-  Strings files;
+  auto files = nlohmann::json::array();
   for (const Projects::Release& release : releases) {
     const std::string filename = StrCat(absl::StrReplaceAll(name, {{"-", "_"}}), "-",
                                         release.version.ToString(), "-py3-none-any.whl");
-    files.push_back(StrCat(R"({"filename":)", JsonString(filename), R"(,"url":)",
-                           JsonString(StrCat(files.size(), "/", filename)),
-                           R"(,"hashes":{},"core-metadata":true,"yanked":)",
-                           release.yanked ? "true}" : "false}"));
+    files.push_back({{"filename", filename},
+                     {"url", StrCat(files.size(), "/", filename)},
+                     {"hashes", nlohmann::json::object()},
+                     {"core-metadata", true},
+                     {"yanked", release.yanked}});
   }
-  return StrCat(R"({"meta":{"api-version":"1.0"},"name":)", JsonString(name), R"(,"files":[)",
-                absl::StrJoin(files, ","), "]}");
+  return nlohmann::json{{"meta", {{"api-version", "1.0"}}}, {"name", name}, {"files", files}}
+      .dump();
 }
 
 }  // namespace
@@ -91,4 +92,4 @@ StatusOr<Gateway::Reply> Gateway::Serve(const std::string& name, string_view fil
   return Reply{.status = 200, .body = std::move(metadata)};
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::tasks

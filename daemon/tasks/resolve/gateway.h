@@ -8,7 +8,7 @@
 
 struct MHD_Daemon;
 
-namespace mlstack {
+namespace mlstack::tasks {
 
 // The only index that uv sees: a server on loopback, inside the resolving worker, that shows
 // `Projects` and nothing else. uv has no way to bind a pattern of names to one index, to skip a
@@ -44,4 +44,4 @@ class Gateway {
   Status first_failure_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::tasks

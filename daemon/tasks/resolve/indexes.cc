@@ -6,10 +6,11 @@
 #include "common/python/requirement.h"
 #include "daemon/base/parallel.h"
 #include "daemon/base/url.h"
+#include "daemon/catalog/packages/candidates.h"
 #include "daemon/tasks/resolve/listing.h"
 #include "daemon/tasks/resolve/routing.h"
 
-namespace mlstack {
+namespace mlstack::tasks {
 namespace {
 
 constexpr size_t kConnections = 8;
@@ -29,11 +30,11 @@ bool IsJson(const Response& response) {
 // Some servers send a name that they lack on to PyPI, and the files are then that index's.
 std::string IndexThatAnswered(const std::string& index, const std::string& name,
                               const Response& response) {
-  if (OriginOf(response.url) == OriginOf(index)) return index;
+  if (base::OriginOf(response.url) == base::OriginOf(index)) return index;
   const std::string page = StrCat("/", name, "/");
   return response.url.ends_with(page)
-             ? PublicIndex(response.url.substr(0, response.url.size() - page.size()))
-             : OriginOf(response.url);
+             ? base::PublicIndex(response.url.substr(0, response.url.size() - page.size()))
+             : base::OriginOf(response.url);
 }
 
 Status Untrustworthy(const std::string& url, long status, string_view why) {
@@ -46,10 +47,6 @@ Status Untrustworthy(const std::string& url, long status, string_view why) {
 }
 
 }  // namespace
-
-bool IsFileOf(const v1::Package& package, const worker::IndexFile& file) {
-  return file.url() == package.url() || (package.has_sha256() && file.sha256() == package.sha256());
-}
 
 StatusOr<Indexes::Page> Indexes::FetchPage(const std::string& index, const std::string& name) {
   const std::string url = PageUrl(index, name);
@@ -103,7 +100,7 @@ StatusOr<bool> Indexes::ServesAny(const std::string& index, const Strings& names
 
 // An expired login or a fault can give the same statuses as a project that is missing.
 StatusOr<worker::Listing> Indexes::Read(const std::string& index, const std::string& name,
-                                        Stake stake) {
+                                        IfMissing if_missing) {
   ASSIGN_OR_RETURN(Page page, FetchPage(index, name));
   if (!page.listing.files().empty()) return std::move(page.listing);
   const std::string url = PageUrl(index, name);
@@ -113,19 +110,20 @@ StatusOr<worker::Listing> Indexes::Read(const std::string& index, const std::str
     if (!is_usual) return Refusal(url, page.status);
   }
   // PyPI's front page has tens of megabytes, so it is read only where much depends on it.
-  const bool is_pypi = index == PublicIndex(routing_.pypi_index());
-  if (forbidden || stake == Stake::kInstalledPackage || (stake == Stake::kNextIndex && !is_pypi)) {
+  const bool is_pypi = index == base::PublicIndex(routing_.pypi_index());
+  if (forbidden || if_missing == IfMissing::kLoseInstalledPackage ||
+      (if_missing == IfMissing::kAskNextIndex && !is_pypi)) {
     ASSIGN_OR_RETURN(const auto* contents, Contents(index));
     if (contents->contains(name)) return Untrustworthy(url, page.status, "its index lists it");
     if (!contents->empty()) return std::move(page.listing);
   }
-  if (stake == Stake::kInstalledPackage)
+  if (if_missing == IfMissing::kLoseInstalledPackage)
     return Untrustworthy(url, page.status, "the installed package came from there");
 
   Strings witnesses = InstalledFrom(routing_, index, name);
   const bool must_serve = forbidden || !witnesses.empty();
   std::ranges::copy(OwnedBy(routing_, index), std::back_inserter(witnesses));
-  if (forbidden || (stake == Stake::kNextIndex && !witnesses.empty())) {
+  if (forbidden || (if_missing == IfMissing::kAskNextIndex && !witnesses.empty())) {
     ASSIGN_OR_RETURN(const bool serves, ServesAny(index, witnesses));
     const Status doubt = Untrustworthy(url, page.status, "it serves no other project either");
     if (!serves && must_serve) return Status(doubt);
@@ -141,8 +139,9 @@ StatusOr<worker::Listing> Indexes::Read(const std::string& index, const std::str
 StatusOr<worker::Listing> Indexes::SearchInOrder(const Strings& indexes, const std::string& name) {
   Strings answers;
   for (const std::string& index : indexes) {
-    const Stake stake = &index == &indexes.back() ? Stake::kNothing : Stake::kNextIndex;
-    ASSIGN_OR_RETURN(worker::Listing listing, Read(index, name, stake));
+    const IfMissing if_missing =
+        &index == &indexes.back() ? IfMissing::kGiveUp : IfMissing::kAskNextIndex;
+    ASSIGN_OR_RETURN(worker::Listing listing, Read(index, name, if_missing));
     if (!listing.files().empty()) return listing;
     answers.push_back(listing.absence());
   }
@@ -155,21 +154,23 @@ StatusOr<worker::Listing> Indexes::Search(const std::string& name) {
   const Strings indexes = IndexesFor(routing_, name);
   const v1::Package* installed = Find(routing_.installed(), name);
   if (installed == nullptr) return SearchInOrder(indexes, name);
-  const Stake stake = routing_.expects_installed() ? Stake::kInstalledPackage : Stake::kNothing;
-  if (Contains(indexes, installed->index())) return Read(installed->index(), name, stake);
-  if (indexes.size() == 1) return Read(indexes[0], name, stake);
+  const IfMissing if_missing =
+      routing_.expects_installed() ? IfMissing::kLoseInstalledPackage : IfMissing::kGiveUp;
+  if (Contains(indexes, installed->index())) return Read(installed->index(), name, if_missing);
+  if (indexes.size() == 1) return Read(indexes[0], name, if_missing);
 
   // Its index was not recorded, or has moved. It is the one that lists its file or that holds it.
   for (const std::string& index : indexes) {
-    ASSIGN_OR_RETURN(worker::Listing listing, Read(index, name, Stake::kNextIndex));
-    if (std::ranges::any_of(listing.files(), std::bind_front(IsFileOf, std::cref(*installed))))
+    ASSIGN_OR_RETURN(worker::Listing listing, Read(index, name, IfMissing::kAskNextIndex));
+    if (std::ranges::any_of(listing.files(),
+                            std::bind_front(catalog::IsFileOf, std::cref(*installed))))
       return listing;
   }
   const std::string& holder = *std::ranges::max_element(indexes, {}, [&](const std::string& index) {
     return std::ranges::mismatch(index, installed->url()).in1 - index.begin();
   });
-  return OriginOf(holder) == OriginOf(installed->url()) ? Read(holder, name, stake)
-                                                        : SearchInOrder(indexes, name);
+  return base::OriginOf(holder) == base::OriginOf(installed->url()) ? Read(holder, name, if_missing)
+                                                                    : SearchInOrder(indexes, name);
 }
 
 StatusOr<worker::Listing> Indexes::List(const std::string& name) {
@@ -192,17 +193,18 @@ Status Indexes::CheckPassedOver() {
   return absl::OkStatus();
 }
 
-Status RunList(const worker::ListTask& task, const Emit& emit) {
-  Http http(IndexUrls(task.routing()));
+Status RunList(const worker::ListTask& task, const base::Emit& emit) {
+  Http http(base::IndexUrls(task.routing()));
   Indexes indexes(http, task.routing());
-  RETURN_IF_ERROR(ParallelFor(task.names_size(), kConnections, [&](size_t index, size_t) -> Status {
-    const std::string& name = task.names(static_cast<int>(index));
-    worker::Event event;
-    ASSIGN_OR_RETURN((*event.mutable_listings()->mutable_by_name())[name], indexes.List(name));
-    emit(event);
-    return absl::OkStatus();
-  }));
+  RETURN_IF_ERROR(
+      base::ParallelFor(task.names_size(), kConnections, [&](size_t index, size_t) -> Status {
+        const std::string& name = task.names(static_cast<int>(index));
+        worker::Event event;
+        ASSIGN_OR_RETURN((*event.mutable_listings()->mutable_by_name())[name], indexes.List(name));
+        emit(event);
+        return absl::OkStatus();
+      }));
   return indexes.CheckPassedOver();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::tasks

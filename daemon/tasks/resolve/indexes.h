@@ -8,7 +8,7 @@
 #include "daemon/base/worker_events.h"
 #include "daemon/tasks/net/http.h"
 
-namespace mlstack {
+namespace mlstack::tasks {
 
 // Finds a project's files on the right index. It moves on to the next index only when the one
 // before has shown that it lacks the project, since the next may have another project of that name.
@@ -30,11 +30,12 @@ class Indexes {
     worker::Listing listing;
   };
   // What depends on the answer of an index that says it lacks a project.
-  enum class Stake : uint8_t { kNothing, kNextIndex, kInstalledPackage };
+  enum class IfMissing : uint8_t { kGiveUp, kAskNextIndex, kLoseInstalledPackage };
 
   StatusOr<worker::Listing> Search(const std::string& name);
   StatusOr<worker::Listing> SearchInOrder(const Strings& indexes, const std::string& name);
-  StatusOr<worker::Listing> Read(const std::string& index, const std::string& name, Stake stake);
+  StatusOr<worker::Listing> Read(const std::string& index, const std::string& name,
+                                 IfMissing if_missing);
   StatusOr<Page> FetchPage(const std::string& index, const std::string& name);
   // The projects on the index's front page. Empty if it has no such page.
   StatusOr<const std::set<std::string>*> Contents(const std::string& index);
@@ -52,9 +53,6 @@ class Indexes {
   std::map<std::string, Status> in_doubt_;
 };
 
-// Whether the index's file is the one that the package was installed from.
-bool IsFileOf(const v1::Package& package, const worker::IndexFile& file);
+Status RunList(const worker::ListTask& task, const base::Emit& emit);
 
-Status RunList(const worker::ListTask& task, const Emit& emit);
-
-}  // namespace mlstack
+}  // namespace mlstack::tasks

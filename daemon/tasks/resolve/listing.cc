@@ -10,7 +10,7 @@
 #include "daemon/base/sha256.h"
 #include "daemon/base/url.h"
 
-namespace mlstack {
+namespace mlstack::tasks {
 namespace {
 
 using Attributes = std::map<std::string, std::string>;
@@ -52,12 +52,12 @@ worker::IndexFile* AddFile(worker::Listing& listing, const std::string& base,
   for (const char* foreign : {"-win_arm64", "-win32.", "-macosx_", "-musllinux_"}) {
     if (absl::StrContains(name, foreign)) return nullptr;
   }
-  const auto url = ResolveLink(base, link);
+  const auto url = base::ResolveLink(base, link);
   if (!url) return nullptr;
   worker::IndexFile* file = listing.add_files();
   file->set_url(*url);
-  file->set_filename(FileNameOf(*url));
-  if (IsSha256(Folded(sha256))) file->set_sha256(Folded(sha256));
+  file->set_filename(base::FileNameOf(*url));
+  if (base::IsSha256(Folded(sha256))) file->set_sha256(Folded(sha256));
   return file;
 }
 
@@ -74,7 +74,7 @@ void ForEachLink(const std::string& body, std::string base,
     const std::string& link = attributes["href"];
     if (link.empty()) continue;
     if (Folded(tag) == "base") {
-      base = ResolveLink(base, link).value_or(base);
+      base = base::ResolveLink(base, link).value_or(base);
     } else {
       visit(base, attributes);
     }
@@ -166,7 +166,7 @@ std::set<std::string> ParseProjectNames(const std::string& body, bool is_json,
   }
   static const RE2 kChild(R"(([A-Za-z0-9][\w.-]*)(?:/|/index\.html)?)");
   ForEachLink(body, page_url, [&](const std::string& base, Attributes& attributes) {
-    const std::string url = ResolveLink(base, attributes["href"]).value_or("");
+    const std::string url = base::ResolveLink(base, attributes["href"]).value_or("");
     std::string name;
     if (url.starts_with(page_url) && RE2::FullMatch(url.substr(page_url.size()), kChild, &name))
       names.insert(NormalName(name));
@@ -174,4 +174,4 @@ std::set<std::string> ParseProjectNames(const std::string& body, bool is_json,
   return names;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::tasks

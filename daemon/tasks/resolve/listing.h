@@ -6,7 +6,7 @@
 #include "common/base/status.h"
 #include "mlstack/internal/worker.pb.h"
 
-namespace mlstack {
+namespace mlstack::tasks {
 
 // Reads a project's page on a package index, in HTML (PEP 503) or JSON (PEP 691). Links are made
 // absolute against `page_url`, and any that is not http or https is left out.
@@ -20,4 +20,4 @@ Status NotAnIndexPage(const std::string& url);
 std::set<std::string> ParseProjectNames(const std::string& body, bool is_json,
                                         const std::string& page_url);
 
-}  // namespace mlstack
+}  // namespace mlstack::tasks

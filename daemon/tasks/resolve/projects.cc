@@ -5,10 +5,11 @@
 #include "common/python/requirement.h"
 #include "daemon/base/url.h"
 #include "daemon/catalog/packages/candidates.h"
+#include "daemon/store/downloads.h"
 #include "daemon/tasks/resolve/routing.h"
 #include "daemon/tasks/unpack/wheel.h"
 
-namespace mlstack {
+namespace mlstack::tasks {
 namespace {
 
 // Below this, a wheel's directory is not worth a request, and its disk space is estimated.
@@ -18,7 +19,7 @@ constexpr uint64_t kSmallWheel = uint64_t{1} << 20U;
 uint64_t EstimatedDiskBytes(uint64_t size) { return size * (size < kSmallWheel ? 8 : 3); }
 
 Projects::Release ReleaseOf(const std::string& name, const std::string& index,
-                            const Candidate& candidate) {
+                            const catalog::Candidate& candidate) {
   Projects::Release release{.version = candidate.version,
                             .yanked = candidate.file.yanked(),
                             .has_metadata = candidate.file.has_metadata()};
@@ -40,7 +41,7 @@ Projects::Projects(const worker::ResolveTask& task)
     : task_(task),
       store_(task.store_dir()),
       variant_{.abi = task.python().abi(), .build_inputs = task.build_inputs()},
-      http_(IndexUrls(task.routing())),
+      http_(base::IndexUrls(task.routing())),
       indexes_(http_, task.routing()) {}
 
 StatusOr<std::vector<Projects::Release>*> Projects::Releases(const std::string& name) {
@@ -72,7 +73,7 @@ Status Projects::Load(const std::string& name, Project& project) {
     const bool pinned = Contains(task_.offer().only(), StrCat(name, "==", locked->version()));
     worker::Offer pins;
     *pins.mutable_only() = task_.offer().only();
-    if (IsOffered(pins, name, version)) {
+    if (catalog::IsOffered(pins, name, version)) {
       Release& release = project.releases.emplace_back(Release{.version = version});
       release.package = *locked;
       release.package.clear_store_key();
@@ -84,7 +85,8 @@ Status Projects::Load(const std::string& name, Project& project) {
 
   ASSIGN_OR_RETURN(worker::Listing listing, indexes_.List(name));
   for (Release& release : project.releases) {
-    if (std::ranges::any_of(listing.files(), std::bind_front(IsFileOf, std::cref(release.package))))
+    if (std::ranges::any_of(listing.files(),
+                            std::bind_front(catalog::IsFileOf, std::cref(release.package))))
       release.package.set_index(listing.index());
   }
   if (provided != nullptr) {
@@ -96,10 +98,10 @@ Status Projects::Load(const std::string& name, Project& project) {
   }
   project.absence = listing.absence();
   const v1::Python& python = task_.has_windows() ? task_.windows() : task_.python();
-  for (const Candidate& candidate : Candidates(name, listing, python)) {
+  for (const catalog::Candidate& candidate : catalog::Candidates(name, listing, python)) {
     const bool is_locked =
         !project.releases.empty() && project.releases[0].version == candidate.version;
-    if (!is_locked && IsOffered(task_.offer(), name, candidate.version)) {
+    if (!is_locked && catalog::IsOffered(task_.offer(), name, candidate.version)) {
       project.releases.push_back(ReleaseOf(name, listing.index(), candidate));
     }
   }
@@ -167,7 +169,7 @@ StatusOr<std::string> Projects::ReadWheel(Download& download, v1::Package& packa
     // A wrong hash says more than what the zip reader makes of it.
     const bool verifiable = download.Missing().empty() && package.has_sha256();
     const Status hashed = verifiable ? download.Verify().status() : Status();
-    DiscardDownload(task_.downloads_dir(), package.url());
+    store::DiscardDownload(task_.downloads_dir(), package.url());
     RETURN_IF_ERROR(hashed);
     if (verifiable) return WithReason(Reason::kBadPackage, metadata.status());
   }
@@ -186,7 +188,7 @@ Status Projects::Measure(Release& release) {
     if (!package.built_from_source() &&
         (is_small ? !package.has_sha256() : download->ServesRanges())) {
       return WithContext(ReadWheel(*download, package, false).status(),
-                         StrCat("cannot read ", FileNameOf(package.url())));
+                         StrCat("cannot read ", base::FileNameOf(package.url())));
     }
   }
   if (package.has_size_bytes()) package.set_disk_bytes(EstimatedDiskBytes(package.size_bytes()));
@@ -226,4 +228,4 @@ void Projects::Report(worker::Resolution& resolution) const {
   }
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::tasks

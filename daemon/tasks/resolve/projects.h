@@ -13,7 +13,7 @@
 #include "daemon/tasks/resolve/indexes.h"
 #include "mlstack/internal/worker.pb.h"
 
-namespace mlstack {
+namespace mlstack::tasks {
 
 // What one resolution may choose from: for each name, the versions that the right index has and
 // the plan allows, with one file each. Any thread may call it.
@@ -58,12 +58,12 @@ class Projects {
   void AddEdge(const Release* from, const std::string& text, worker::Resolution& resolution) const;
 
   const worker::ResolveTask& task_;
-  const Store store_;
-  const StoreVariant variant_;
+  const store::Store store_;
+  const store::StoreVariant variant_;
   Http http_;
   Indexes indexes_;
   std::mutex mutex_;
   std::map<std::string, Project> projects_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::tasks

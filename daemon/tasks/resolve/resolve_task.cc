@@ -14,7 +14,7 @@
 #include "daemon/base/parallel.h"
 #include "daemon/tasks/resolve/gateway.h"
 
-namespace mlstack {
+namespace mlstack::tasks {
 namespace {
 
 constexpr size_t kParallelRequests = 16;
@@ -27,7 +27,7 @@ StatusOr<Finished> RunUv(const worker::ResolveTask& task, const Gateway& gateway
   for (const v1::Package& package : task.locked()) {
     absl::StrAppend(&preferred, package.name(), "==", package.version(), "\n");
   }
-  for (const std::string& pin : task.preferred()) absl::StrAppend(&preferred, pin, "\n");
+  for (const std::string& choice : task.preferred()) absl::StrAppend(&preferred, choice, "\n");
   RETURN_IF_ERROR(CreateFile(kOutput, preferred, 0600));
   RETURN_IF_ERROR(CreateFile(kInput, absl::StrJoin(task.requirements(), "\n"), 0600));
   Variables environment = {{"UV_INDEX_URL", gateway.index_url()},
@@ -50,50 +50,53 @@ StatusOr<Finished> RunUv(const worker::ResolveTask& task, const Gateway& gateway
   return RunAndCapture(command);
 }
 
-Status AddPackages(const std::vector<Pin>& pins, Projects& projects,
+Status AddPackages(const std::vector<ChosenVersion>& choices, Projects& projects,
                    worker::Resolution& resolution) {
-  std::vector<v1::Package> packages(pins.size());
-  RETURN_IF_ERROR(ParallelFor(pins.size(), kParallelRequests, [&](size_t index, size_t) -> Status {
-    const Pin& pin = pins[index];
-    ASSIGN_OR_RETURN(std::vector<Projects::Release> * releases, projects.Releases(pin.name));
-    const auto release =
-        std::ranges::find(*releases, Version::Parse(pin.version), &Projects::Release::version);
-    if (release == releases->end()) {
-      return Failure(StrCat("uv chose ", pin.name, " ", pin.version, ", which was not on offer"));
-    }
-    RETURN_IF_ERROR(projects.Measure(*release));
-    packages[index] = release->package;
-    packages[index].mutable_required_by()->Assign(pin.required_by.begin(), pin.required_by.end());
-    return absl::OkStatus();
-  }));
+  std::vector<v1::Package> packages(choices.size());
+  RETURN_IF_ERROR(
+      base::ParallelFor(choices.size(), kParallelRequests, [&](size_t index, size_t) -> Status {
+        const ChosenVersion& choice = choices[index];
+        ASSIGN_OR_RETURN(std::vector<Projects::Release> * releases, projects.Releases(choice.name));
+        const auto release = std::ranges::find(*releases, Version::Parse(choice.version),
+                                               &Projects::Release::version);
+        if (release == releases->end()) {
+          return Failure(
+              StrCat("uv chose ", choice.name, " ", choice.version, ", which was not on offer"));
+        }
+        RETURN_IF_ERROR(projects.Measure(*release));
+        packages[index] = release->package;
+        packages[index].mutable_required_by()->Assign(choice.required_by.begin(),
+                                                      choice.required_by.end());
+        return absl::OkStatus();
+      }));
   resolution.mutable_packages()->Assign(packages.begin(), packages.end());
   return absl::OkStatus();
 }
 
 }  // namespace
 
-StatusOr<std::vector<Pin>> ParseUvOutput(string_view text) {
+StatusOr<std::vector<ChosenVersion>> ParseUvOutput(string_view text) {
   static const RE2 kLine(R"(([\w.-]+)==(\S+)\s*(?:# via (.*))?)");
-  std::vector<Pin> pins;
+  std::vector<ChosenVersion> choices;
   for (string_view line : absl::StrSplit(text, '\n', absl::SkipWhitespace())) {
     line = absl::StripAsciiWhitespace(line);
     if (line[0] == '#') continue;
-    Pin& pin = pins.emplace_back();
+    ChosenVersion& choice = choices.emplace_back();
     std::string via;
-    if (!RE2::FullMatch(std::string(line), kLine, &pin.name, &pin.version, &via)) {
+    if (!RE2::FullMatch(std::string(line), kLine, &choice.name, &choice.version, &via)) {
       return Failure(Reason::kRefused,
                      StrCat("the resolution holds something that is not from an index: ", line),
                      "depend on packages by name, not by URL");
     }
-    pin.name = NormalName(pin.name);
+    choice.name = NormalName(choice.name);
     for (const string_view source : absl::StrSplit(via, ", ", absl::SkipEmpty())) {
-      if (source[0] != '-') pin.required_by.push_back(NormalName(source));
+      if (source[0] != '-') choice.required_by.push_back(NormalName(source));
     }
   }
-  return pins;
+  return choices;
 }
 
-Status RunResolve(const worker::ResolveTask& task, const Emit& emit) {
+Status RunResolve(const worker::ResolveTask& task, const base::Emit& emit) {
   Projects projects(task);
   ASSIGN_OR_RETURN(auto gateway, Gateway::Start(projects));
   ASSIGN_OR_RETURN(const Finished uv, RunUv(task, *gateway));
@@ -108,8 +111,8 @@ Status RunResolve(const worker::ResolveTask& task, const Emit& emit) {
   worker::Resolution& resolution = *event.mutable_resolution();
   if (uv.status == 0) {
     ASSIGN_OR_RETURN(const std::string output, ReadFile(kOutput));
-    ASSIGN_OR_RETURN(const std::vector<Pin> pins, ParseUvOutput(output));
-    RETURN_IF_ERROR(AddPackages(pins, projects, resolution));
+    ASSIGN_OR_RETURN(const std::vector<ChosenVersion> choices, ParseUvOutput(output));
+    RETURN_IF_ERROR(AddPackages(choices, projects, resolution));
   } else if (!upstream.ok()) {
     return Status(upstream);
   } else if (absl::StrContains(said, "No solution found")) {
@@ -128,4 +131,4 @@ Status RunResolve(const worker::ResolveTask& task, const Emit& emit) {
   return absl::OkStatus();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::tasks

@@ -3,26 +3,19 @@
 #include "common/python/requirement.h"
 #include "daemon/base/logins.h"
 
-namespace mlstack {
+namespace mlstack::tasks {
 namespace {
 
 constexpr size_t kFewNames = 6;
 
 }  // namespace
 
-Strings IndexUrls(const worker::Routing& routing) {
-  Strings urls = {routing.channel_index(), routing.pypi_index()};
-  for (const std::string& pattern : SortedKeys(routing.indexes()))
-    urls.push_back(routing.indexes().at(pattern));
-  return urls;
-}
-
 Strings IndexesFor(const worker::Routing& routing, const std::string& name) {
   for (const std::string& pattern : SortedKeys(routing.indexes())) {
-    if (NameMatches(name, pattern)) return {PublicIndex(routing.indexes().at(pattern))};
+    if (NameMatches(name, pattern)) return {base::PublicIndex(routing.indexes().at(pattern))};
   }
-  const std::string channel = PublicIndex(routing.channel_index());
-  const std::string pypi = PublicIndex(routing.pypi_index());
+  const std::string channel = base::PublicIndex(routing.channel_index());
+  const std::string pypi = base::PublicIndex(routing.pypi_index());
   if (channel.empty()) return {pypi};
   if (MatchesAny(name, routing.owned())) return {channel};
   return routing.prefer_pypi() ? Strings{pypi, channel} : Strings{channel, pypi};
@@ -40,7 +33,7 @@ Strings InstalledFrom(const worker::Routing& routing, const std::string& index,
 
 Strings OwnedBy(const worker::Routing& routing, const std::string& index) {
   Strings names;
-  if (index != PublicIndex(routing.channel_index())) return names;
+  if (index != base::PublicIndex(routing.channel_index())) return names;
   for (const std::string& pattern : routing.owned()) {
     if (names.size() < kFewNames && pattern.find_first_of("*?") == std::string::npos)
       names.push_back(NormalName(pattern));
@@ -48,4 +41,4 @@ Strings OwnedBy(const worker::Routing& routing, const std::string& index) {
   return names;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::tasks

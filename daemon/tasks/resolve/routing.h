@@ -5,10 +5,7 @@
 #include "common/base/text.h"
 #include "mlstack/internal/worker.pb.h"
 
-namespace mlstack {
-
-// Every configured URL, with its login.
-Strings IndexUrls(const worker::Routing& routing);
+namespace mlstack::tasks {
 
 // The public URLs of the indexes that may serve `name`, in the order to ask them. An owned name has
 // only the channel's.
@@ -20,4 +17,4 @@ Strings InstalledFrom(const worker::Routing& routing, const std::string& index,
 // A few names that the index should have because its channel owns them.
 Strings OwnedBy(const worker::Routing& routing, const std::string& index);
 
-}  // namespace mlstack
+}  // namespace mlstack::tasks

@@ -1,9 +1,7 @@
-"""Prints a line for each GPU that Windows lends to WSL2, by the libdxcore that is named.
-
-Its words are the PCI address, the vendor, device and revision ids, and the bytes of its own memory.
-"""
+"""Reports each GPU that Windows lends to WSL2. The argument is the path of libdxcore."""
 
 import ctypes
+import json
 import struct
 import sys
 
@@ -36,7 +34,10 @@ def main() -> None:
         bus, slot, function = ask(adapter, ADDRESS, "3I")
         pci = f"0000:{bus:02x}:{slot:02x}.{function if bus else number:x}"
         memory = ask(adapter, SEGMENT_SIZES, "3Q")[0]
-        print(f"mlstack-adapter {pci} {vendor:04x} {device:04x} {revision:02x} {memory}")
+        ids = {"vendor": f"{vendor:04x}", "device": f"{device:04x}", "revision": f"{revision:02x}"}
+        print(
+            "mlstack-report:", json.dumps({"adapter": {"pci": pci, **ids, "memory_bytes": memory}})
+        )
 
 
 if __name__ == "__main__":

@@ -17,9 +17,10 @@
 #include "daemon/base/sha256.h"
 #include "daemon/base/tree.h"
 #include "daemon/catalog/packages/patch.h"
+#include "daemon/store/store.h"
 #include "daemon/tasks/unpack/wheel.h"
 
-namespace mlstack {
+namespace mlstack::tasks {
 namespace {
 
 constexpr size_t kMostThreads = 8;
@@ -47,7 +48,7 @@ struct File {
 
   std::string FullPath() const { return JoinPath(wheel->spec->destination(), placement.path); }
   bool IsSource() const {
-    return placement.path.ends_with(".py") && IsWithin(placement.path, kSiteFolder);
+    return placement.path.ends_with(".py") && IsWithin(placement.path, store::kSiteFolder);
   }
 };
 
@@ -85,13 +86,14 @@ Status Prepare(Wheel& wheel, const v1::Python& python, std::vector<File>& files)
   ASSIGN_OR_RETURN(const std::string metadata, zip.ReadText(metadata_entry));
   RETURN_IF_ERROR(CheckIdentity(*wheel.spec, metadata));
   for (const catalog::Patch& patch : wheel.spec->patches()) {
-    if (std::ranges::count(placements, JoinPath(kSiteFolder, patch.file()), &Placement::path) == 0)
-      return Patched(patch, "").status();
+    if (std::ranges::count(placements, JoinPath(store::kSiteFolder, patch.file()),
+                           &Placement::path) == 0)
+      return catalog::Patched(patch, "").status();
   }
-  wheel.dist_info = JoinPath(kSiteFolder, ParentOf(metadata_entry.name));
+  wheel.dist_info = JoinPath(store::kSiteFolder, ParentOf(metadata_entry.name));
 
-  RETURN_IF_ERROR(MakeDirs(JoinPath(top, kScriptsFolder)));
-  ASSIGN_OR_RETURN(const uint64_t free, FreeBytes(top));
+  RETURN_IF_ERROR(MakeDirs(JoinPath(top, store::kScriptsFolder)));
+  ASSIGN_OR_RETURN(const uint64_t free, base::FreeBytes(top));
   if (DiskBytes(entries) > free) {
     return SystemError(ENOSPC, StrCat("it needs ", FormatBytes(DiskBytes(entries))));
   }
@@ -121,7 +123,7 @@ Status Extract(File& file, size_t thread) {
   const bool program = placement.entry.executable || IsWithin(placement.path, "data/bin");
   ASSIGN_OR_RETURN(const UniqueFd out,
                    Open(file.FullPath(), O_WRONLY | O_CREAT | O_EXCL, program ? 0555 : 0444));
-  Sha256 hash;
+  base::Sha256 hash;
   uint64_t unflushed = 0;
   const auto write = [&](string_view data) {
     hash.Update(data);
@@ -135,9 +137,9 @@ Status Extract(File& file, size_t thread) {
   };
   std::optional<std::string> patched;
   for (const catalog::Patch& patch : file.wheel->spec->patches()) {
-    if (JoinPath(kSiteFolder, patch.file()) != placement.path) continue;
+    if (JoinPath(store::kSiteFolder, patch.file()) != placement.path) continue;
     ASSIGN_OR_RETURN(const std::string text, patched ? *patched : zip->ReadText(placement.entry));
-    ASSIGN_OR_RETURN(patched, Patched(patch, text));
+    ASSIGN_OR_RETURN(patched, catalog::Patched(patch, text));
   }
   RETURN_IF_ERROR(patched ? write(*patched) : zip->Extract(placement.entry, write));
   if (patched) file.placement.entry.size = patched->size();
@@ -146,15 +148,17 @@ Status Extract(File& file, size_t thread) {
 }
 
 Status ExtractAll(std::span<File> files) {
-  return ParallelFor(files.size(), Cores(kMostThreads), [&](size_t index, size_t thread) {
-    return files[index].wheel->Blame(Extract(files[index], thread));
-  });
+  return base::ParallelFor(files.size(), base::Cores(kMostThreads),
+                           [&](size_t index, size_t thread) {
+                             return files[index].wheel->Blame(Extract(files[index], thread));
+                           });
 }
 
 // `sources` are sorted by size, so dealing them out in turn gives each Python a like share.
 StatusOr<std::vector<pid_t>> StartCompilers(std::span<const File> sources,
                                             const v1::Python& python) {
-  const size_t count = std::min(Cores(kMostThreads), (sources.size() / kFilesPerCompiler) + 1);
+  const size_t count =
+      std::min(base::Cores(kMostThreads), (sources.size() / kFilesPerCompiler) + 1);
   std::vector<pid_t> compilers;
   for (size_t share = 0; share < std::min(count, sources.size()); ++share) {
     Strings paths;
@@ -162,7 +166,7 @@ StatusOr<std::vector<pid_t>> StartCompilers(std::span<const File> sources,
     ASSIGN_OR_RETURN(const UniqueFd list, MemoryFile(absl::StrJoin(paths, string_view("\0", 1))));
     ASSIGN_OR_RETURN(compilers.emplace_back(),
                      Spawn({.argv = {python.path(), "-I", "-S", "-c",
-                                     Resource("tasks/scripts/compile_bytecode.py")},
+                                     base::Resource("tasks/scripts/compile_bytecode.py")},
                             .environment = {{"LC_ALL", "C.UTF-8"}},
                             .descriptors = {list.get(), STDERR_FILENO, STDERR_FILENO}}));
   }
@@ -180,7 +184,7 @@ Status Record(const File& file, const v1::Python& python) {
     if (generated || text.starts_with("#!python")) {
       const size_t line_end = std::min(text.find('\n'), text.size() - 1);
       if (!generated) wheel.scripts.push_back({.name = name, .body = text.substr(line_end + 1)});
-      return RemoveTree(file.FullPath());
+      return base::RemoveTree(file.FullPath());
     }
   }
   wheel.record += RecordLine(placement.path, file.digest, StrCat(placement.entry.size));
@@ -189,7 +193,7 @@ Status Record(const File& file, const v1::Python& python) {
   const std::string bytecode = StrCat(
       ParentOf(placement.path), "/__pycache__/", absl::StripSuffix(BaseName(placement.path), ".py"),
       ".cpython-", absl::StripSuffix(absl::StripPrefix(python.abi(), "cp"), "t"), ".pyc");
-  if (const auto digest = RawSha256OfFile(JoinPath(wheel.spec->destination(), bytecode));
+  if (const auto digest = base::RawSha256OfFile(JoinPath(wheel.spec->destination(), bytecode));
       digest.ok()) {
     wheel.record += RecordLine(bytecode, *digest, "");
   }
@@ -199,7 +203,8 @@ Status Record(const File& file, const v1::Python& python) {
 Status Finish(Wheel& wheel) {
   const std::string& top = wheel.spec->destination();
   for (const Script& script : wheel.scripts) {
-    RETURN_IF_ERROR(CreateFile(JoinPath(top, kScriptsFolder, script.name), script.body, 0444));
+    RETURN_IF_ERROR(
+        CreateFile(JoinPath(top, store::kScriptsFolder, script.name), script.body, 0444));
     wheel.record += RecordLine(JoinPath("data/bin", script.name), "", "");
   }
   wheel.record += RecordLine(JoinPath(wheel.dist_info, "INSTALLER"), "", "");
@@ -249,4 +254,4 @@ Status RunUnpack(const worker::UnpackTask& task) {
   return absl::OkStatus();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::tasks

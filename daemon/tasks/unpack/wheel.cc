@@ -11,8 +11,9 @@
 #include "common/python/requirement.h"
 #include "daemon/base/sha256.h"
 #include "daemon/base/tree.h"
+#include "daemon/store/store.h"
 
-namespace mlstack {
+namespace mlstack::tasks {
 namespace {
 
 Status BadWheel(string_view problem) {
@@ -31,28 +32,21 @@ StatusOr<std::string> Destination(const std::string& path, const std::string& na
   const std::vector<string_view> parts = absl::StrSplit(path, absl::MaxSplits('/', 2));
   const bool is_data = parts.size() > 1 && absl::EndsWith(parts[0], ".data") &&
                        NormalName(parts[0].substr(0, parts[0].find('-'))) == name;
-  if (!is_data) return JoinPath(kSiteFolder, path);
+  if (!is_data) return JoinPath(store::kSiteFolder, path);
   if (parts.size() == 3) {
     const string_view scheme = parts[1];
-    if (scheme == "purelib" || scheme == "platlib") return JoinPath(kSiteFolder, parts[2]);
-    if (scheme == "data") return JoinPath(kDataFolder, parts[2]);
-    if (scheme == "scripts") return JoinPath(kDataFolder, "bin", parts[2]);
+    if (scheme == "purelib" || scheme == "platlib") return JoinPath(store::kSiteFolder, parts[2]);
+    if (scheme == "data") return JoinPath(store::kDataFolder, parts[2]);
+    if (scheme == "scripts") return JoinPath(store::kDataFolder, "bin", parts[2]);
     if (scheme == "headers") {
       const std::string series = Version::Parse(python.version()).value_or(Version()).Series();
-      return JoinPath(kDataFolder, "include/site", "python" + series, name, parts[2]);
+      return JoinPath(store::kDataFolder, "include/site", "python" + series, name, parts[2]);
     }
   }
   return BadWheel(StrCat("its file ", path, " is in no folder that wheels may use"));
 }
 
 }  // namespace
-
-bool IsSafePath(string_view path) {
-  if (path.empty() || path[0] == '/') return false;
-  if (std::ranges::any_of(path, absl::ascii_iscntrl)) return false;
-  const std::vector<string_view> parts = absl::StrSplit(path, absl::ByAnyChar("/\\"));
-  return !Contains(parts, "..") && parts.size() < kDeepestFolder - 10;
-}
 
 StatusOr<ZipEntry> FindMetadata(const std::vector<ZipEntry>& entries, const std::string& name) {
   static const RE2 kMetadata(R"(([^/]+)-[^/-]+\.dist-info/METADATA)");
@@ -71,7 +65,7 @@ StatusOr<std::vector<Placement>> PlaceFiles(const std::vector<ZipEntry>& entries
   std::vector<Placement> placements;
   std::set<std::string> taken;
   for (const ZipEntry& entry : entries) {
-    if (!IsSafePath(entry.name)) {
+    if (!base::IsSafePath(entry.name)) {
       return BadWheel(StrCat("it holds an unsafe path that would escape its folder: ", entry.name));
     }
     if (entry.name.ends_with('/')) continue;
@@ -100,7 +94,7 @@ StatusOr<std::vector<Script>> EntryPointScripts(string_view entry_points) {
     std::string call;
     std::string imported;
     if (!RE2::FullMatch(std::string(line), kEntry, &name, &module, &call, &imported) ||
-        !IsSafePath(name)) {
+        !base::IsSafePath(name)) {
       return BadWheel(StrCat("its entry point is unsafe or malformed: ", line));
     }
     std::erase_if(scripts, [&](const Script& script) { return script.name == name; });
@@ -127,11 +121,11 @@ uint64_t DiskBytes(const std::vector<ZipEntry>& entries) {
 }
 
 std::string MembersDigest(const std::vector<ZipEntry>& entries) {
-  Sha256 digest;
+  base::Sha256 digest;
   for (const ZipEntry& entry : entries)
     digest.Update(
         StrCat(entry.name.size(), " ", entry.name, " ", entry.size, " ", entry.crc, "\n"));
   return digest.Finish();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::tasks

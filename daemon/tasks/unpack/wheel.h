@@ -6,18 +6,7 @@
 #include "daemon/tasks/unpack/zip.h"
 #include "mlstack/v1/generation.pb.h"
 
-namespace mlstack {
-
-// The folders of a store entry.
-// What goes into site-packages.
-inline constexpr char kSiteFolder[] = "site";
-// What goes elsewhere in the venv, by its path from there.
-inline constexpr char kDataFolder[] = "data";
-// Python programs for bin/, each without the first line that names the generation's Python.
-inline constexpr char kScriptsFolder[] = "scripts";
-
-// Whether a path from an archive stays inside the folder that it is unpacked in.
-bool IsSafePath(string_view path);
+namespace mlstack::tasks {
 
 // The METADATA file of the project `name`.
 StatusOr<ZipEntry> FindMetadata(const std::vector<ZipEntry>& entries, const std::string& name);
@@ -46,4 +35,4 @@ uint64_t DiskBytes(const std::vector<ZipEntry>& entries);
 // A digest of the members' names, sizes and CRCs, which can be had without fetching the members.
 std::string MembersDigest(const std::vector<ZipEntry>& entries);
 
-}  // namespace mlstack
+}  // namespace mlstack::tasks

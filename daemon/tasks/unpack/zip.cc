@@ -8,7 +8,7 @@
 
 #include "common/base/files.h"
 
-namespace mlstack {
+namespace mlstack::tasks {
 namespace {
 
 constexpr size_t kInputSize = size_t{128} << 10U;
@@ -198,4 +198,4 @@ StatusOr<std::string> Zip::ReadText(const ZipEntry& entry) {
   return text;
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::tasks

@@ -11,7 +11,7 @@
 
 struct zip;
 
-namespace mlstack {
+namespace mlstack::tasks {
 
 struct ZipEntry {
   uint64_t index = 0;
@@ -52,4 +52,4 @@ class Zip {
   std::string output_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::tasks

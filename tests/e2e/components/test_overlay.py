@@ -128,8 +128,8 @@ if __name__ == "__main__":
 
 def test_a_users_venv_and_a_link_to_the_generation(repaired, folder):
     hook = (rccl.ROOT / "daemon/store/generations/_mlstack_hook.py").read_text()
-    pin = "import _mlstack_hook; _mlstack_hook.pin()\n"
-    repaired.add({"_mlstack_hook.py": hook, "00-mlstack.pth": pin, "~mlstack.pth": pin})
+    start_up = "import _mlstack_hook; _mlstack_hook.hold_generation()\n"
+    repaired.add({"_mlstack_hook.py": hook, "00-mlstack.pth": start_up, "~mlstack.pth": start_up})
     (folder / "current").symlink_to(repaired.path)
     code = f"{SAY_ORIGIN}; import sys; print(sys.executable)"
     lines = repaired.says("-c", code, program=folder / "current/bin/python")
@@ -297,7 +297,7 @@ TWO = (sysroot.RX7900XTX, sysroot.RX7900XTX)
 
 
 def proven(ran):
-    return sorted(map(int, re.findall(r"^mlstack-check-passed: (\d+)$", ran.stdout, re.MULTILINE)))
+    return sorted(map(int, re.findall(r'"check_passed": (\d+)', ran.stdout)))
 
 
 def summary(ran, status):

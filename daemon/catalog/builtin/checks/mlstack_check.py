@@ -36,7 +36,7 @@ def gpus() -> list[Gpu]:
 
 def passed(gpu: Gpu) -> None:
     """Says that the work on this GPU was right. Without it, the GPU is not verified."""
-    print("mlstack-check-passed:", gpu.device, flush=True)
+    print("mlstack-report:", json.dumps({"check_passed": gpu.device}), flush=True)
 
 
 def targets() -> list[str]:

@@ -1,10 +1,11 @@
 """Builds ./built.whl from a source archive (PEP 517), with no network.
 
 The arguments are the archive and the requirements that this Python has. If the build needs more,
-this prints them all and exits with NEEDS_MORE, to be run again in a venv that has them.
+this script reports all that it needs and fails, to be run again in a venv that has them.
 """
 
 import importlib
+import json
 import os
 import sys
 import tarfile
@@ -12,7 +13,6 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-NEEDS_MORE = 75
 DEFAULT_BUILD_SYSTEM = {
     "requires": ["setuptools>=40.8.0"],
     "build-backend": "setuptools.build_meta:__legacy__",
@@ -25,8 +25,8 @@ def need(requirements: list[str]) -> None:
     if set(requirements) <= set(provided):
         return
     for requirement in dict.fromkeys(provided + requirements):
-        print("mlstack-build-requires:", requirement, flush=True)
-    sys.exit(NEEDS_MORE)
+        print("mlstack-report:", json.dumps({"build_requires": requirement}), flush=True)
+    sys.exit(1)
 
 
 def unpack(archive: str, folder: Path) -> Path:

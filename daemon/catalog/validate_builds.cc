@@ -1,4 +1,4 @@
-#include "daemon/catalog/validate_recipes.h"
+#include "daemon/catalog/validate_builds.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_replace.h>
@@ -6,13 +6,13 @@
 
 #include "common/base/files.h"
 #include "common/python/requirement.h"
+#include "daemon/base/git_url.h"
 #include "daemon/base/sha256.h"
+#include "daemon/base/tree.h"
 #include "daemon/base/url.h"
 #include "daemon/catalog/validate.h"
-#include "daemon/plan/builds.h"
-#include "daemon/tasks/unpack/wheel.h"
 
-namespace mlstack {
+namespace mlstack::catalog {
 namespace {
 
 using Texts = google::protobuf::RepeatedPtrField<std::string>;
@@ -20,7 +20,7 @@ using Texts = google::protobuf::RepeatedPtrField<std::string>;
 // Keeps the first mistake.
 class RecipeValidator {
  public:
-  RecipeValidator(Catalog& catalog, const Origins& origins)
+  RecipeValidator(Catalog& catalog, const base::Origins& origins)
       : catalog_(catalog), origins_(origins) {}
 
   Status Run() {
@@ -65,12 +65,14 @@ class RecipeValidator {
   }
 
   void Url(const std::string& key, const std::string& url) {
-    Need(IsWebUrl(url), key, "is not an http or https URL", R"(write it like "https://host/path")");
+    Need(base::IsWebUrl(url), key, "is not an http or https URL",
+         R"(write it like "https://host/path")");
   }
 
   void Hash(const std::string& key, std::string& sha256) {
     sha256 = Folded(sha256);
-    Need(IsSha256(sha256), key, "is not a SHA-256", "give the 64 digits that sha256sum prints");
+    Need(base::IsSha256(sha256), key, "is not a SHA-256",
+         "give the 64 digits that sha256sum prints");
   }
 
   void Range(const std::string& key, const std::string& text) {
@@ -87,7 +89,7 @@ class RecipeValidator {
   }
 
   void Path(const std::string& key, const std::string& path) {
-    Need(path.empty() || IsSafePath(path), key,
+    Need(path.empty() || base::IsSafePath(path), key,
          StrCat("holds \"", path, "\", which leaves its folder"),
          "give a relative path without ..");
   }
@@ -193,7 +195,7 @@ class RecipeValidator {
            key + ".user_folders", "holds an empty path, or one within another",
            "name each folder once");
     }
-    if (IsCommit(Folded(build.ref()))) build.set_ref(Folded(build.ref()));
+    if (base::IsCommit(Folded(build.ref()))) build.set_ref(Folded(build.ref()));
     for (auto& [name, tool] : *build.mutable_tools()) {
       Need(IsIdentifier(name), key + ".tools", "holds an invalid name", kIdentifierRule);
       Url(StrCat(key, ".tools.", name, ".url"), tool.url());
@@ -228,7 +230,7 @@ class RecipeValidator {
     }
   }
 
-  void CheckSystem(const std::string& key, catalog::SystemRecipe& recipe) {
+  void CheckSystem(const std::string& key, catalog::SystemPackageSet& recipe) {
     if (!recipe.repository().empty())
       Refer(key + ".repository", *recipe.mutable_repository(), catalog_.repository(), "repository");
     Path(key + ".program", recipe.program());
@@ -251,14 +253,14 @@ class RecipeValidator {
   }
 
   Catalog& catalog_;
-  const Origins& origins_;
+  const base::Origins& origins_;
   Status status_;
 };
 
 }  // namespace
 
-Status ValidateRecipes(Catalog& catalog, const Origins& origins) {
+Status ValidateBuilds(Catalog& catalog, const base::Origins& origins) {
   return RecipeValidator(catalog, origins).Run();
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::catalog

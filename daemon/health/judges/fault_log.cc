@@ -1,9 +1,9 @@
-#include "daemon/health/judges/logbook.h"
+#include "daemon/health/judges/fault_log.h"
 
 #include "common/base/time.h"
 #include "common/rocm/verdict.h"
 
-namespace mlstack {
+namespace mlstack::health {
 namespace {
 
 // A fault that keeps happening is logged no more often than this.
@@ -35,21 +35,21 @@ v1::HealthCheck MakeCheck(string_view id, v1::Verdict verdict, string_view evide
   return result;
 }
 
-void Logbook::Note(v1::HealthEventKind kind, const v1::HealthCheck& about,
-                   std::optional<int64_t> time) {
+void FaultLog::Note(v1::HealthEventKind kind, const v1::HealthCheck& about,
+                    std::optional<int64_t> time) {
   TimedEvent& timed = changes_.events.emplace_back(TimedEvent{.time = time.value_or(now_.time)});
   v1::HealthEvent& event = timed.event;
   event.set_time(Timestamp(timed.time));
   event.set_kind(kind);
-  if (!pci_.empty()) event.set_pci(pci_);
+  if (pci_ != kMachineRecord) event.set_pci(pci_);
   event.set_check(about.id());
   if (IsProblem(about.verdict())) event.set_verdict(about.verdict());
   event.set_text(about.evidence());
   changes_.important = true;
 }
 
-void Logbook::Raise(const std::string& id, const v1::HealthCheck& problem,
-                    stored::Lifetime lifetime, uint64_t count, const std::optional<Moment>& when) {
+void FaultLog::Raise(const std::string& id, const v1::HealthCheck& problem,
+                     stored::Lifetime lifetime, uint64_t count, const std::optional<Moment>& when) {
   if (Contains(config_.skip_checks(), problem.id())) return;
   const Moment& moment = when ? *when : now_;
   stored::Fault& fault = (*record_.mutable_faults())[id];
@@ -72,8 +72,8 @@ void Logbook::Raise(const std::string& id, const v1::HealthCheck& problem,
        moment.time);
 }
 
-v1::HealthCheck Logbook::Hold(const std::string& id, v1::HealthCheck result,
-                              stored::Lifetime lifetime) {
+v1::HealthCheck FaultLog::Hold(const std::string& id, v1::HealthCheck result,
+                               stored::Lifetime lifetime) {
   if (result.verdict() != v1::VERDICT_WARN && result.verdict() != v1::VERDICT_FAIL) {
     if (result.verdict() == v1::VERDICT_PASS)
       End(id, v1::HEALTH_EVENT_KIND_RECOVERED, "no longer so");
@@ -89,7 +89,7 @@ v1::HealthCheck Logbook::Hold(const std::string& id, v1::HealthCheck result,
   return MakeCheck(result.id(), v1::VERDICT_PASS, "");
 }
 
-int64_t Logbook::Lasted(const std::string& condition, bool met, int64_t read) {
+int64_t FaultLog::Lasted(const std::string& condition, bool met, int64_t read) {
   auto& counters = *record_.mutable_counters();
   if (!met) {
     counters.erase(condition);
@@ -105,22 +105,22 @@ int64_t Logbook::Lasted(const std::string& condition, bool met, int64_t read) {
   return spell.lasted();
 }
 
-bool Logbook::WasOffered(const std::string& reading, bool now) {
+bool FaultLog::WasOffered(const std::string& reading, bool now) {
   if (now) (*record_.mutable_counters())[kOffered + reading];
   return record_.counters().contains(kOffered + reading);
 }
 
-uint64_t Logbook::CountOf(const std::string& id) const {
+uint64_t FaultLog::CountOf(const std::string& id) const {
   const stored::Fault* fault = Find(record_.faults(), id);
   return fault != nullptr ? fault->count() : 0;
 }
 
-bool Logbook::HasFailure(const std::string& id) const {
+bool FaultLog::HasFailure(const std::string& id) const {
   const stored::Fault* fault = Find(record_.faults(), id);
   return fault != nullptr && fault->verdict() == v1::VERDICT_FAIL;
 }
 
-void Logbook::End(const std::string& id, v1::HealthEventKind kind, string_view why) {
+void FaultLog::End(const std::string& id, v1::HealthEventKind kind, string_view why) {
   record_.mutable_lapsed()->erase(id);
   const stored::Fault* fault = Find(record_.faults(), id);
   if (fault == nullptr) return;
@@ -131,11 +131,11 @@ void Logbook::End(const std::string& id, v1::HealthEventKind kind, string_view w
   record_.mutable_faults()->erase(id);
 }
 
-int64_t Logbook::Plausible(int64_t read) const {
+int64_t FaultLog::Plausible(int64_t read) const {
   return std::abs(now_.time - read) <= kQuietTime ? read : now_.time;
 }
 
-std::optional<int64_t> Logbook::Lifespan(const stored::Fault& fault) const {
+std::optional<int64_t> FaultLog::Lifespan(const stored::Fault& fault) const {
   switch (fault.lifetime()) {
     case stored::LIFETIME_BOOT:
       return std::nullopt;
@@ -149,7 +149,7 @@ std::optional<int64_t> Logbook::Lifespan(const stored::Fault& fault) const {
   }
 }
 
-std::optional<int64_t> Logbook::Expiry(const stored::Fault& fault) const {
+std::optional<int64_t> FaultLog::Expiry(const stored::Fault& fault) const {
   const auto span = Lifespan(fault);
   if (!span) return std::nullopt;
   const int64_t by_clock = fault.last_seen() + *span;
@@ -157,7 +157,7 @@ std::optional<int64_t> Logbook::Expiry(const stored::Fault& fault) const {
   return by_clock >= now_.time && by_clock <= by_age + kMinute ? by_clock : by_age;
 }
 
-void Logbook::Age(const Passage& passage) {
+void FaultLog::Age(const Passage& passage) {
   for (auto* faults : {record_.mutable_faults(), record_.mutable_lapsed()}) {
     for (auto& [id, fault] : *faults) {
       fault.set_age(fault.age() + passage.elapsed);
@@ -176,7 +176,7 @@ void Logbook::Age(const Passage& passage) {
   }
 }
 
-void Logbook::EndExpired(const Passage& passage) {
+void FaultLog::EndExpired(const Passage& passage) {
   const auto is_over = [&](const stored::Fault& fault) {
     const auto span = Lifespan(fault);
     return span && fault.age() > *span;
@@ -207,7 +207,7 @@ void Logbook::EndExpired(const Passage& passage) {
   }
 }
 
-void Logbook::Clear(string_view why) {
+void FaultLog::Clear(string_view why) {
   for (const std::string& id : SortedKeys(record_.faults())) {
     End(id, v1::HEALTH_EVENT_KIND_CLEARED, why);
   }
@@ -220,7 +220,7 @@ void Logbook::Clear(string_view why) {
   changes_.important = true;
 }
 
-uint64_t Logbook::Increase(const std::string& counter, uint64_t value) {
+uint64_t FaultLog::Increase(const std::string& counter, uint64_t value) {
   stored::Counter& known = (*record_.mutable_counters())[counter];
   const uint64_t before = known.value();
   known.set_value(value);
@@ -229,8 +229,8 @@ uint64_t Logbook::Increase(const std::string& counter, uint64_t value) {
   return value < before ? value : value - before;
 }
 
-Logbook::Rate Logbook::RateOf(const std::string& counter, uint64_t value, int64_t read,
-                              int64_t window) {
+FaultLog::Rate FaultLog::RateOf(const std::string& counter, uint64_t value, int64_t read,
+                                int64_t window) {
   constexpr int64_t kStepsInWindow = 12;
   const bool seen = record_.counters().contains(counter);
   auto amount = static_cast<double>(Increase(counter, value));
@@ -259,7 +259,7 @@ Logbook::Rate Logbook::RateOf(const std::string& counter, uint64_t value, int64_
 }
 
 // A problem that comes back soon is logged once more, and is then over only after a quiet time.
-void Logbook::Follow(const v1::HealthCheck& result) {
+void FaultLog::Follow(const v1::HealthCheck& result) {
   auto& episodes = *record_.mutable_episodes();
   if (IsProblem(result.verdict())) {
     stored::Episode& episode = episodes[result.id()];
@@ -285,4 +285,4 @@ void Logbook::Follow(const v1::HealthCheck& result) {
   if (quiet) episodes.erase(found);
 }
 
-}  // namespace mlstack
+}  // namespace mlstack::health

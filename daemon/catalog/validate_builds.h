@@ -3,9 +3,9 @@
 #include "daemon/base/config/toml_reader.h"
 #include "daemon/catalog/catalog.h"
 
-namespace mlstack {
+namespace mlstack::catalog {
 
 // Of builds, patches, repairs, sets and system packages. It also fills in their defaults.
-Status ValidateRecipes(Catalog& catalog, const Origins& origins);
+Status ValidateBuilds(Catalog& catalog, const base::Origins& origins);
 
-}  // namespace mlstack
+}  // namespace mlstack::catalog

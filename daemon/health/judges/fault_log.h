@@ -10,11 +10,15 @@
 #include "mlstack/internal/stored.pb.h"
 #include "mlstack/v1/health.pb.h"
 
-namespace mlstack {
+namespace mlstack::health {
 
 inline constexpr int64_t kMinute = 60;
 inline constexpr int64_t kHour = 60 * kMinute;
 inline constexpr int64_t kDay = 24 * kHour;
+
+// The key of the machine's own record among the GPUs' records. That record holds the clock, and
+// the faults for which the kernel named no GPU.
+inline constexpr char kMachineRecord[] = "";
 
 struct Moment {
   int64_t time = 0;
@@ -38,10 +42,10 @@ v1::HealthCheck MakeCheck(string_view id, v1::Verdict verdict, string_view evide
                           string_view next_step = {});
 
 // Keeps one GPU's record: its faults, its counters and the events that tell of them.
-class Logbook {
+class FaultLog {
  public:
-  Logbook(const HealthConfig& config, const Moment& now, std::string pci, stored::GpuRecord& record,
-          Changes& changes)
+  FaultLog(const HealthConfig& config, const Moment& now, std::string pci,
+           stored::GpuRecord& record, Changes& changes)
       : config_(config), now_(now), pci_(std::move(pci)), record_(record), changes_(changes) {}
 
   const HealthConfig& config() const { return config_; }
@@ -100,4 +104,4 @@ class Logbook {
   Changes& changes_;
 };
 
-}  // namespace mlstack
+}  // namespace mlstack::health
