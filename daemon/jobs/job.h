@@ -1,3 +1,5 @@
+// A job is a request that takes time, such as an install or a GPU test. It runs in the daemon, and
+// goes on if its client leaves.
 #pragma once
 
 #include <atomic>
@@ -13,11 +15,11 @@
 
 namespace mlstack::jobs {
 
-// One change or probe, and the record of how it goes. Its work writes here, and any number of
-// clients may follow at their own pace: a slow one never holds the work up.
+// A job's state, events and result. The job's work writes them, and any number of clients may
+// follow at their own pace: a slow client never holds the work up.
 class Job {
  public:
-  // `log` may be closed.
+  // `log` may be an invalid descriptor, and then no log is written.
   Job(v1::JobSummary summary, UniqueFd log);
 
   v1::JobSummary Summary() const;
@@ -41,7 +43,7 @@ class Job {
   void Log(const std::string& line);
   void Publish(const v1::JobEvent& event);
 
-  // For the work's own thread.
+  // Only the thread that does the work may use this.
   v1::JobResult& result() { return result_; }
   // Publishes the result, which ends the stream.
   void Finish(const Status& status);
@@ -50,8 +52,8 @@ class Job {
     size_t events = 0;
     uint64_t progress = 0;
   };
-  // The events past `cursor`, waiting up to `patience` for one. Of the reports of progress, only
-  // the latest is given.
+  // Returns the events past `cursor`, waiting up to `patience` for one. Progress reports other than
+  // the latest are skipped.
   std::vector<v1::JobEvent> Next(Cursor& cursor, std::chrono::milliseconds patience);
 
  private:
@@ -77,7 +79,7 @@ class Job {
   size_t log_bytes_ = 0;
 };
 
-// The state that a job with this outcome ends in.
+// Returns the state in which a job with this outcome ends.
 v1::JobState FinalState(const Status& status);
 
 }  // namespace mlstack::jobs

@@ -1,3 +1,4 @@
+// Splits a worker's output streams into log lines and events.
 #pragma once
 
 #include <deque>

@@ -15,7 +15,7 @@ namespace {
 
 constexpr uint64_t kLogsKept = 200;
 
-// The logs outlast a database that was rebuilt.
+// Returns the highest job id that has a log. Logs outlast a rebuilt database, so no id is reused.
 uint64_t LastLogged(const std::string& folder) {
   uint64_t last = 0;
   for (const std::string& name : ListDir(folder)) {
@@ -29,7 +29,7 @@ Status RunGuarded(const JobQueue::Work& work, Job& job) {
   try {
     return work(job);
   } catch (const std::exception& error) {
-    // Such as no memory, or no thread to be had. The daemon is of more use alive.
+    // For example, memory or threads ran out. Fail the job, and keep the daemon alive.
     return Failure(Reason::kInternal, StrCat("the job stopped unexpectedly: ", error.what()));
   }
 }
@@ -139,7 +139,7 @@ void JobQueue::Schedule() {
   const auto is_beside = [](const Entry& entry) { return entry.job->beside(); };
   const auto is_main = [&](const Entry& entry) { return !is_rollback(entry) && !is_beside(entry); };
 
-  // The job whose turn it is, or that is having it.
+  // The change that is running, or else the next one in line.
   auto first =
       std::ranges::find_if(entries_, [&](const Entry& e) { return e.running && is_main(e); });
   if (first == entries_.end()) first = std::ranges::find_if(entries_, is_main);
@@ -189,7 +189,7 @@ void JobQueue::Serve() {
     lock.unlock();
     const Status status = Run(entry);
 
-    // It leaves the queue first, so that a client that has the result never sees it as running.
+    // Dequeue the job first, so that a client that has the result never sees it as running.
     lock.lock();
     entries_.remove_if([&](const Entry& each) { return &each == claimed; });
     Schedule();

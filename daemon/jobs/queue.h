@@ -1,3 +1,4 @@
+// Queues the daemon's jobs, and decides which may run at the same time.
 #pragma once
 
 #include <condition_variable>
@@ -14,13 +15,13 @@ namespace mlstack::jobs {
 
 // Decides what a job has to wait for.
 enum class Lane : uint8_t {
-  // One at a time, in the order they came.
+  // Changes run one at a time, in the order of arrival.
   kChange,
-  // A change that deletes what plans read, and so waits for those too.
+  // A change that deletes files that plans read, and so also waits for running plans.
   kAlone,
   // A dry run or a scan. While a change runs, a few of these run beside it.
   kPlan,
-  // It waits only for another rollback.
+  // A rollback waits only for another rollback.
   kRollback,
 };
 
@@ -28,11 +29,11 @@ enum class Lane : uint8_t {
 class JobQueue {
  public:
   using Work = std::function<Status(Job&)>;
-  // In each lane.
+  // The limit for each lane.
   static constexpr size_t kMostWaiting = 32;
   static constexpr size_t kMostBeside = 3;
 
-  // `on_state` hears of each state that a job enters. It must not call the queue.
+  // `on_state` is called whenever a job changes state, and must not call the queue.
   JobQueue(store::Database& database, std::string log_folder,
            std::function<void(const v1::JobSummary&)> on_state);
   ~JobQueue() { Stop(); }
@@ -45,7 +46,7 @@ class JobQueue {
   Status Cancel(uint64_t id, uid_t caller);
   // The running and the waiting jobs, oldest first.
   std::vector<v1::JobSummary> Unfinished() const;
-  // Null if it has ended.
+  // Returns null if the job has ended.
   std::shared_ptr<Job> Find(uint64_t id) const;
   std::string LogPath(uint64_t id) const { return StrCat(log_folder_, "/", id, ".log"); }
   // Cancels everything, and waits for the running jobs to clean up.
@@ -72,7 +73,7 @@ class JobQueue {
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::list<Entry> entries_;
-  // Those that may run, and that no thread has taken yet.
+  // The entries that may run, and that no thread has taken yet.
   std::list<const Entry*> ready_;
   uint64_t last_id_ = 0;
   bool stopping_ = false;

@@ -34,8 +34,8 @@ struct Stream {
   std::function<Status(string_view)> take;
 };
 
-// Reads both streams until they end, which they do when the worker's last process is gone. Once
-// `must_stop` or a stream gives an error it kills the worker, and returns that error.
+// Reads both streams until they end, which they do when the worker's last process is gone. If
+// `must_stop` or a stream returns an error, kills the worker and returns that error.
 Status Drain(pid_t pid, std::array<Stream, 2>& streams, const std::function<Status()>& must_stop) {
   Status stopped;
   std::optional<Clock::time_point> give_up;
@@ -51,8 +51,8 @@ Status Drain(pid_t pid, std::array<Stream, 2>& streams, const std::function<Stat
       if (count <= 0) stream.fd.reset();
       if (count > 0 && stopped.ok()) stopped = stream.take(string_view(buffer.data(), count));
     }
-    // bubblewrap that is killed as it starts leaves its child waiting for ever. Until it is
-    // reaped, its number can name no other group.
+    // If bubblewrap is killed as it starts, its child waits for ever, so kill the whole group. The
+    // group's id cannot be reused, since bubblewrap has not been reaped.
     if (siginfo_t ended{};
         ::waitid(P_PID, pid, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && ended.si_pid == pid) {
       ::kill(-pid, SIGKILL);
@@ -137,7 +137,7 @@ Workers::Sandboxing Workers::TryMethods() const {
   const auto works = [&](Method method) {
     sandboxing.method = method;
     Strings said;
-    // It writes nothing, so that a full disk cannot pass for a machine without namespaces.
+    // The trial writes nothing, so that a full disk cannot pass for a machine without namespaces.
     const auto exit =
         RunBy(sandboxing,
               {.what = "the trial", .scratch = scratch_root_, .deadline = std::chrono::seconds(20)},
@@ -167,7 +167,7 @@ Workers::Sandboxing Workers::Current(std::chrono::seconds age) const {
       (sandboxing.method == Method::kNamespaces || Clock::now() - *sandboxing.tried < age))
     return sandboxing;
   Sandboxing found = TryMethods();
-  // A job whose plan said nothing of it must not find itself without any confinement.
+  // Never drop to no confinement in the middle of a job, whose plan did not warn of that.
   if (found.method == Method::kNone && sandboxing.method != Method::kNone && age.count() > 0)
     return sandboxing;
   const std::lock_guard lock(sandboxing_mutex_);
@@ -261,7 +261,7 @@ std::pair<Strings, std::string> Workers::Prepare(const Sandboxing& sandboxing,
   if (spec.network) {
     environment.insert(network_.begin(), network_.end());
     for (const std::string& path : base::CertificatePaths(network_)) readable.push_back(path);
-    // It is often a link into /run.
+    // /etc/resolv.conf is often a link into /run.
     if (const auto resolver = RealPath("/etc/resolv.conf"); resolver.ok())
       readable.push_back(*resolver);
   }
@@ -296,7 +296,7 @@ std::pair<Strings, std::string> Workers::Prepare(const Sandboxing& sandboxing,
     if (as_root) argv.clear();
   } else {
     supervisor::Restrictions& limits = *order.mutable_restrictions() = RestrictionsFor(confinement);
-    // RCCL and vLLM need them. To a user's own account they would open the session's bus.
+    // RCCL and vLLM need Unix sockets. In a user's own daemon, they would expose the session bus.
     limits.set_needs_unix_sockets(spec.gpus && as_root);
     limits.set_best_effort(sandboxing.method == Method::kNone);
   }
@@ -365,7 +365,7 @@ StatusOr<WorkerExit> Workers::RunBy(const Sandboxing& sandboxing, const WorkerSp
   }
   WorkerExit exit{.status = Wait(pid), .tail = ToStrings(lines.tail())};
   if (::lseek(started.get(), 0, SEEK_END) > 0) return exit;
-  // What was never run is not to blame.
+  // The command never started, so blame the sandbox.
   return WorkerFailure("starting the sandbox", exit,
                        "try again; `mlstack status` shows how workers run");
 }

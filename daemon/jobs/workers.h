@@ -1,3 +1,5 @@
+// A worker is an unprivileged, sandboxed process. The daemon starts one for all that uses the
+// network, parses downloaded files or runs downloaded code.
 #pragma once
 
 #include <sys/types.h>
@@ -39,36 +41,35 @@ struct WorkerSpec {
   bool gpus = false;
   // A command without a network counts as downloaded code, unless it says so here.
   bool runs_only_system_code = false;
-  // Added to a clean one.
+  // Variables to add to a clean environment.
   Variables environment;
   std::chrono::seconds deadline = std::chrono::minutes(10);
 };
 
-// The job that a worker belongs to.
+// Connects a worker to the job that it belongs to.
 struct Observer {
   std::function<bool()> cancelled = [] { return false; };
   std::function<void(const std::string&)> log = [](const std::string&) {};
-  // For a worker that was stopped and would not die: a pipe that ends when it does.
+  // Called for a worker that survived being killed, with a pipe that closes when it finally dies.
   std::function<void(UniqueFd)> left_behind = [](UniqueFd) {};
 };
 
 struct WorkerExit {
   int status = 0;
-  // Its last lines of output.
+  // The worker's last lines of output.
   Strings tail;
 };
 
-// Starts workers: processes without privilege, confined in the best way that the machine allows.
-// Any thread may use it.
+// Starts workers, confined in the best way that the machine allows. Any thread may use this class.
 class Workers {
  public:
-  // `scratch_root` holds their folders.
+  // `scratch_root` holds the workers' folders.
   static StatusOr<std::unique_ptr<Workers>> Create(const Config& config,
                                                    const std::string& scratch_root);
 
-  // Whether they get mounts of their own, and so can be given paths that their user cannot reach.
+  // Whether workers get their own mounts, and so can be given paths that their user cannot reach.
   bool sandboxed() const { return Known().method == Method::kNamespaces; }
-  // As `status` shows it.
+  // Returns "sandboxed", "confined" or "unsandboxed", for `mlstack status`.
   std::string Mode() const;
   // Returns what a plan must say about how its builds and checks will be confined, or "". Fails if
   // they may not run.
@@ -78,7 +79,7 @@ class Workers {
   Strings warnings() const;
   const Variables& network() const { return network_; }
 
-  // Why a check could not open the GPUs' device nodes, or "".
+  // Returns why a check could not open the GPUs' device nodes, or "".
   std::string GpuObstacle() const;
 
   StatusOr<Scratch> NewScratch();
@@ -95,7 +96,7 @@ class Workers {
                  const base::Emit& on_event) const;
 
  private:
-  // The best first.
+  // Ordered from best to worst.
   enum class Method : uint8_t { kNamespaces, kLandlock, kNone };
   struct Sandboxing {
     Method method = Method::kNone;
@@ -108,11 +109,12 @@ class Workers {
   Workers() = default;
   Status ChooseUser(const std::string& name);
   Sandboxing Known() const;
-  // Short of the best method, it tries them all again if the last trial is older than `age`.
+  // Returns the method to use. Unless that is the best one, first tries all methods again if the
+  // last trial is older than `age`.
   Sandboxing Current(std::chrono::seconds age) const;
   Sandboxing TryMethods() const;
   Status CheckAllowed(const Sandboxing& sandboxing) const;
-  // Gives the supervisor's command line, and its order.
+  // Returns the supervisor's command line, and its serialized supervisor::Order.
   std::pair<Strings, std::string> Prepare(const Sandboxing& sandboxing, const WorkerSpec& spec,
                                           const Strings& command) const;
   StatusOr<WorkerExit> RunBy(const Sandboxing& sandboxing, const WorkerSpec& spec,
@@ -131,15 +133,15 @@ class Workers {
   gid_t gid_ = 0;
   Strings warnings_;
   bool must_confine_ = false;
-  // One is held during a trial, and the other never is, so that `status` does not wait.
+  // A trial holds `trial_mutex_` but not `sandboxing_mutex_`, so that `status` never waits for it.
   mutable std::mutex trial_mutex_;
   mutable std::mutex sandboxing_mutex_;
   mutable Sandboxing sandboxing_;
   std::atomic<uint64_t> next_scratch_ = 0;
 };
 
-// "`what` failed with status N", with the worker's last lines. It has `reason` unless the worker
-// was killed or the disk was full.
+// Returns the error "`what` failed with status N", with the worker's last lines. Its reason is
+// `reason`, unless the worker was killed or the disk was full.
 Status WorkerFailure(const std::string& what, const WorkerExit& exit, string_view hint,
                      Reason reason = Reason::kFailed);
 

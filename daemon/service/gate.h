@@ -1,3 +1,4 @@
+// The one place that decides which caller may make which RPC.
 #pragma once
 
 #include <google/protobuf/descriptor.h>
@@ -10,11 +11,11 @@
 
 namespace mlstack::service {
 
-// The rule of the RPC that takes this request, from its `access` option in proto/. Each RPC has a
+// Returns the `access` option, from proto/, of the RPC that takes this request. Each RPC has a
 // request type of its own, so a handler cannot be checked against another's rule.
 v1::Access AccessFor(const google::protobuf::Descriptor& request);
 
-// The one place that decides who may do what. `ask` puts an action to polkit. It gives
+// Returns OK if the caller has this access. `ask` puts an action to polkit. A refusal is
 // UNAUTHENTICATED where a password would do, and PERMISSION_DENIED otherwise.
 Status Authorize(v1::Access access, const base::Caller& caller, uid_t daemon_uid,
                  const std::function<StatusOr<base::PolkitAnswer>(const std::string&)>& ask);

@@ -23,8 +23,8 @@ class JobLauncher {
         workers_(workers),
         queue_(queue) {}
 
-  // Fails while the state folder is read-only. The first call that gets past that also clears away
-  // what a crash left.
+  // Fails while the state folder is read-only. The first call that finds it writable also clears
+  // away what a crash left.
   Status Prepare();
   StatusOr<std::shared_ptr<jobs::Job>> Submit(const JobTitle& title, uid_t caller,
                                               jobs::JobQueue::Work work);

@@ -13,7 +13,7 @@ struct JobTitle {
   // Reads like the command line, such as "install pytorch --channel stable".
   std::string action;
   jobs::Lane lane = jobs::Lane::kChange;
-  // As the request spells it. Absent for a job that concerns no stack.
+  // The stack's name as the request spells it. Absent for a job that concerns no stack.
   std::optional<std::string> stack;
 };
 

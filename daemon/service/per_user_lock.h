@@ -1,3 +1,4 @@
+// Lets each user run one costly read at a time, so that no user can crowd out the others.
 #pragma once
 
 #include <sys/types.h>
@@ -7,8 +8,6 @@
 
 namespace mlstack::service {
 
-// Lets each user have one costly read going at a time, so that another user's waits for at most
-// one of them.
 class PerUserLock {
  public:
   std::unique_lock<std::mutex> Take(uid_t uid) {

@@ -42,7 +42,8 @@ UniqueFd PrepareProcess() {
   return UniqueFd(::signalfd(-1, &signals, SFD_CLOEXEC));
 }
 
-// Clients look for the spare socket only in place of the default one.
+// Listens on `socket`. If that is the default one and cannot be created, listens on the spare
+// socket, where clients look next, and updates `socket`.
 StatusOr<UniqueFd> Listen(std::string& socket) {
   auto listener = ListenOnSocket(socket);
   if (listener.ok() || socket != DefaultLocations().socket) return listener;
@@ -61,12 +62,12 @@ Status Serve(const ServeOptions& options) {
   const bool activated =
       sd_listen_fds(1) == 1 && sd_is_socket(SD_LISTEN_FDS_START, AF_UNIX, SOCK_STREAM, 1) > 0;
   ASSIGN_OR_RETURN(Config config, base::LoadConfig(options.config));
-  // The folder that it was started in must stay free to be unmounted.
+  // Leave the starting folder, so that it can be unmounted.
   if (::chdir("/") != 0) return ErrnoError("cannot enter /");
   ASSIGN_OR_RETURN(const auto parts, Wiring::Open(std::move(config)));
   for (const std::string& warning : parts->workers->warnings())
     base::Log(base::Level::kWarning, warning);
-  // This logs a mistake in it. What needs no catalog, such as a rollback, must work even so.
+  // Load the catalog now, to log any mistake in it. A rollback must work even with a bad catalog.
   parts->catalogs.GetOrBuiltin();
 
   std::string socket = parts->config.socket();

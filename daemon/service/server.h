@@ -1,3 +1,5 @@
+// Accepts connections on the daemon's socket, learns who made each, and serves it on its own
+// thread.
 #pragma once
 
 #include <atomic>
@@ -12,11 +14,10 @@
 
 namespace mlstack::service {
 
-// Accepts connections, learns who made each, and gives it a session.
 class Server {
  public:
   static constexpr size_t kMostConnectionsPerUser = 256;
-  // Root may go past this one.
+  // Root may exceed this limit.
   static constexpr size_t kMostConnections = 1024;
 
   // Serves one connection until its client leaves or the descriptor `stop` becomes readable.
@@ -25,7 +26,7 @@ class Server {
   Server(jobs::JobQueue& queue, UniqueFd listener, Handler handler);
 
   // Serves until `signals` becomes readable, or nothing has happened for `idle_limit` (if that is
-  // not zero). Then it stops the jobs and the sessions. It keeps systemd's watchdog fed.
+  // not zero), and then stops the jobs and the sessions. Keeps systemd's watchdog fed.
   void Run(int signals, std::chrono::seconds idle_limit);
 
  private:
@@ -41,7 +42,7 @@ class Server {
   jobs::JobQueue& queue_;
   const Handler handler_;
   UniqueFd listener_;
-  // Two eventfds: one tells the sessions to stop, and one tells this thread that one has ended.
+  // Two eventfds: `stop_` tells the sessions to stop, and `ended_` says that a session has ended.
   UniqueFd stop_;
   UniqueFd ended_;
   std::list<Connection> connections_;

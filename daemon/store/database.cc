@@ -13,7 +13,7 @@
 namespace mlstack::store {
 namespace {
 
-// Schema version N is what the first N of these make. A released step never changes.
+// Schema version N is the result of the first N steps. A released step never changes.
 constexpr std::array kMigrations = {
     R"sql(
       CREATE TABLE generations (
@@ -55,7 +55,7 @@ StatusOr<std::unique_ptr<base::Sqlite>> OpenSound(const std::string& path) {
 }
 
 Status MoveAside(const std::string& path, const std::string& aside) {
-  // The database goes last, so that no new one can meet its log.
+  // Move the database last, so that a new database never finds the old write-ahead log.
   for (const char* suffix : {"-wal", "-shm", "-journal", ""}) {
     if (Exists(path + suffix)) RETURN_IF_ERROR(base::Rename(path + suffix, aside + suffix));
   }

@@ -1,3 +1,5 @@
+// The daemon's SQLite database. It indexes the generations on disk, and records the jobs, the
+// available updates, and which components have passed their checks on this machine.
 #pragma once
 
 #include <map>
@@ -13,18 +15,17 @@
 
 namespace mlstack::store {
 
-// Ends the action of a job that only planned.
+// The suffix of the action of a job that only made a plan.
 inline constexpr char kDryRunSuffix[] = " --dry-run";
 
-// The daemon's state: an index of the generations with their latest checks, the jobs, and which
-// components have been seen to work on this machine's GPUs.
 class Database {
  public:
-  // Brings an older schema up to date, and refuses a newer one untouched. A damaged file is moved
-  // aside, and an empty one made. One that can be neither read nor replaced counts as empty.
+  // Opens the database and migrates an older schema. A newer schema is refused and left untouched.
+  // A damaged file is moved aside and replaced with an empty one. A file that can be neither read
+  // nor replaced is treated as empty.
   static StatusOr<std::unique_ptr<Database>> Open(const std::string& path);
 
-  // Where that one went, or "".
+  // Returns the path to which Open moved a damaged file, or "".
   const std::string& kept_aside() const { return kept_aside_; }
 
   Status PutGeneration(const v1::Generation& generation);
@@ -34,20 +35,20 @@ class Database {
 
   Status PutJob(const v1::JobSummary& job, string_view error);
   StatusOr<int64_t> LastJobId();
-  // Oldest first, without dry runs.
+  // Returns the stack's last `count` jobs, oldest first, without dry runs.
   StatusOr<std::vector<v1::JobSummary>> RecentJobs(const std::string& stack, int count);
-  // The same with dry runs, and of every stack if `stack` is empty.
+  // Like RecentJobs, but includes dry runs, and covers every stack if `stack` is empty.
   StatusOr<std::vector<v1::JobSummary>> AllJobs(const std::string& stack, int count);
-  // With its error, and nothing else of its result.
+  // Returns the job's summary and error. The rest of a result is not stored.
   StatusOr<v1::JobResult> GetJob(uint64_t id);
-  // Marks the jobs that the last daemon never finished.
+  // Marks the jobs that the last daemon never finished as interrupted, and drops the oldest jobs.
   Status InterruptJobs();
 
-  // Whether each component's last telling check on this machine passed.
+  // Records whether the component's last conclusive check on this machine passed.
   Status SetPassed(const std::string& component, bool passed);
   StatusOr<std::map<std::string, bool>> Passed();
 
-  // What the last scan of each component found.
+  // Records what the last update scan found for each component.
   Status PutUpdates(const v1::Updates& updates);
   StatusOr<std::vector<v1::UpdateItem>> KnownUpdates();
 
@@ -58,9 +59,9 @@ class Database {
   std::unique_ptr<base::Sqlite> sqlite_;
   std::string kept_aside_;
   std::mutex put_job_mutex_;
-  // Readers take this one while they hold the connection.
+  // Readers take this mutex while they hold the SQLite connection.
   std::mutex unsaved_mutex_;
-  // Jobs, with their errors, that a full disk kept out. The next PutJob tries them again.
+  // Jobs, with their errors, that a full disk kept from being saved. The next PutJob retries them.
   std::map<uint64_t, std::pair<v1::JobSummary, std::string>> unsaved_;
 };
 

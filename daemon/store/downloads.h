@@ -8,9 +8,9 @@
 
 namespace mlstack::store {
 
-// The sparse file in which the bytes of `url` gather.
+// Returns the path of the sparse file into which `url` is downloaded.
 std::string DownloadPath(const std::string& folder, const std::string& url);
-// The file that lists which of those bytes have arrived.
+// Returns the path of the file that lists which bytes of `url` have arrived.
 std::string DownloadStatePath(const std::string& folder, const std::string& url);
 void DiscardDownload(const std::string& folder, const std::string& url);
 

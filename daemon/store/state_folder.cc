@@ -10,13 +10,14 @@
 namespace mlstack::store {
 namespace {
 
-// Why `folder`, or else the nearest one above it that exists, cannot be written, as an errno.
+// Returns the errno that says why `folder`, or its nearest existing parent, is unwritable, or 0.
 int WriteObstacle(const std::string& folder) {
   if (::access(folder.c_str(), W_OK) == 0) return 0;
   return errno == ENOENT && ParentOf(folder) != folder ? WriteObstacle(ParentOf(folder)) : errno;
 }
 
-// Another user's folder is not read-only, but a mistake in the configuration.
+// Fails if the folder is read-only. Another user's folder does not count as such: that is a mistake
+// in the configuration.
 Status CheckWritable(const std::string& state) {
   const int error = WriteObstacle(state);
   struct stat info{};
@@ -51,7 +52,7 @@ StatusOr<StateFolder> StateFolder::Claim(const std::string& path) {
   }
   Status ready = lock.ok() ? state.MakeSubfolders() : lock.status();
   if (!ready.ok() && !state.Explains(ready)) return ready;
-  // The sandbox is tried in the temporary folder, so no worker can start without that.
+  // The sandbox is tested in the temporary folder, so no worker can start without that folder.
   if (!lock.ok() || !Exists(state.Temporary())) state.unclaimed_ = ready;
   if (lock.ok()) state.lock_ = *std::move(lock);
   return state;

@@ -15,14 +15,14 @@ class StateFolder {
   // error here, since queries must work even then: see CheckJobsCanRun.
   static StatusOr<StateFolder> Claim(const std::string& path);
 
-  // Has no links in it, as shebangs and sandbox mounts need.
+  // Returns a path without symbolic links, as shebangs and sandbox mounts need.
   const std::string& path() const { return path_; }
   std::string PathOf(string_view name) const { return JoinPath(path_, name); }
   // Holds workers' folders and whatever is being deleted. It is emptied at each start.
   std::string Temporary() const { return PathOf("tmp"); }
   std::string Downloads() const { return PathOf("downloads"); }
 
-  // Fails while the folder is read-only, and for good if it could not be claimed.
+  // Fails while the folder is read-only, and until a restart if it could not be claimed.
   Status CheckJobsCanRun() const;
   // Whether a read-only or full disk explains the failure.
   bool Explains(const Status& failure) const;

@@ -73,8 +73,8 @@ StatusOr<std::string> Store::Metadata(const v1::Package& package) const {
 
 Status Store::Stage(uint64_t job, const std::string& scratch, const std::string& name,
                     v1::Package& package, const StoreVariant& variant) const {
-  // Nothing shows that a bundle's wheel holds what the file at its URL does, so it never stands
-  // in for that file.
+  // Nothing proves that a bundle's wheel matches the file at the package's URL, so the wheel is
+  // stored under its own hash and never stands in for that file.
   const bool bundled = package.has_wheel_sha256();
   const std::string sha256 = bundled ? package.wheel_sha256() : package.sha256();
   const std::string key = KeyOf(package, sha256, variant);
@@ -113,7 +113,7 @@ Status Store::Commit(uint64_t job) const {
         base::ReadStoredJson(JoinPath(PathOf(key), kEntryFile), kEntryFormat, entry).ok()) {
       continue;
     }
-    // Generations hold their own links to the files of an entry that has been damaged.
+    // Replace a damaged entry. Generations keep their own hard links to its files.
     RETURN_IF_ERROR(base::RemoveTree(PathOf(key)));
     RETURN_IF_ERROR(base::Rename(staged, PathOf(key)));
   }

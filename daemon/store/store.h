@@ -1,3 +1,5 @@
+// The store holds each unpacked, byte-compiled package once, in a folder that never changes.
+// Generations are made of hard links to its files.
 #pragma once
 
 #include <mutex>
@@ -9,7 +11,7 @@
 
 namespace mlstack::store {
 
-// The folders of a store entry. This one has the files for site-packages.
+// The subfolders of a store entry follow. `site` has the files for site-packages.
 inline constexpr char kSiteFolder[] = "site";
 // Files that go elsewhere in the venv, by their path from its top.
 inline constexpr char kDataFolder[] = "data";
@@ -19,12 +21,11 @@ inline constexpr char kScriptsFolder[] = "scripts";
 // What an unpacked package depends on, besides its file.
 struct StoreVariant {
   std::string abi;
-  // What a build from source was told.
+  // The settings given to a build from source.
   std::string build_inputs;
 };
 
-// Unpacked, byte-compiled packages, each in a folder that never changes. An entry has its final
-// name only once it is on disk, so one that can be found is whole.
+// An entry gets its final name only after it is flushed, so any entry that can be found is whole.
 class Store {
  public:
   explicit Store(std::string folder) : folder_(std::move(folder)) {}
@@ -32,24 +33,24 @@ class Store {
   const std::string& folder() const { return folder_; }
   std::string PathOf(const std::string& key) const;
 
-  // If the package is stored, sets its key, hash and sizes. One whose index gives no hash is known
-  // by the URL that it came from. Workers may call this.
+  // Returns whether the package is stored, and if so sets its key, hash and sizes. A package whose
+  // index gives no hash is looked up by its URL. Workers may call this.
   bool Lookup(v1::Package& package, const StoreVariant& variant) const;
   StatusOr<std::string> Metadata(const v1::Package& package) const;
 
-  // Adopts an unpacked package from a dead worker's folder, and sets its key. It cannot be found
-  // until Commit.
+  // Takes over an unpacked package from a dead worker's folder, and sets its key. Lookup does not
+  // find the package until Commit.
   Status Stage(uint64_t job, const std::string& scratch, const std::string& name,
                v1::Package& package, const StoreVariant& variant) const;
   // Flushes what is staged, then gives each entry its name.
   Status Commit(uint64_t job) const;
-  // What an earlier daemon staged may not have reached the disk.
+  // Deletes what an earlier daemon staged, since it may not have reached the disk.
   Status DropStaged() const;
   // Whether a file was modified after it was stored, as through a generation's hard link.
   bool WasWrittenInto(const std::string& key) const;
 
   Strings Keys() const;
-  // Generations keep their own links to its files.
+  // Removes an entry. Generations keep their own hard links to its files.
   Status Remove(const std::string& key, const std::string& trash) const;
   // Forgets the URLs whose files are no longer stored.
   void TidyNotes() const;

@@ -17,8 +17,8 @@ Status Refused(string_view name, string_view what) {
                  "nothing of it was installed; tell whoever publishes this package");
 }
 
-// A link may climb only at its start, and no higher than the top. It could otherwise climb out
-// through another link.
+// Whether a symbolic link stays inside the tree. ".." is allowed only at the start of the target,
+// and no higher than the top. A later ".." could climb out through another link.
 bool StaysInside(string_view target, int depth) {
   bool descending = false;
   for (const string_view part : absl::StrSplit(target, '/')) {
@@ -57,7 +57,7 @@ class TakeOverWalk {
   }
 
  private:
-  // The mode's group bits are also the mask of any ACL, so no entry of one can grant writing.
+  // The mode's group bits are also the mask of any ACL, so no ACL entry can grant writing.
   Status Own(int fd, const std::string& name, mode_t mode) const {
     if (::fchown(fd, uid_, gid_) == 0 && ::fchmod(fd, mode) == 0) return absl::OkStatus();
     return ErrnoError("cannot take over ", name);
@@ -93,12 +93,12 @@ class TakeOverWalk {
 StatusOr<uint64_t> TakeOver(const std::string& scratch, const std::string& name,
                             const std::string& destination, Links links) {
   ASSIGN_OR_RETURN(const UniqueFd parent, base::OpenFolderAt(AT_FDCWD, scratch));
-  TakeOverWalk adopter(links);
-  RETURN_IF_ERROR(adopter.TakeFolder(parent.get(), name, 0));
+  TakeOverWalk walk(links);
+  RETURN_IF_ERROR(walk.TakeFolder(parent.get(), name, 0));
   if (::renameat(parent.get(), name.c_str(), AT_FDCWD, destination.c_str()) != 0) {
     return ErrnoError("cannot create ", destination);
   }
-  return adopter.bytes();
+  return walk.bytes();
 }
 
 }  // namespace mlstack::store

@@ -1,3 +1,4 @@
+// Makes the files that an untrusted worker wrote safe for the daemon to keep.
 #pragma once
 
 #include <cstdint>

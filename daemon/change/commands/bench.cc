@@ -44,7 +44,7 @@ Status Bench(catalog::CatalogSource& catalogs, const store::Stacks& stacks, prob
   job.Phase("bench");
   const Status ran = probes::RunBenchmarks(*catalog, chosen, !request.gpus().empty(), job, runner);
   if (!runner.run().trials().empty()) probes::KeepRun(runs, runner.run(), job);
-  // The probes are those of level 2, and what they find counts the same.
+  // These probes are those of `diag` level 2, so their failures count toward GPU health too.
   v1::Run probes;
   probes.set_level(2);
   for (const v1::Trial& trial : runner.run().trials()) {

@@ -32,7 +32,8 @@ class Collector {
     if (request.has_keep_days()) rule_.set_keep_days(request.keep_days());
   }
 
-  // The generations of other stacks than `only`, if that is given, all stay.
+  // Removes the stack's unneeded generations, unless `only` names another stack, and notes the
+  // packages that the remaining generations need.
   Status CollectStack(const std::string& stack, const std::string& only) {
     const StatusOr<v1::Generation> active = stacks_.RequireActive(stack);
     const std::vector<uint32_t> ids = stacks_.Ids(stack);
@@ -82,7 +83,7 @@ class Collector {
   }
 
  private:
-  // "" if all that the decision needs could be read.
+  // Returns a reason to keep the generation if it or the active one cannot be read, else "".
   static std::string WhyKeptUnread(const StatusOr<v1::Generation>& active, const Status& own) {
     if (Is(Reason::kNewerFormat, own)) return "a newer mlstack made it";
     if (!own.ok()) return "it cannot be read";
@@ -113,7 +114,7 @@ class Collector {
       row.set_reason("a program is running in it");
       return absl::OkStatus();
     }
-    // Its Python also holds a shared lock, which shows from other containers and hosts.
+    // A generation's Python holds a shared lock, which other containers and hosts can see too.
     ASSIGN_OR_RETURN(const UniqueFd folder, Open(path, O_RDONLY | O_DIRECTORY));
     if (::flock(folder.get(), LOCK_EX | LOCK_NB) != 0) {
       row.set_reason(errno == EWOULDBLOCK ? "a program is running in it"

@@ -13,7 +13,7 @@
 
 namespace mlstack::change {
 
-// What an install that `update` starts must meet, besides its checks.
+// Extra conditions for an install that `update` starts.
 struct InstallConditions {
   // Null unless a slower generation is to be refused.
   SpeedGate* speed_gate = nullptr;

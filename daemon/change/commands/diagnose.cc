@@ -1,7 +1,6 @@
 #include "daemon/change/commands/commands.h"
 #include "daemon/probes/benchmarks.h"
 #include "daemon/probes/judge.h"
-#include "daemon/probes/telemetry/telemetry.h"
 
 namespace mlstack::change {
 namespace {
@@ -55,7 +54,7 @@ Status Diagnose(catalog::CatalogSource& catalogs, const store::Stacks& stacks,
   v1::Run& run = runner.run();
   run.set_level(level);
   const Status ran = RunLevel(request, job, runner);
-  // What a run that was cut short found still counts, but it has passed no level.
+  // The findings of a run that was cut short still count, but the run has passed no level.
   if (!run.trials().empty()) probes::KeepRun(runs, run, job);
   monitor.Record(run, ran.ok() && std::ranges::count(run.trials(), v1::PROBE_OUTCOME_TOO_HOT,
                                                      &v1::Trial::outcome) == 0);

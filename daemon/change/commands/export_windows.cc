@@ -33,7 +33,7 @@ StatusOr<v1::Plan> OutlineForWindows(const Catalog& catalog,
     return BadInput(StrCat("channel ", plan.recipe().channel(), " has no wheels for Windows"),
                     "give --channel latest or nightly");
   RETURN_IF_ERROR(plan::AddComponents(catalog, v1::Recipe(), ids, plan));
-  // The script builds AMD's `rocm` with no index to ask.
+  // The install script builds AMD's `rocm` package without an index, so the lock needs setuptools.
   plan.mutable_recipe()->mutable_components(0)->add_requirements("setuptools>=70.1");
   return plan;
 }

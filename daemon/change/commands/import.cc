@@ -22,7 +22,8 @@ Status BadBundle(string_view problem) {
                  "copy or export it again");
 }
 
-// Gives each package the hash of its wheel. A dry run comes before the wheels do.
+// Checks the bundle against its SHA256SUMS, and gives each package the hash of its wheel. In a dry
+// run the wheels have not been uploaded yet.
 Status MatchBundle(const Uploads& uploads, bool dry_run, base::Packages& packages) {
   static const RE2 kRow(R"(([0-9a-f]{64}) [ *](pylock\.toml|wheels/([\w.]+)-[^/]*\.whl)\r?)");
   ASSIGN_OR_RETURN(const std::string sums, uploads.Text(kSumsName));

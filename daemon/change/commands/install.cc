@@ -32,15 +32,16 @@ bool IsInstalledAlready(const v1::Generation& previous, v1::Recipe recipe) {
   return plan::SameRecipe(installed, recipe);
 }
 
-// What a user has named must not go when what first brought it is removed, and targets that are
-// the same either way may have been fixed or freed.
+// Records what the user asked for, without a new generation: which components were named, so that
+// they outlive those that first brought them in, and whether the targets are explicit.
 Status RecordRequests(store::Stacks& stacks, v1::Generation active, const v1::Recipe& wanted) {
   *active.mutable_recipe()->mutable_components() = wanted.components();
   active.mutable_recipe()->set_explicit_targets(wanted.explicit_targets());
   return stacks.Amend(active);
 }
 
-// A core component moves when it is named and the catalog has changed what it requires.
+// Whether the catalog has changed the requirements of a core component that the user named. The
+// core packages may then move.
 bool IsCoreRewritten(const Catalog& catalog, const v1::Generation& previous,
                      const v1::Recipe& next) {
   return std::ranges::any_of(
@@ -51,7 +52,7 @@ bool IsCoreRewritten(const Catalog& catalog, const v1::Generation& previous,
       });
 }
 
-// What the catalog knows to mend the failed checks of these components.
+// Returns the catalog's repairs for the failed checks of `ids`, or of all if `ids` is empty.
 template <typename Checks>
 Strings RepairsFor(const Catalog& catalog, const Checks& checks, const Strings& ids) {
   Strings repairs;

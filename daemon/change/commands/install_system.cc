@@ -11,14 +11,16 @@
 namespace mlstack::change {
 namespace {
 
-// Why the recipe is not needed here, or "".
-std::string Superfluous(const Catalog& catalog, const catalog::SystemPackageSet& recipe,
+// Returns why the package set is not needed on this machine, or "".
+std::string Superfluous(const Catalog& catalog, const catalog::SystemPackageSet& package_set,
                         const v1::Machine& machine) {
   const auto& gpus = machine.gpus();
-  if (recipe.kernel_driver() && !gpus.empty() && std::ranges::none_of(gpus, &v1::Gpu::has_problem))
+  if (package_set.kernel_driver() && !gpus.empty() &&
+      std::ranges::none_of(gpus, &v1::Gpu::has_problem))
     return "the kernel's driver serves every GPU here";
-  const std::string root = recipe.rocm().empty() ? "" : store::SystemSdk(catalog, recipe.rocm());
-  if (root.empty() || !Exists(JoinPath(root, recipe.program()))) return "";
+  const std::string root =
+      package_set.rocm().empty() ? "" : store::SystemSdk(catalog, package_set.rocm());
+  if (root.empty() || !Exists(JoinPath(root, package_set.program()))) return "";
   return StrCat(root, " has it, and builds will use that");
 }
 
@@ -39,7 +41,7 @@ StatusOr<Strings> SystemTargets(const Catalog& catalog, const v1::InstallSystemR
   return targets;
 }
 
-// Those of the GPUs' groups that the system has, and the user is not in.
+// Returns the GPU groups (render, video) that exist here and that the user is not in.
 Strings GroupsToOffer(const std::string& root, const std::string& user) {
   Strings groups;
   const std::string text = ReadFile(JoinPath(root, "etc/group")).value_or("");
@@ -79,16 +81,16 @@ class SystemInstaller {
     ASSIGN_OR_RETURN(const Strings targets, SystemTargets(catalog_, request_, machine_));
     plan_.set_risk(v1::RISK_GUARDED);
     for (const auto& [id, named] : ids) {
-      const std::string recipe = plan::OnChannel(catalog_, id, Folded(request_.channel())).system();
-      if (recipe.empty())
+      const std::string set_id = plan::OnChannel(catalog_, id, Folded(request_.channel())).system();
+      if (set_id.empty())
         return BadInput(StrCat(id, " is no system package in that channel"), "see `mlstack list`");
       const std::string why =
-          request_.force() ? "" : Superfluous(catalog_, catalog_.system().at(recipe), machine_);
+          request_.force() ? "" : Superfluous(catalog_, catalog_.system().at(set_id), machine_);
       if (!why.empty())
         job_.Step(StrCat("Nothing to do for ", id, ": ", why, " (--force installs it even so)"));
       if (!why.empty()) continue;
       const plan::SystemOrder& order = orders_.emplace_back(
-          plan::SystemOrder{.recipe = recipe, .targets = targets, .root = root_});
+          plan::SystemOrder{.recipe = set_id, .targets = targets, .root = root_});
       RETURN_IF_ERROR(WithContext(Describe(order), "cannot install " + id));
       plan_.add_components(id);
     }
@@ -163,22 +165,23 @@ class SystemInstaller {
     return absl::OkStatus();
   }
 
-  // Runs the recipe's program, without privilege.
-  Status Confirm(const catalog::SystemPackageSet& recipe, bool has_repository) {
-    if (recipe.kernel_driver())
+  // Confirms the install by running the package set's program, without privilege.
+  Status Confirm(const catalog::SystemPackageSet& package_set, bool has_repository) {
+    if (package_set.kernel_driver())
       job_.Notice("reboot to load the new driver, and then run `mlstack diag`");
-    if (recipe.program().empty() || root_ != "/") return absl::OkStatus();
-    const std::string sdk = recipe.rocm().empty() ? "" : store::SystemSdk(catalog_, recipe.rocm());
-    if (sdk.empty() && !recipe.rocm().empty()) {
+    if (package_set.program().empty() || root_ != "/") return absl::OkStatus();
+    const std::string sdk =
+        package_set.rocm().empty() ? "" : store::SystemSdk(catalog_, package_set.rocm());
+    if (sdk.empty() && !package_set.rocm().empty()) {
       const std::string problem =
-          StrCat("the packages are installed, but they are not ROCm ", recipe.rocm());
+          StrCat("the packages are installed, but they are not ROCm ", package_set.rocm());
       if (has_repository) return Failure(problem, "see which repository they came from");
       job_.Notice(problem + ": this distro has only its newest");
       return absl::OkStatus();
     }
-    Strings command = ToStrings(recipe.check_arguments());
-    command.insert(command.begin(),
-                   sdk.empty() ? BaseName(recipe.program()) : JoinPath(sdk, recipe.program()));
+    Strings command = ToStrings(package_set.check_arguments());
+    command.insert(command.begin(), sdk.empty() ? BaseName(package_set.program())
+                                                : JoinPath(sdk, package_set.program()));
     ASSIGN_OR_RETURN(const jobs::Scratch scratch, workers_.NewScratch());
     ASSIGN_OR_RETURN(
         const jobs::WorkerExit exit,

@@ -1,7 +1,6 @@
 #include "daemon/change/commands/commands.h"
 #include "daemon/change/pipeline/pipeline.h"
 #include "daemon/change/pipeline/resolver.h"
-#include "daemon/change/toolchain/uv.h"
 #include "daemon/plan/components.h"
 #include "daemon/plan/isolation.h"
 #include "daemon/plan/release.h"
@@ -43,12 +42,12 @@ Status Remove(catalog::CatalogSource& catalogs, const store::Stacks& stacks, Pip
     ASSIGN_OR_RETURN(*plan.mutable_packages(), resolver.Resolve(plan.recipe(), task));
     return task;
   };
-  // The pins stay only if what remains still needs torch, directly or not.
+  // The PyTorch set's exact versions stay only if what remains needs torch, directly or not.
   plan.mutable_recipe()->clear_pins();
   ASSIGN_OR_RETURN(worker::ResolveTask task, resolve());
-  if (const Strings pins = plan::SetVersionsStillNeeded(*catalog, previous.recipe(), plan);
-      !pins.empty()) {
-    plan.mutable_recipe()->mutable_pins()->Assign(pins.begin(), pins.end());
+  if (const Strings versions = plan::SetVersionsStillNeeded(*catalog, previous.recipe(), plan);
+      !versions.empty()) {
+    plan.mutable_recipe()->mutable_pins()->Assign(versions.begin(), versions.end());
     ASSIGN_OR_RETURN(task, resolve());
   }
   return pipeline.Apply(change, {std::move(plan), std::move(task)});

@@ -9,7 +9,8 @@
 namespace mlstack::change {
 namespace {
 
-// The same files where the same kind of Python can be had, and else the same versions.
+// Plans the same files again if a Python of the same ABI is available. Otherwise resolves the same
+// versions for another Python.
 StatusOr<Solution> PlanRebuild(Planner& planner, const v1::Generation& active,
                                const StatusOr<v1::Python>& python, bool dry_run) {
   v1::Plan plan;
@@ -26,7 +27,7 @@ StatusOr<Solution> PlanRebuild(Planner& planner, const v1::Generation& active,
   return planner.PlanFromPackages(std::move(plan), false, !dry_run);
 }
 
-// Through its hard links, a damaged stored file is damaged in every generation that has it.
+// Marks every generation that links one of the damaged store entries `keys`, and tells the user.
 void MarkSharers(store::Stacks& stacks, store::Leases& leases, const v1::Generation& damaged,
                  const Strings& keys, jobs::Job& job) {
   for (const std::string& stack : stacks.Names()) {
@@ -84,7 +85,7 @@ Status Repair(catalog::CatalogSource& catalogs, health::Scanner& scanner, store:
   }
   if (!request.dry_run()) MarkSharers(stacks, leases, active, keys, job);
   ASSIGN_OR_RETURN(Solution solution, PlanRebuild(planner, active, python, request.dry_run()));
-  // Other files for the same versions are what a repair is for. Other versions are not.
+  // A repair may replace files unasked, but another version or index needs the user's consent.
   change.needs_consent =
       std::ranges::any_of(plan::ChangesBetween(active.packages(), solution.plan.packages()),
                           [](const v1::PackageChange& each) {

@@ -14,7 +14,7 @@
 namespace mlstack::change {
 namespace {
 
-// Of a traceback, only the last line tells what happened.
+// Returns the error on one line. A traceback is cut down to its last line, which names the cause.
 std::string Briefly(const Status& status) {
   static const RE2 kTraceback(
       R"((?s)(: it failed with status \d+)?\n(.*\n)?Traceback \(most recent call last\):.*\n)");
@@ -82,14 +82,14 @@ class Updater {
       }
     }
     if (chosen.empty()) return ReportUnchanged(stacks_, "no update is selected", change_.job);
-    // Together they must take no file beyond those that were judged safe one by one.
+    // Together, the updates may use only the files that were judged safe one by one.
     if (request_.all_safe()) allowed_.emplace();
     for (const auto& [id, alone] : alone_) {
       if (allowed_) std::ranges::copy(alone.plan.packages(), std::back_inserter(*allowed_));
     }
     ASSIGN_OR_RETURN(Solution solution, SolveTogether(chosen));
     RETURN_IF_ERROR(pipeline_.Propose(change_, solution.plan));
-    // What is saved from a failure must be a part of the plan that was agreed to.
+    // Whatever is salvaged after a failure must be part of the plan that was agreed to.
     if (change_.agreement.given())
       allowed_.emplace(solution.plan.packages().begin(), solution.plan.packages().end());
     if (change_.dry_run) return ReportActive(stacks_, change_.job);
@@ -100,7 +100,7 @@ class Updater {
     return status;
   }
 
-  // What the next scan should know.
+  // Returns the results to store for the next scan.
   v1::Updates ToRemember() const {
     v1::Updates updates = change_.job.result().updates();
     for (v1::UpdateItem& item : *updates.mutable_items()) {
@@ -109,7 +109,7 @@ class Updater {
     return updates;
   }
 
-  // The failures of the components that Run went on without.
+  // Returns one error that lists the components whose update failed, or OK if none did.
   Status Failures() const {
     Strings lines;
     for (const v1::UpdateItem& item : items_) {
@@ -135,7 +135,7 @@ class Updater {
     return pin == pins_.end() ? "" : *pin;
   }
 
-  // The components as the catalog has them now, free to take their newest versions.
+  // Solves for the newest versions of the components `ids`, as the catalog now defines them.
   StatusOr<Solution> Solve(const Strings& ids, const std::string& despite_pin = "") {
     v1::Plan outline;
     v1::Recipe& recipe = *outline.mutable_recipe() = previous_.recipe();
@@ -150,7 +150,7 @@ class Updater {
       std::ranges::move(plan::OwnPackages(catalog_, previous_, component),
                         std::back_inserter(movable.packages));
     }
-    // A package that another component is about moves with that one, and not on the side.
+    // Another component's main package moves only when that component is updated.
     for (const v1::InstalledComponent& other : previous_.recipe().components()) {
       const v1::Package* main = plan::MainPackage(catalog_, other, previous_.packages());
       const auto shares = [&](const std::string& id) {
@@ -229,7 +229,8 @@ class Updater {
     if (Is(Reason::kDamaged, why)) to_retry_.push_back(id);
   }
 
-  // Dependencies come first, so theirs are settled.
+  // Holds the component back, and returns true, if the update of one of its dependencies failed.
+  // Dependencies are tried first, so their outcomes are known.
   bool HoldBack(const std::string& id) {
     Strings needed = {id};
     for (size_t i = 0; i < needed.size(); ++i) {
@@ -247,7 +248,7 @@ class Updater {
     return false;
   }
 
-  // Adds one component at a time, and leaves out of `chosen` each with which `attempt` fails.
+  // Adds one component at a time, and drops from `chosen` each one that makes `attempt` fail.
   Status KeepWhatWorks(Strings& chosen, const std::function<Status(const Strings&)>& attempt) {
     Strings kept;
     for (const std::string& id : chosen) {
@@ -271,7 +272,8 @@ class Updater {
     return Solve(chosen);
   }
 
-  // The check that fails need not be that of the component that is to blame.
+  // After a failed build, finds the updates that work and activates those. They are tried one by
+  // one, because one component's update can break another's check.
   Status Salvage(Strings& chosen, const Status& failure) {
     const Strings all = chosen;
     RETURN_IF_ERROR(KeepWhatWorks(chosen, [&](const Strings& ids) -> Status {
@@ -284,7 +286,7 @@ class Updater {
     return pipeline_.Build(change_, rest);
   }
 
-  // One may also have moved because another needed it to.
+  // Marks the updated items. An unselected component may have moved too, because another needed it.
   void MarkUpdated() {
     const v1::Generation& now = change_.job.result().generation();
     for (v1::UpdateItem& item : items_) {
@@ -347,7 +349,7 @@ Status Update(CatalogRefresher& catalogs, health::Scanner& scanner, store::Stack
               store::Database& database, Pipeline& pipeline, probes::Prober& prober,
               probes::RunStore& runs, const v1::UpdateRequest& request, jobs::Job& job) {
   job.Phase("plan");
-  // The plan that was agreed to was made with the catalog as it is.
+  // Do not refresh after the user has agreed to a plan, which was made with the current catalog.
   if (!Agreement::In(request).given()) RETURN_IF_ERROR(catalogs.RefreshIfDue(job, true));
   // An update may run with nobody there to read a notice. A scan installs nothing.
   if (!request.scan_only()) RETURN_IF_ERROR(catalogs.CheckBansKnown());

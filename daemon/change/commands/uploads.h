@@ -1,3 +1,4 @@
+// Receives the files that a client uploads for `mlstack import`.
 #pragma once
 
 #include <map>
@@ -11,17 +12,16 @@
 
 namespace mlstack::change {
 
-// The files that a client has sent for an import. Each is kept under its hash, so that no name of
-// the client's becomes a path.
+// Each file is stored under its hash, so that no name chosen by the client becomes a path.
 struct Uploads {
-  // Null until something has come.
+  // Null until the first file arrives.
   std::shared_ptr<const jobs::Scratch> folder;
   std::map<std::string, std::string> sha256_by_name;
 
   StatusOr<std::string> Text(const std::string& name) const;
 };
 
-// Takes one stream of chunks.
+// Writes one stream of chunks into `uploads`.
 class UploadReceiver {
  public:
   static constexpr size_t kMostFiles = 10'000;

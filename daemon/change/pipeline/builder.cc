@@ -55,7 +55,7 @@ Status WriteBuildCode(const worker::BuildOrder& order, const std::string& folder
   return CreateFile(JoinPath(folder, "order.json"), json, 0444);
 }
 
-// The build's own venv gets the very files that the stack has, where it needs the same packages.
+// Makes the build's venv use the stack's own files wherever it needs the same packages.
 void LockTo(const Catalog& catalog, const base::Packages& all, worker::ResolveTask& task) {
   task.clear_provided();
   task.clear_locked();
@@ -87,16 +87,16 @@ Status ProvideLinkedWheels(const Catalog& catalog, const std::string& metadata,
   return absl::OkStatus();
 }
 
-void Explain(const plan::SourceBuild& recipe, const v1::Package& package, v1::Plan& plan) {
+void Explain(const plan::SourceBuild& source, const v1::Package& package, v1::Plan& plan) {
   const auto git = base::ParseGitUrl(package.url());
   plan::AddChoice(
-      plan, recipe.build.archive().empty() ? "build" : "prebuilt", package.name(),
+      plan, source.build.archive().empty() ? "build" : "prebuilt", package.name(),
       git ? StrCat("from ", git->repository, " at ", git->commit.substr(0, 12))
-          : StrCat("from ", recipe.build.kind() == "sdk" ? "ROCm's compiler"
+          : StrCat("from ", source.build.kind() == "sdk" ? "ROCm's compiler"
                                                          : base::FileNameOf(package.url())));
   const bool has_cuda = FindProgram("nvcc", kSystemPath) ||
                         FindProgram("nvidia-smi", kSystemPath) || Exists("/usr/local/cuda");
-  if (recipe.build.kind() == "cmake" && recipe.build.sdk() && has_cuda) {
+  if (source.build.kind() == "cmake" && source.build.sdk() && has_cuda) {
     plan::AddNotice(plan, StrCat("this machine has NVIDIA's toolkit too; ", package.name(),
                                  " will be refused if its binaries use it"));
   }
@@ -105,16 +105,16 @@ void Explain(const plan::SourceBuild& recipe, const v1::Package& package, v1::Pl
 }  // namespace
 
 Status Builder::Provide(const base::Packages& kept, worker::ResolveTask& task) {
-  for (const plan::SourceBuild& recipe : plan::SourceBuildsOf(catalog_, recipe_)) {
-    const catalog::Build& build = recipe.build;
+  for (const plan::SourceBuild& source : plan::SourceBuildsOf(catalog_, recipe_)) {
+    const catalog::Build& build = source.build;
     worker::Provided provided;
     *provided.mutable_requirements() = build.requirements();
-    const auto earlier = std::ranges::find(kept, recipe.package, &v1::Package::name);
+    const auto earlier = std::ranges::find(kept, source.package, &v1::Package::name);
     if (build.kind() == "sdk") {
-      // It is made of the compiler alone, so its URL only says whose that is.
+      // The package is made from the compiler alone, so its URL only names the compiler's index.
       v1::Package& package = *provided.mutable_package() = FileToFetch(
-          recipe.package, base::PublicIndex(catalog_.channel().at(recipe_.channel()).index()),
-          base::Sha256Of(recipe.package));
+          source.package, base::PublicIndex(catalog_.channel().at(recipe_.channel()).index()),
+          base::Sha256Of(source.package));
       package.set_version(Version::Parse(recipe_.rocm()).value_or(Version()).ToString());
       package.set_built_from_source(true);
     } else if (earlier != kept.end() && earlier->has_build_inputs() &&
@@ -122,43 +122,43 @@ Status Builder::Provide(const base::Packages& kept, worker::ResolveTask& task) {
       *provided.mutable_package() = *earlier;
     } else if (!build.archive().empty()) {
       v1::Package& package = *provided.mutable_package() =
-          FileToFetch(recipe.package, build.archive(), build.sha256());
+          FileToFetch(source.package, build.archive(), build.sha256());
       package.set_version(Version::Parse(build.version())->ToString());
       package.set_built_from_source(true);
     } else if (!build.git().empty()) {
       ASSIGN_OR_RETURN(*provided.mutable_package(),
-                       FindCommit(workers_, job_, task.python(), recipe));
+                       FindCommit(workers_, job_, task.python(), source));
     }
     if (build.kind() == "app" && provided.has_package()) {
       v1::Package& package = *provided.mutable_package();
       package.clear_store_key();
       package.set_build_inputs(plan::BuildInputsOf(catalog_, recipe_, {}, package));
       if (!store_.Lookup(package, VariantOf(task)))
-        RETURN_IF_ERROR(Build(recipe, task, {}, package));
+        RETURN_IF_ERROR(Build(source, task, {}, package));
       ASSIGN_OR_RETURN(const std::string metadata, store_.Metadata(package));
       const Strings own = MetadataValues(metadata, "Requires-Dist");
       provided.mutable_requirements()->Assign(own.begin(), own.end());
       for (const std::string& line : MetadataValues(metadata, "Mlstack-Left-Out"))
-        job_.Notice(StrCat(recipe.component, " also requires ", OneLine(line, 200),
+        job_.Notice(StrCat(source.component, " also requires ", OneLine(line, 200),
                            ", which is left out: it is on no index"));
       RETURN_IF_ERROR(ProvideLinkedWheels(catalog_, metadata, task));
     }
-    (*task.mutable_provided())[recipe.package] = std::move(provided);
+    (*task.mutable_provided())[source.package] = std::move(provided);
   }
   return absl::OkStatus();
 }
 
 Status Builder::BuildMissing(const worker::ResolveTask& task, base::Packages& packages) {
   // In the order of the components, so that one may need an earlier one to build.
-  for (const plan::SourceBuild& recipe : plan::SourceBuildsOf(catalog_, recipe_)) {
-    const auto package = std::ranges::find(packages, recipe.package, &v1::Package::name);
+  for (const plan::SourceBuild& source : plan::SourceBuildsOf(catalog_, recipe_)) {
+    const auto package = std::ranges::find(packages, source.package, &v1::Package::name);
     if (package != packages.end() && !package->has_store_key())
-      RETURN_IF_ERROR(Build(recipe, task, packages, *package));
+      RETURN_IF_ERROR(Build(source, task, packages, *package));
   }
   return absl::OkStatus();
 }
 
-Status Builder::Build(const plan::SourceBuild& recipe, worker::ResolveTask task,
+Status Builder::Build(const plan::SourceBuild& source, worker::ResolveTask task,
                       const base::Packages& all, v1::Package& package) {
   const std::string what = StrCat(package.name(), " ", package.version());
   const auto attempt = [&]() -> Status {
@@ -166,32 +166,32 @@ Status Builder::Build(const plan::SourceBuild& recipe, worker::ResolveTask task,
     resolver_.Complete(task);
     PackageFetcher fetcher(workers_, store_, job_, FetchSettingsOf(task));
     ASSIGN_OR_RETURN(const store::Sdk sdk,
-                     recipe.build.sdk() ? store::FindSdk(catalog_, recipe_) : store::Sdk());
+                     source.build.sdk() ? store::FindSdk(catalog_, recipe_) : store::Sdk());
     worker::BuildOrder order;
-    order.set_component(recipe.component);
+    order.set_component(source.component);
     order.set_name(package.name());
     order.set_version(package.version());
-    *order.mutable_build() = recipe.build;
+    *order.mutable_build() = source.build;
     order.mutable_build()->clear_git();
     order.mutable_build()->clear_tools();
-    if (!recipe.build.archive().empty()) order.mutable_build()->set_archive(package.url());
+    if (!source.build.archive().empty()) order.mutable_build()->set_archive(package.url());
     *order.mutable_targets() = recipe_.targets();
-    order.set_jobs(plan::CompileJobs(recipe.build, base::Cores(SIZE_MAX), FreeMemory()));
+    order.set_jobs(plan::CompileJobs(source.build, base::Cores(SIZE_MAX), FreeMemory()));
     order.set_system_sdk(sdk.root);
     for (const catalog::Patch& patch : plan::PatchesFor(catalog_, package))
       *order.add_patches() = patch;
 
-    if (recipe.build.kind() != "sdk") job_.Step(StrCat("Fetching the source of ", what));
+    if (source.build.kind() != "sdk") job_.Step(StrCat("Fetching the source of ", what));
     std::optional<jobs::Scratch> checkout;
     if (const auto origin = base::ParseGitUrl(package.url())) {
       ASSIGN_OR_RETURN(jobs::Scratch folder,
-                       CheckOut(workers_, job_, task.python(), recipe, *origin));
+                       CheckOut(workers_, job_, task.python(), source, *origin));
       order.set_source(JoinPath(checkout.emplace(std::move(folder)).path(), "source"));
-    } else if (recipe.build.kind() != "sdk") {
-      RETURN_IF_ERROR(fetcher.Fetch(package, recipe.build.archive()));
+    } else if (source.build.kind() != "sdk") {
+      RETURN_IF_ERROR(fetcher.Fetch(package, source.build.archive()));
       order.set_source(store::DownloadPath(task.downloads_dir(), package.url()));
     }
-    for (const auto& [name, tool] : recipe.build.tools()) {
+    for (const auto& [name, tool] : source.build.tools()) {
       v1::Package file = FileToFetch(name, tool.url(), tool.sha256());
       RETURN_IF_ERROR(fetcher.Fetch(file, tool.url()));
       (*order.mutable_tools())[name] = store::DownloadPath(task.downloads_dir(), file.url());
@@ -202,13 +202,13 @@ Status Builder::Build(const plan::SourceBuild& recipe, worker::ResolveTask task,
     Resolver::Script script{.words = {"-B", "-u", JoinPath(code.path(), "build_source.py"),
                                       JoinPath(code.path(), "order.json")},
                             .readable = {code.path()},
-                            .needs = ToStrings(recipe.build.build_requires())};
+                            .needs = ToStrings(source.build.build_requires())};
     for (const std::string& path : {order.source(), sdk.root}) {
       if (!path.empty()) script.readable.push_back(path);
     }
     script.needs.insert(script.needs.end(), sdk.requirements.begin(), sdk.requirements.end());
-    if (!recipe.build.archive().empty()) script.needs.clear();
-    if (recipe.build.kind() != "app" && recipe.build.archive().empty()) {
+    if (!source.build.archive().empty()) script.needs.clear();
+    if (source.build.kind() != "app" && source.build.archive().empty()) {
       job_.Step(StrCat("Building ", what, " with ", Counted(order.jobs(), "job"),
                        " (`mlstack attach ", job_.Summary().id(), "` shows its output)"));
     }
@@ -222,13 +222,13 @@ Status SettleBuilds(const store::Store& store, const Catalog& catalog, bool may_
   const store::StoreVariant variant = VariantOf(task);
   task.clear_patches();
   for (v1::Package& package : *plan.mutable_packages()) {
-    const auto recipe = plan::SourceBuildFor(catalog, plan.recipe(), package.name());
+    const auto source = plan::SourceBuildFor(catalog, plan.recipe(), package.name());
     const bool carried =
         package.has_store_key() &&
         std::ranges::count(task.locked(), package.store_key(), &v1::Package::store_key) > 0;
-    if (carried && (!recipe || recipe->build.kind() == "overlay")) continue;
+    if (carried && (!source || source->build.kind() == "overlay")) continue;
     const std::vector<catalog::Patch> patches = plan::PatchesFor(catalog, package);
-    if (!recipe && package.built_from_source() && !patches.empty()) {
+    if (!source && package.built_from_source() && !patches.empty()) {
       return Failure(Reason::kUnsolvable,
                      StrCat("cannot patch ", package.name(), ", which has no wheel"),
                      "give its component a `build` table");
@@ -242,13 +242,13 @@ Status SettleBuilds(const store::Store& store, const Catalog& catalog, bool may_
     if (!package.has_store_key()) store.Lookup(package, variant);
     for (const catalog::Patch& patch : patches) {
       plan::AddChoice(plan, "patch", package.name(), patch.reason());
-      if (!recipe) *task.add_patches() = patch;
+      if (!source) *task.add_patches() = patch;
     }
-    if (!recipe || package.has_store_key() || may_lack_sdk) continue;
-    if (recipe->build.sdk())
+    if (!source || package.has_store_key() || may_lack_sdk) continue;
+    if (source->build.sdk())
       RETURN_IF_ERROR(WithContext(store::FindSdk(catalog, plan.recipe()).status(),
                                   "cannot build " + package.name()));
-    Explain(*recipe, package, plan);
+    Explain(*source, package, plan);
   }
   return absl::OkStatus();
 }

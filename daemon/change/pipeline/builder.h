@@ -1,3 +1,4 @@
+// Runs source builds: makes the packages whose component has a `build` table in the catalog.
 #pragma once
 
 #include "daemon/base/packages.h"
@@ -9,8 +10,7 @@
 
 namespace mlstack::change {
 
-// The packages that components build by their own recipes. The catalog says what such a package
-// requires, so a plan can be shown before anything is compiled.
+// The catalog says what such a package requires, so a plan can be shown before any compiling.
 class Builder {
  public:
   Builder(jobs::Workers& workers, const store::Store& store, const Catalog& catalog, jobs::Job& job,
@@ -22,15 +22,15 @@ class Builder {
         resolver_(resolver),
         recipe_(recipe) {}
 
-  // Tells the task which source each has: the one in `kept`, else the newest. An app is packed at
-  // once, since its requirements are in its source.
+  // Tells the task the source of each such package: the one in `kept`, else the newest. An app is
+  // packed at once, since its requirements are in its source.
   Status Provide(const base::Packages& kept, worker::ResolveTask& task);
 
-  // Builds those of `packages` that are not stored. All the others must be.
+  // Runs the source builds of the `packages` that are not stored. All others must be stored.
   Status BuildMissing(const worker::ResolveTask& task, base::Packages& packages);
 
  private:
-  Status Build(const plan::SourceBuild& recipe, worker::ResolveTask task, const base::Packages& all,
+  Status Build(const plan::SourceBuild& source, worker::ResolveTask task, const base::Packages& all,
                v1::Package& package);
 
   jobs::Workers& workers_;
@@ -41,8 +41,8 @@ class Builder {
   const v1::Recipe& recipe_;
 };
 
-// Gives each of the plan's packages its build inputs and, if it is stored with those, its key, and
-// gives the task the patches. It refuses a build that could not begin.
+// Sets each package's build inputs, and its store key if it is stored with those inputs. Adds the
+// patches to the task. Refuses a build that could not start.
 Status SettleBuilds(const store::Store& store, const Catalog& catalog, bool may_lack_sdk,
                     v1::Plan& plan, worker::ResolveTask& task);
 

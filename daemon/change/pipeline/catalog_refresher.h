@@ -16,7 +16,7 @@ class CatalogRefresher {
 
   // Fetches the signed catalog now. This is the work of `mlstack refresh`.
   Status Refresh(jobs::Job& job);
-  // Fetches it if that is due, or in any case with `always`. A failure to fetch is only a notice.
+  // Fetches the signed catalog if that is due, or with `always`. A failed fetch is only a notice.
   Status RefreshIfDue(jobs::Job& job, bool always);
   Status CheckBansKnown() const { return remote_.CheckBansKnown(); }
   StatusOr<std::shared_ptr<const Catalog>> Get() { return catalogs_.Get(); }

@@ -83,13 +83,13 @@ Strings CoreKeys(const Catalog& catalog, const v1::Generation& generation) {
 
 struct Execution {
   jobs::WorkerExit exit;
-  // It vouched for every GPU that it was given.
+  // Whether the check reported a pass for every GPU that it was given.
   bool proven = false;
-  // The end of what it printed.
+  // The end of the check's output.
   std::string output;
 };
 
-// For a check that ended well.
+// Fills in the result of a check that exited with status 0: passed, or not verified on a GPU.
 void JudgeSuccess(const catalog::Component& component, const v1::Recipe& recipe,
                   const CheckedGpus& checked, const Execution& run, v1::CheckResult& result) {
   const std::string said = run.exit.tail.empty() ? "" : run.exit.tail.back();

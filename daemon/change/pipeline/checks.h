@@ -1,3 +1,4 @@
+// Runs checks: the scripts, one for each component, that show that it works on this machine's GPUs.
 #pragma once
 
 #include <vector>
@@ -30,7 +31,7 @@ class Checker {
   store::Database& database_;
 };
 
-// The first failed check, as an error with `hint`.
+// Returns the first failed check as an error with `hint`, or OK if none failed.
 Status FirstFailure(const std::vector<v1::CheckResult>& results, string_view hint);
 
 }  // namespace mlstack::change

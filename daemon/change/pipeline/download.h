@@ -14,7 +14,7 @@ Status DownloadAll(jobs::Workers& workers, jobs::Job& job,
                    const std::vector<v1::Package*>& packages, const Strings& urls_with_logins,
                    const jobs::Observer& observer,
                    const std::function<void(v1::Package&)>& on_arrival);
-// Downloads one file, and returns its path. It is refused unless it has this SHA-256.
+// Downloads one file, and returns its path. Fails unless the file has this SHA-256.
 StatusOr<std::string> DownloadFile(jobs::Workers& workers, jobs::Job& job, const std::string& name,
                                    const std::string& url, const std::string& sha256,
                                    const Strings& urls_with_logins);

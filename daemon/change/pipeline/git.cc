@@ -34,22 +34,22 @@ StatusOr<jobs::Scratch> RunGit(jobs::Workers& workers, const v1::Python& python,
 }  // namespace
 
 StatusOr<v1::Package> FindCommit(jobs::Workers& workers, jobs::Job& job, const v1::Python& python,
-                                 const plan::SourceBuild& recipe) {
+                                 const plan::SourceBuild& source) {
   constexpr size_t kMostReferences = 200'000;
   Strings references;
   jobs::Observer observer = job.Watch();
   observer.log = [&](const std::string& line) {
     if (references.size() < kMostReferences) references.push_back(line);
   };
-  if (!base::IsCommit(recipe.build.ref()))
-    RETURN_IF_ERROR(RunGit(workers, python, recipe.build.git(), {"list"}, observer).status());
-  return plan::ChooseCommit(recipe, references);
+  if (!base::IsCommit(source.build.ref()))
+    RETURN_IF_ERROR(RunGit(workers, python, source.build.git(), {"list"}, observer).status());
+  return plan::ChooseCommit(source, references);
 }
 
 StatusOr<jobs::Scratch> CheckOut(jobs::Workers& workers, jobs::Job& job, const v1::Python& python,
-                                 const plan::SourceBuild& recipe, const base::GitOrigin& origin) {
+                                 const plan::SourceBuild& source, const base::GitOrigin& origin) {
   // The catalog's login is for its own repository, and a lock may name another.
-  const std::string& own = recipe.build.git();
+  const std::string& own = source.build.git();
   return RunGit(workers, python,
                 base::WithoutCredentials(own) == origin.repository ? own : origin.repository,
                 {"fetch", origin.commit}, job.Watch());

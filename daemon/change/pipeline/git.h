@@ -1,3 +1,4 @@
+// Has a worker run git, for source builds whose source is a repository.
 #pragma once
 
 #include "daemon/base/git_url.h"
@@ -6,12 +7,12 @@
 
 namespace mlstack::change {
 
-// Asks the recipe's repository which commit it means now.
+// Asks the repository which commit the source build's `ref` names now.
 StatusOr<v1::Package> FindCommit(jobs::Workers& workers, jobs::Job& job, const v1::Python& python,
-                                 const plan::SourceBuild& recipe);
+                                 const plan::SourceBuild& source);
 
-// The folder holds the checkout as source/, with its submodules.
+// Returns a folder that holds the checkout as source/, with its submodules.
 StatusOr<jobs::Scratch> CheckOut(jobs::Workers& workers, jobs::Job& job, const v1::Python& python,
-                                 const plan::SourceBuild& recipe, const base::GitOrigin& origin);
+                                 const plan::SourceBuild& source, const base::GitOrigin& origin);
 
 }  // namespace mlstack::change

@@ -13,7 +13,8 @@
 namespace mlstack::change {
 namespace {
 
-// Paths as the generation has them, since a library finds its archives in other packages.
+// Lists the package's files that may hold kernels, or all of them with `programs`. The paths are
+// the generation's, not the store's, since a library finds its archives in other packages.
 worker::Files FilesOf(const store::Store& store, const v1::Package& package,
                       const std::string& site, bool programs) {
   const std::string stored = JoinPath(store.PathOf(package.store_key()), store::kSiteFolder);
@@ -86,8 +87,8 @@ Status CheckPackages(jobs::Workers& workers, const store::Store& store, const Ca
   worker::InspectTask& inspect = *task.mutable_inspect();
   *inspect.mutable_decisive() = catalog.libraries().decisive();
   for (const v1::Package& package : generation.packages()) {
-    const auto recipe = plan::SourceBuildFor(catalog, generation.recipe(), package.name());
-    const bool programs = recipe && recipe->build.kind() == "cmake" && recipe->build.sdk();
+    const auto source = plan::SourceBuildFor(catalog, generation.recipe(), package.name());
+    const bool programs = source && source->build.kind() == "cmake" && source->build.sdk();
     if (WasAccepted(previous, generation, package) ||
         MatchesAny(package.name(), catalog.libraries().optional_kernels()))
       continue;

@@ -1,3 +1,4 @@
+// Keeps a generation from being activated if it lacks kernels for the GPUs that it is built for.
 #pragma once
 
 #include "daemon/catalog/catalog.h"

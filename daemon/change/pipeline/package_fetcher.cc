@@ -1,14 +1,11 @@
 #include "daemon/change/pipeline/package_fetcher.h"
 
-#include <sys/stat.h>
-
 #include <condition_variable>
 #include <deque>
 
 #include "common/base/files.h"
 #include "daemon/base/logins.h"
 #include "daemon/base/parallel.h"
-#include "daemon/base/sha256.h"
 #include "daemon/change/pipeline/download.h"
 #include "daemon/store/downloads.h"
 #include "daemon/store/generations/venv.h"
@@ -17,13 +14,13 @@ namespace mlstack::change {
 namespace {
 
 constexpr size_t kMostUnpackers = 4;
-// Starting a worker and a Python costs as much as unpacking a small wheel, so these go together.
+// Starting a worker and a Python costs as much as unpacking a small wheel, so wheels are batched.
 constexpr uint64_t kBatchBytes = uint64_t{32} << 20U;
 constexpr size_t kBatchWheels = 32;
 
 }  // namespace
 
-// Wheels that wait to be unpacked, and the first failure on either side.
+// The wheels that wait to be unpacked, and the first failure of a download or an unpacking.
 class PackageFetcher::Arrivals {
  public:
   void Add(Arrival arrival) {
@@ -32,7 +29,7 @@ class PackageFetcher::Arrivals {
     changed_.notify_one();
   }
 
-  // No more will come.
+  // Says that no more wheels will arrive.
   void Close(const Status& status) {
     const std::lock_guard lock(mutex_);
     status_.Update(status);
@@ -45,7 +42,7 @@ class PackageFetcher::Arrivals {
     return status_;
   }
 
-  // Empty at the end.
+  // Waits for wheels. Returns none once all are taken, or after a failure.
   std::vector<Arrival> TakeBatch() {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return closed_ || !waiting_.empty(); });
@@ -110,7 +107,7 @@ Status PackageFetcher::Unpack(const std::vector<Arrival>& wheels, const Strings&
       store::DiscardDownload(job_.downloads(), package.url());
     }
   }
-  // A damaged wheel that has its index's hash was published so.
+  // A damaged wheel that matches its index's hash was already damaged when it was published.
   const bool verified = std::ranges::none_of(
       wheels, [](const Arrival& wheel) { return wheel.package->has_members_digest(); });
   return verified && Is(Reason::kDamaged, status) ? WithReason(Reason::kBadPackage, status)
@@ -120,7 +117,7 @@ Status PackageFetcher::Unpack(const std::vector<Arrival>& wheels, const Strings&
 Status PackageFetcher::Supply(base::Packages& packages) {
   const bool resumes = store::BytesDownloaded(job_.downloads(), packages) > 0;
   const Status status = SupplyOnce(packages);
-  // The part that was here may be what is wrong. It has been discarded.
+  // The resumed part may be what was damaged. It has been discarded, so try once more.
   return resumes && Is(Reason::kDamaged, status) ? SupplyOnce(packages) : status;
 }
 
@@ -164,7 +161,8 @@ Status PackageFetcher::SupplyOnce(base::Packages& packages) {
     return absl::OkStatus();
   }).IgnoreError();
 
-  // Until now a crash would have cost only the unpacking. The flush need not write these.
+  // The downloads were kept so that a crash would cost only the unpacking. Delete them now, so that
+  // the flush in Commit need not write them.
   for (const v1::Package* package : missing) {
     if (package->has_store_key()) store::DiscardDownload(downloads, package->url());
   }

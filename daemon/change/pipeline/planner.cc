@@ -17,7 +17,7 @@ worker::Routing Planner::RoutingOf(const v1::Recipe& recipe) const {
       channel != nullptr ? plan::RoutingFor(catalog_, *channel) : worker::Routing();
   routing.set_pypi_index(uv_.ConfiguredIndex().value_or(""));
   routing.set_expects_installed(expects_installed_);
-  // In a move to another channel, its builds take the place of any others.
+  // In a move to another channel, the new channel's builds replace the installed ones.
   if (recipe.channel() != previous_.recipe().channel()) return routing;
   for (const v1::Package& package : previous_.packages())
     (*routing.mutable_installed())[package.name()] = package;
@@ -83,14 +83,14 @@ Status Planner::TryToAdd(const plan::ReleaseInputs& inputs, const plan::Optional
   };
   ASSIGN_OR_RETURN(const worker::Listings listings,
                    resolver_->List(plan::NamesToList(catalog_, plan.recipe(), member)));
-  const StatusOr<Strings> pins = plan::ExactVersionsToAdd(inputs, listings, plan, member);
-  if (!pins.ok()) return go_without(pins.status());
+  const StatusOr<Strings> versions = plan::ExactVersionsToAdd(inputs, listings, plan, member);
+  if (!versions.ok()) return go_without(versions.status());
   v1::Recipe recipe = plan.recipe();
-  plan::AddOptionalMember(member, *pins, recipe);
-  if (!pins->empty()) {
-    worker::ResolveTask wider = plan::WithExactVersions(catalog_, plan, *pins, task);
+  plan::AddOptionalMember(member, *versions, recipe);
+  if (!versions->empty()) {
+    worker::ResolveTask wider = plan::WithExactVersions(catalog_, plan, *versions, task);
     auto packages = resolver_->Resolve(recipe, wider);
-    // Its metadata may ask for another torch. An outage, in contrast, is still a failure.
+    // The member's metadata may require another torch. A network outage is still a failure.
     if (BlamesPackages(packages.status())) return go_without(packages.status());
     ASSIGN_OR_RETURN(*plan.mutable_packages(), std::move(packages));
     task = std::move(wider);
@@ -150,10 +150,10 @@ StatusOr<Solution> Planner::Solve(const v1::Plan& outline, const plan::MovablePa
   const v1::Generation baseline = plan::Loosened(catalog_, previous_, movable);
   Solution solution{.plan = outline};
   RETURN_IF_ERROR(Complete(baseline, movable, {}, solution));
-  if (const Strings unpinned = plan::MembersOutsideSet(catalog_, solution.plan);
-      !unpinned.empty()) {
+  if (const Strings outside_set = plan::MembersOutsideSet(catalog_, solution.plan);
+      !outside_set.empty()) {
     solution.plan = outline;
-    RETURN_IF_ERROR(Complete(baseline, movable, unpinned, solution));
+    RETURN_IF_ERROR(Complete(baseline, movable, outside_set, solution));
   }
   return solution;
 }
@@ -184,8 +184,8 @@ StatusOr<v1::Python> Planner::FindPython(const v1::Recipe& recipe, bool may_inst
 StatusOr<Solution> Planner::PlanFromPackages(v1::Plan plan, bool from_bundle, bool may_build) {
   worker::ResolveTask task = plan::ResolveTaskFor(catalog_, v1::Generation(), plan.recipe(), wsl_);
   for (v1::Package& package : *plan.mutable_packages()) package.clear_store_key();
-  for (const plan::SourceBuild& recipe : plan::SourceBuildsOf(catalog_, plan.recipe()))
-    (*task.mutable_provided())[recipe.package];
+  for (const plan::SourceBuild& source : plan::SourceBuildsOf(catalog_, plan.recipe()))
+    (*task.mutable_provided())[source.package];
   for (const v1::Package& package : plan.packages()) {
     if (from_bundle || package.build_inputs() ==
                            plan::BuildInputsOf(catalog_, plan.recipe(), plan.packages(), package))

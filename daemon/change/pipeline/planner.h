@@ -1,3 +1,5 @@
+// Decides what a change installs: chooses the Python and the PyTorch release, and resolves the
+// packages.
 #pragma once
 
 #include <optional>
@@ -14,11 +16,11 @@ namespace mlstack::change {
 
 struct Solution {
   v1::Plan plan;
-  // The task that resolved its packages.
+  // The task that resolved the plan's packages.
   worker::ResolveTask task;
 };
 
-// Turns outlines into plans, for one job and one channel. It finds its tools once.
+// Turns outlines into plans, for one job and one channel. Python and uv are located only once.
 class Planner {
  public:
   Planner(Pythons& known_pythons, Uv& uv, jobs::Workers& workers, const store::Store& store,
@@ -37,20 +39,21 @@ class Planner {
   // `outline` has the components, the channel and the GPUs.
   StatusOr<Solution> Solve(const v1::Plan& outline, const plan::MovablePackages& movable = {});
 
-  // The same for that Python on Windows. This machine's own runs uv, and builds for their metadata.
+  // Like Solve, for `python` on Windows. This machine's Python runs uv, and builds source packages
+  // to learn their metadata.
   StatusOr<Solution> SolveForWindows(const v1::Plan& outline, v1::Python python);
 
-  // For a plan that has its packages already. It marks those that are stored, and builds the
+  // Completes a plan whose packages are already chosen. Marks those that are stored, and builds the
   // source packages that are neither stored nor in a bundle.
   StatusOr<Solution> PlanFromPackages(v1::Plan plan, bool from_bundle, bool may_build);
 
   // From now on, an index that has no page for an installed package must show that it dropped it.
   void ExpectInstalled() { expects_installed_ = true; }
-  // Marks the packages that their index has yanked since they were chosen. It gives up after a few
-  // seconds, so that it never stops what works without a network.
+  // Marks the packages that their index has yanked since they were chosen. Gives up after a few
+  // seconds, so that a command that needs no network still works without one.
   void MarkYanked(const v1::Recipe& recipe, base::Packages& packages);
 
-  // One of this ABI, which uv installs if that is allowed and the machine has none.
+  // Returns a Python of the recipe's ABI. With `may_install`, uv installs one if there is none.
   StatusOr<v1::Python> FindPython(const v1::Recipe& recipe, bool may_install);
 
  private:

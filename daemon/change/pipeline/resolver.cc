@@ -18,10 +18,10 @@ namespace mlstack::change {
 namespace {
 
 constexpr int kMostRounds = 20;
-// A TOML reader, the declared requirements, those that the back end asks for, and the build.
+// One round each: a TOML reader, the declared requirements, the back end's own, and the build.
 constexpr int kMostBuildRounds = 4;
 
-// The catalog's own recipes are built once the plan is agreed to.
+// Leaves out the catalog's source builds, which Builder runs once the plan is agreed to.
 bool IsForResolverToBuild(const worker::ResolveTask& task, const v1::Package& package) {
   return package.built_from_source() && !package.has_store_key() &&
          !task.provided().contains(package.name());

@@ -1,3 +1,5 @@
+// Lists and resolves packages for one job, in workers. Also builds the packages that have no wheel,
+// since only a built wheel tells their dependencies for sure.
 #pragma once
 
 #include <string>
@@ -10,8 +12,6 @@
 
 namespace mlstack::change {
 
-// One job's dealings with the indexes: listing, resolving, and building the source packages that a
-// resolution holds, since only the built wheel tells their dependencies for sure.
 class Resolver {
  public:
   // `routing` has both indexes. It may be empty if every task is offline.
@@ -21,7 +21,7 @@ class Resolver {
 
   StatusOr<worker::Listings> List(const Strings& names,
                                   std::chrono::seconds deadline = std::chrono::minutes(10));
-  // Completes the task, and refuses what the plan's isolation refuses.
+  // Completes the task and resolves it. Fails if plan::JudgeResolution refuses the result.
   StatusOr<base::Packages> Resolve(const v1::Recipe& recipe, worker::ResolveTask& task);
 
   // For packages that were chosen earlier: builds those from source that are not stored.
@@ -31,13 +31,13 @@ class Resolver {
   void Complete(worker::ResolveTask& task) const;
 
   struct Script {
-    // What follows the Python of the build's venv. The requirements that it has come after them.
+    // The arguments for the build venv's Python. The venv's requirements are appended to them.
     Strings words;
     Strings readable;
     Strings needs;
   };
-  // Runs a script that makes built.whl, again in a larger venv if it asks for more, and stores
-  // that.
+  // Runs a script that makes built.whl, and stores the wheel. If the script asks for more packages,
+  // runs it again in a venv that has them.
   Status RunBuild(Script script, const v1::Recipe& recipe, const worker::ResolveTask& task,
                   v1::Package& package);
 
@@ -56,7 +56,7 @@ class Resolver {
   std::string uv_;
   worker::Routing routing_;
   jobs::Scratch pages_;
-  // The source packages whose builds are waiting for another's.
+  // The source packages that are being built, outermost first, to detect cycles.
   Strings building_;
 };
 

@@ -29,7 +29,7 @@ StatusOr<v1::CheckResult> CheckRuntime(probes::Prober& prober, const probes::Sub
   result.set_seconds(
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
 
-  // An install goes on beside a training run, which may leave the probe no memory and no bandwidth.
+  // A training run may be using the GPU, and leave the probe no memory and no bandwidth.
   const auto& trials = runner.run().trials();
   std::map<std::string, bool> crowded;
   const auto is_crowded = [&](const std::string& pci) {

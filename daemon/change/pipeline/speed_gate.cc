@@ -48,7 +48,7 @@ StatusOr<std::vector<v1::Contrast>> SpeedGate::Retry(const Catalog& catalog,
     if (!Contains(names, suspect.benchmark())) names.push_back(suspect.benchmark());
   }
   job_.Step(StrCat("Measuring ", Commas(names), " again"));
-  // The new one goes first this time, in case the card is warming up.
+  // The new generation goes first this time, in case the card is warming up.
   ASSIGN_OR_RETURN(const v1::Run later, Measure(catalog, after, names));
   ASSIGN_OR_RETURN(const v1::Run earlier, Measure(catalog, before, names));
   const v1::Comparison again = probes::CompareReruns(earlier, later);

@@ -1,3 +1,4 @@
+// Writes variables in the format of systemd's EnvironmentFile=.
 #pragma once
 
 #include <absl/strings/str_replace.h>
@@ -6,7 +7,6 @@
 
 namespace mlstack::change {
 
-// What systemd's EnvironmentFile= reads as these variables.
 inline std::string EnvironmentFileText(const Variables& variables) {
   std::string text;
   for (const auto& [name, value] : variables) {

@@ -14,8 +14,8 @@
 namespace mlstack::change {
 namespace {
 
-// The unit keeps the daemon from writing to /usr and /etc, so systemd runs the command in one of
-// its own. That also lets it finish if the daemon stops.
+// Wraps the command in systemd-run, since the daemon's unit cannot write to /usr and /etc. A unit
+// of its own also lets the command finish if the daemon stops.
 StatusOr<Strings> Unconfined(Strings command, const UniqueFd& variables) {
   const std::string& name = command[command[0] == "env" ? 2 : 0];
   if (!FindProgram(name, kSystemPath))
@@ -34,7 +34,7 @@ StatusOr<Strings> Unconfined(Strings command, const UniqueFd& variables) {
   // Any user can read a unit's own variables, and a proxy's may hold a login.
   words.push_back(StrCat("--property=EnvironmentFile=/proc/", ::getpid(), "/fd/", variables.get()));
   words.emplace_back("--");
-  // systemd would expand a variable in them.
+  // systemd would expand variables in the arguments.
   for (const std::string& word : command) words.push_back(absl::StrReplaceAll(word, {{"$", "$$"}}));
   return words;
 }

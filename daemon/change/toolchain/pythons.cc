@@ -16,7 +16,7 @@
 namespace mlstack::change {
 namespace {
 
-// The distro's default first. Others follow from the newest down.
+// Returns the distro's default Python first, and then the others from newest to oldest.
 Strings SystemPythons() {
   static const RE2 kVersioned(R"(python3\.\d\d)");
   Strings paths = {"/usr/bin/python3", "/usr/local/bin/python3"};

@@ -1,3 +1,4 @@
+// Finds the Python interpreters that a stack could be built on, and has uv install missing ones.
 #pragma once
 
 #include <map>
@@ -10,16 +11,16 @@
 
 namespace mlstack::change {
 
-// With this machine's architecture and glibc, and no path.
+// Returns a Python with this machine's architecture and glibc, and no path.
 v1::Python ForThisMachine(const std::string& version, const std::string& abi);
 
-// The Pythons that a stack could be built on. Only jobs call it.
+// Only jobs may use this class.
 class Pythons {
  public:
   Pythons(const Config& config, jobs::Workers& workers) : config_(config), workers_(workers) {}
 
-  // Best first: the one in use, the configured or the system's, those that uv has installed, and
-  // then, without a path, those that it could.
+  // Returns the best first: the Python in use, the configured one or the system's, those that uv
+  // has installed, and last, without a path, those that uv could install.
   StatusOr<std::vector<v1::Python>> Candidates(const Catalog& catalog, const v1::Python& in_use,
                                                jobs::Job& job);
   // Has uv install the newest Python of a series such as "3.12".
@@ -32,10 +33,10 @@ class Pythons {
 
   const Config& config_;
   jobs::Workers& workers_;
-  // Dry runs use this beside other jobs.
+  // Dry runs use this class while other jobs do.
   std::mutex described_mutex_;
   std::mutex install_mutex_;
-  // By path and time of change.
+  // A cache, keyed by the interpreter's path, ctime and inode.
   std::map<std::string, v1::Python> described_;
 };
 

@@ -103,7 +103,7 @@ StatusOr<std::string> Uv::Locate(const Catalog& catalog, const std::vector<v1::P
                                  jobs::Job& job) {
   if (!config_.uv().empty()) return RealPath(config_.uv());
   const auto system = FindProgram("uv", GetVariable("PATH").value_or(kSystemPath));
-  // Without a sandbox to carry it in, a worker may not reach one in root's home.
+  // Without a sandbox to mount it into, a uv in root's home may be out of the worker's reach.
   const bool reachable = workers_.sandboxed() || (system && !IsWithin(*system, "/root"));
   if (system && reachable && IsBinary(*system)) return RealPath(*system);
 

@@ -22,7 +22,7 @@ class Uv {
   // machine's pip or uv would use.
   StatusOr<std::string> FindPypiIndex(const std::string& uv, const v1::Python& python,
                                       jobs::Job& job);
-  // The same without running uv. Returns nothing if only uv could tell.
+  // Like FindPypiIndex, but does not run uv. Returns nothing if only uv could tell.
   std::optional<std::string> ConfiguredIndex() const;
 
  private:

@@ -9,7 +9,7 @@
 namespace mlstack::change {
 namespace {
 
-// Empty if the program is missing or fails.
+// Returns the command's output, or "" if the program is missing or fails.
 std::string OutputOf(Strings command) {
   command[0] = FindProgram(command[0], kSystemPath).value_or("");
   const Finished done =

@@ -1,3 +1,4 @@
+// Finds out how the running daemon was installed, which decides how it can be upgraded.
 #pragma once
 
 #include <string>
@@ -6,11 +7,10 @@
 
 namespace mlstack::change {
 
-// How the running daemon came to be on this machine.
 struct Installation {
   std::string program;
   bool from_deb = false;
-  // If a distro's repository owns it: what upgrades it.
+  // The command that upgrades mlstack, if it came from a distro's repository. Otherwise "".
   std::string command;
 };
 

@@ -30,7 +30,7 @@ def run(*command: str | Path, timeout: float | None = None) -> str:
 
 
 def put(source: Path, target: Path) -> None:
-    """In one step, since the target may be a program that is running."""
+    """Copies a file with an atomic rename, since the target may be a running program."""
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{target.name}.new")
     partial.unlink(missing_ok=True)
@@ -39,7 +39,7 @@ def put(source: Path, target: Path) -> None:
 
 
 def write(target: Path, text: str, mode: int = 0o600) -> None:
-    """After a power cut the file is the old one, or all of this."""
+    """Writes a file atomically: after a power cut it has the old text, or all of the new."""
     partial = target.with_name(f".{target.name}.new")
     with partial.open("w") as file:
         os.fchmod(file.fileno(), mode & 0o777)
@@ -59,7 +59,7 @@ def files_below(top: Path) -> list[Path]:
 
 
 class Deb:
-    """The installed package is packed again, since its own file may be nowhere."""
+    """A .deb release. The installed package is repacked for `revert`, as its file may be gone."""
 
     def __init__(self, folder: Path) -> None:
         self.new, self.old = folder / "new.deb", folder / "old.deb"
@@ -90,7 +90,8 @@ class Deb:
         run("apt-get", "install", "-y", "--no-remove", *options, self.new)
 
     def revert(self) -> None:
-        # Not apt, which refuses to act beside a half-configured package. dpkg does not wait.
+        # Use dpkg, since apt refuses to act beside a half-configured package. dpkg does not wait
+        # for its lock, so retry.
         deadline = time.monotonic() + 600
         while run("dpkg-query", "--status", "mlstack") != self.status.read_text():
             try:

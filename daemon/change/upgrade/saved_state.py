@@ -20,7 +20,7 @@ STACK_FILES = (
 )
 # What users can change without a job, and so while the new daemon is being checked.
 CHOICES = ("leases/*.json", "stacks/*/stack.json", "telemetry.json")
-# The newest format of those that this release reads.
+# The newest format of those files that this release reads.
 FORMAT = 1
 
 
@@ -38,7 +38,7 @@ def save(state: Path, backup: Path) -> None:
 
 
 def record_in(path: Path) -> dict[str, Any]:
-    """Empty unless it is a record of some release."""
+    """Returns the file's JSON if that is a record of any release, or else {}."""
     try:
         record = json.loads(path.read_bytes())
     except (OSError, ValueError):
@@ -47,7 +47,7 @@ def record_in(path: Path) -> dict[str, Any]:
 
 
 def readable_form(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-    """Of a newer format, only a lease and the pins are taken, and only in their known shape."""
+    """Returns `new` in a form this release reads. Of a newer format, only a lease or pins stay."""
     if new.get("format", FORMAT) <= max(FORMAT, old.get("format", FORMAT)):
         return new
     shape = {"holder": str, "stack": str, "generation": int}
@@ -60,7 +60,7 @@ def readable_form(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
 
 
 def restore(state: Path, backup: Path) -> None:
-    """It may be cut short at any point, and run again."""
+    """Puts the backup in place, keeping users' choices. It is safe to interrupt and run again."""
     kept = set()
     for file in found(state, CHOICES):
         new = record_in(state / file)

@@ -29,7 +29,7 @@ RESULT = json.loads((HERE / "result.json").read_bytes())
 KIND, DOWNLOAD, DAEMON = sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])
 UNITS = ("mlstackd.service", "mlstackd.socket")
 PROGRAM = (Deb if KIND == "deb" else Archive)(HERE)
-# While this exists, the copies are whole, and the installed program and its state may not be.
+# While this file exists, the backups are whole, and the installed program and its state may not be.
 SWITCHING = HERE / "switching"
 AT_BOOT = Path("/etc/systemd/system/mlstack-upgrade-recovery.service")
 AT_BOOT_TEXT = """[Unit]
@@ -48,7 +48,7 @@ TROUBLE = (Failure, OSError, ValueError, KeyError, subprocess.TimeoutExpired, ta
 
 
 def report(state: str, detail: str) -> None:
-    """A full disk must not keep the old daemon from coming back."""
+    """Writes result.json if it can: a full disk must not keep the old daemon from coming back."""
     print(detail, flush=True)
     result = {**RESULT, "state": f"UPGRADE_STATE_{state}", "detail": detail}
     with contextlib.suppress(OSError):
@@ -64,7 +64,7 @@ def active(status: Any) -> list[tuple[str, int]]:
 
 
 def take_download() -> int:
-    """A worker wrote it, so it is hashed again here. Gives its size."""
+    """Copies the download and returns its size. A worker wrote it, so it is hashed again here."""
     with open(os.open(DOWNLOAD, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
         data = file.read()
     if hashlib.sha256(data).hexdigest() != RESULT["sha256"]:
@@ -83,7 +83,7 @@ def wait_for_jobs() -> Any:
 
 @contextlib.contextmanager
 def stopped() -> Iterator[None]:
-    """Any client would start it again. A reboot lifts this mask."""
+    """Stops the daemon, and masks it so that no client starts it again. A reboot lifts the mask."""
     run("systemctl", "mask", "--runtime", *UNITS)
     try:
         run("systemctl", "stop", *UNITS)
@@ -99,12 +99,12 @@ def start(*options: str) -> None:
 
 
 def quoted(*words: str | Path) -> str:
-    """For a unit file."""
+    """Quotes the words for a unit file."""
     return " ".join(json.dumps(str(word), ensure_ascii=False) for word in words).replace("%", "%%")
 
 
 def begin() -> None:
-    """From here on, whatever cuts the switch short is followed by `go_back`."""
+    """Arms the recovery: from here on, whatever cuts the switch short is followed by `go_back`."""
     command = quoted(sys.executable, "-Es", *sys.argv)
     write(AT_BOOT, AT_BOOT_TEXT.format(folder=quoted(HERE), command=command), 0o644)
     run("systemctl", "enable", "--no-reload", AT_BOOT.name)
@@ -113,7 +113,7 @@ def begin() -> None:
 
 
 def end() -> None:
-    """Once the daemon takes jobs again, the copies are too old to go back to."""
+    """Disarms the recovery. Once the daemon takes jobs again, the backups are too old to use."""
     SWITCHING.unlink(missing_ok=True)
     if AT_BOOT.exists():
         subprocess.call(["systemctl", "disable", "--quiet", "--no-reload", AT_BOOT.name])
@@ -135,7 +135,7 @@ def check(before: Any) -> None:
 
 
 def go_back() -> None:
-    # It makes room.
+    # Delete the new release first, to free disk space.
     for path in HERE.glob("new*"):
         shutil.rmtree(path) if path.is_dir() else path.unlink()
     report("RUNNING", f"Going back to mlstack {RESULT['from']}")
@@ -147,7 +147,7 @@ def go_back() -> None:
 
 
 def switch() -> None:
-    # The release unpacked, and the old one twice.
+    # Room for the unpacked release, and for two copies of the old one.
     needed = 8 * max(take_download(), DAEMON.stat().st_size) + 2 * saved_state.size_of(STATE)
     if min(shutil.disk_usage(place).free for place in (STATE, DAEMON)) < needed:
         raise Failure(f"it needs {needed >> 20} MiB free for {STATE} and for {DAEMON}")
@@ -173,7 +173,7 @@ def switch() -> None:
 
 
 def resume() -> None:
-    """A result that is no longer `running` is final, though the clearing up may not be done."""
+    """Recovers from an interrupted switch. A result other than `running` is final, and is kept."""
     run("systemctl", "unmask", "--runtime", *UNITS)
     if RESULT["state"] != "UPGRADE_STATE_RUNNING":
         return

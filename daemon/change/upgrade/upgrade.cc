@@ -36,7 +36,8 @@ StatusOr<Finished> RunSystemd(Strings command) {
   return RunAndCapture({.argv = command});
 }
 
-// Only an answer counts as the end. When the switch stops this service, it may kill the question.
+// Whether the switch's unit may still be running. Only a clear answer counts as its end, since the
+// switch may kill this `systemctl` when it stops the daemon.
 bool IsSwitching() {
   if (!RunsUnderSystemd()) return false;
   const auto asked = RunSystemd({"systemctl", "is-active", kUnit});
@@ -44,7 +45,7 @@ bool IsSwitching() {
          !(asked->output.ends_with("inactive\n") || asked->output.ends_with("failed\n"));
 }
 
-// It keeps the sequence, so that an old list cannot be played again.
+// Fetches and verifies the list. Stores its sequence number, so that no old list can be replayed.
 StatusOr<release::List> FetchReleaseList(const UpgradeConfig& config, const std::string& state_dir,
                                          jobs::Workers& workers, jobs::Job& job) {
   const std::string path = JoinPath(state_dir, "release-list.json");
@@ -88,7 +89,7 @@ Status BeginSwitch(const std::string& state_dir, const Variables& network,
                    const Installation& installation, const std::string& file,
                    v1::Upgrade& upgrade) {
   const std::string folder = UpgradeFolder(state_dir);
-  // After a switch that did not end well, it holds the only copy of the old program and state.
+  // After a failed switch, the folder holds the only copy of the old program and state.
   const auto last = LastUpgrade(state_dir);
   if (last.ok() && last->state() == v1::UPGRADE_STATE_FAILED && Exists(JoinPath(folder, "state")) &&
       ::rename(folder.c_str(), StrCat(folder, "-", Now()).c_str()) != 0)
@@ -158,7 +159,7 @@ StatusOr<v1::Upgrade> LastUpgrade(const std::string& state_dir) {
     return Failure(Reason::kNotFound, "no upgrade has been started", "run `mlstack upgrade`");
   ASSIGN_OR_RETURN(v1::Upgrade upgrade, ReadUpgradeResult(path));
   if (upgrade.state() != v1::UPGRADE_STATE_RUNNING || IsSwitching()) return upgrade;
-  // It may have ended since.
+  // The switch may have ended since the result was read.
   ASSIGN_OR_RETURN(upgrade, ReadUpgradeResult(path));
   if (upgrade.state() == v1::UPGRADE_STATE_RUNNING) {
     upgrade.set_state(v1::UPGRADE_STATE_FAILED);

@@ -36,7 +36,7 @@ Ruleset RulesetOf(int version, bool network) {
   return rules;
 }
 
-// What is missing, or out of this user's reach anyway, is skipped.
+// Skips a path that is missing, or that this user cannot reach anyway.
 Status AllowBelow(const UniqueFd& ruleset, const std::string& path, uint64_t rights) {
   const auto file = Open(path, O_PATH);
   struct stat info{};
@@ -79,7 +79,7 @@ Status RestrictFiles(const supervisor::Restrictions& limits) {
             kDeviceRights));
   if (!limits.devices().empty())
     RETURN_IF_ERROR(allow(Strings{"/dev/dri"}, LANDLOCK_ACCESS_FS_READ_DIR));
-  // Semaphores and shared memory live there. The names of others' cannot be listed.
+  // Semaphores and shared memory live there. Listing is denied, to hide other programs' names.
   RETURN_IF_ERROR(allow(Strings{"/dev/shm"}, kDeviceRights | LANDLOCK_ACCESS_FS_MAKE_REG |
                                                  LANDLOCK_ACCESS_FS_REMOVE_FILE));
   if (::syscall(SYS_landlock_restrict_self, ruleset.get(), 0) != 0)

@@ -1,3 +1,4 @@
+// Limits a worker's file access with Landlock, on machines where namespaces are not available.
 #pragma once
 
 #include "common/base/status.h"
@@ -5,13 +6,13 @@
 
 namespace mlstack::jobs {
 
-// The version of the kernel's Landlock interface, or 0.
+// Returns the version of the kernel's Landlock interface, or 0 if it has none.
 int LandlockVersion();
-// From this version on, it can keep a process from the machine's Unix sockets.
+// From this version on, Landlock can keep a process from the machine's Unix sockets.
 inline constexpr int kLandlockOfUnixSockets = 9;
 
-// Leaves this process and its descendants no file but those of `limits`, /proc and a few devices.
-// It needs no_new_privs.
+// Limits this process and its descendants to the files of `limits`, /proc and a few devices.
+// Requires no_new_privs.
 Status RestrictFiles(const supervisor::Restrictions& limits);
 
 }  // namespace mlstack::jobs

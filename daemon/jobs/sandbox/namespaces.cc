@@ -39,7 +39,7 @@ Status Namespaces::Make(Strings bubblewrap, int interrupt) {
   hold_ = std::move(hold.write);
   ready.write.reset();
 
-  // Once the shell speaks, every mount is in place.
+  // Once the shell prints its line, every mount is in place.
   std::array<pollfd, 2> waiting = {pollfd{.fd = ready.read.get(), .events = POLLIN},
                                    pollfd{.fd = interrupt, .events = POLLIN}};
   while (::poll(waiting.data(), waiting.size(), -1) < 0 && errno == EINTR) {

@@ -1,3 +1,4 @@
+// Creates the namespaces that a root daemon's worker runs in.
 #pragma once
 
 #include <sys/types.h>
@@ -18,17 +19,17 @@ class Namespaces {
   Namespaces(const Namespaces&) = delete;
   Namespaces& operator=(const Namespaces&) = delete;
 
-  // `bubblewrap` ends in "--". It gives up if `interrupt` becomes readable. This process's next
-  // child is then born in the sandbox's PID namespace.
+  // Runs the command line `bubblewrap`, which ends in "--". Gives up if `interrupt` becomes
+  // readable. This process's next child then starts in the sandbox's PID namespace.
   Status Make(Strings bubblewrap, int interrupt);
-  // For that child.
+  // Enters the remaining namespaces. Call this in the first child that is forked after Make.
   Status Join() const;
-  // The kernel then kills every process in it.
+  // Kills bubblewrap, upon which the kernel kills every process in the sandbox.
   void Kill() const;
 
  private:
   pid_t bubblewrap_ = 0;
-  // The shell waits for this pipe to end.
+  // The shell exits when this pipe is closed.
   UniqueFd hold_;
   std::vector<std::pair<UniqueFd, int>> others_;
 };

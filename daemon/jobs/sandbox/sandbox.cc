@@ -45,7 +45,7 @@ class Arguments {
 
 }  // namespace
 
-// Homes, /run, /var and the daemon's socket are not among them.
+// Homes, /run, /var and the daemon's socket are left out on purpose.
 Strings SystemFolders() {
   return {"/usr",   "/etc",   "/opt",    "/bin",       "/sbin",     "/lib",
           "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store"};

@@ -1,3 +1,4 @@
+// Describes what a worker may reach, and turns that into arguments for bubblewrap.
 #pragma once
 
 #include <sys/types.h>
@@ -17,7 +18,7 @@ struct Mount {
 
 // What a worker may reach, besides the system's own programs, libraries and /etc.
 struct Confinement {
-  // Its working folder.
+  // The worker's working folder.
   std::string scratch;
   Strings writable;
   std::vector<Mount> readable;
@@ -25,11 +26,11 @@ struct Confinement {
   bool network = false;
 };
 
-// The folders that every worker may read, of which some may be links or missing.
+// Returns the folders that every worker may read. Some may be links or missing.
 Strings SystemFolders();
 
-// The arguments of bwrap up to "--". As root it makes no user namespace, so the card's groups keep
-// their meaning. What it starts gets no capability.
+// Returns the arguments of bwrap, up to "--". As root, bwrap makes no user namespace, so that the
+// GPU's groups keep their meaning. The sandboxed program gets no capabilities.
 Strings SandboxArguments(const Confinement& confinement, bool as_root);
 
 struct GpuAccess {
@@ -39,7 +40,7 @@ struct GpuAccess {
   std::vector<gid_t> groups;
 };
 
-// What it takes to compute on the GPUs below `sysroot`.
+// Returns the devices, folders and groups that computing on the GPUs below `sysroot` needs.
 GpuAccess FindGpuAccess(const std::string& sysroot);
 
 }  // namespace mlstack::jobs

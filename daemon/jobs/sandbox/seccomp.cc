@@ -31,7 +31,7 @@ constexpr int kOwnTtl = 255;
 constexpr uint32_t kSocketTypeBits = 0xf;
 constexpr uint32_t kX32Bit = 0x40000000;
 
-// A program for seccomp, as a list of rules of which the first that matches counts.
+// A seccomp program, built as a list of rules. The first rule that matches decides.
 class CallFilter {
  public:
   // Holds if the word at `offset` of seccomp_data, under `mask`, is `value`.
@@ -43,14 +43,14 @@ class CallFilter {
   static Test Call(uint32_t number, uint32_t mask = UINT32_MAX) {
     return {.offset = offsetof(seccomp_data, nr), .value = number, .mask = mask};
   }
-  // Its lower half, which is all of an int.
+  // Tests the lower 32 bits of an argument, which is all of an int.
   static Test Argument(size_t index, uint32_t value, uint32_t mask = UINT32_MAX) {
     return {.offset = static_cast<uint32_t>(offsetof(seccomp_data, args) + (8 * index)),
             .value = value,
             .mask = mask};
   }
 
-  // Other architectures number their calls otherwise.
+  // Refuses the calls of other architectures, which number them differently.
   CallFilter()
       : code_{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, arch)),
               BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, kArchitecture, 1, 0),
@@ -83,7 +83,7 @@ CallFilter FilterFor(const CallLimits& limits, uint32_t for_tcp) {
   using F = CallFilter;
   CallFilter filter;
   filter.Add({F::Call(kX32Bit, kX32Bit)}, kAbsent);
-  // It makes sockets without the calls below.
+  // io_uring can create sockets without the calls below.
   filter.Add({F::Call(SYS_io_uring_setup)}, kAbsent);
   if (!limits.truncation) filter.Add({F::Call(SYS_truncate)}, kDeny);
 
@@ -93,7 +93,7 @@ CallFilter FilterFor(const CallLimits& limits, uint32_t for_tcp) {
   const F::Test stream = F::Argument(1, SOCK_STREAM, kSocketTypeBits);
   if (limits.unix_sockets) filter.Add({socket, local}, kAllow);
   if (limits.unix_sockets) filter.Add({pair, local}, kAllow);
-  // One of a pair of datagram sockets could send to any other.
+  // Datagram pairs are denied, since such a socket could send to any other socket.
   filter.Add({pair, local, stream}, kAllow);
   filter.Add({pair, local, F::Argument(1, SOCK_SEQPACKET, kSocketTypeBits)}, kAllow);
   filter.Add({pair}, kDeny);
@@ -105,7 +105,7 @@ CallFilter FilterFor(const CallLimits& limits, uint32_t for_tcp) {
   filter.Add({socket, F::Argument(0, AF_INET6)}, SECCOMP_RET_ERRNO | EAFNOSUPPORT);
   filter.Add({socket}, kDeny);
 
-  // These would undo a socket's bounds, or send data before a connection is made.
+  // These options would lift a socket's limits, or send data before a connection is made.
   using Option = std::pair<uint32_t, uint32_t>;
   for (const auto& [level, name] :
        {Option{IPPROTO_IP, IP_MINTTL}, Option{SOL_SOCKET, SO_BINDTODEVICE},
@@ -119,13 +119,13 @@ CallFilter FilterFor(const CallLimits& limits, uint32_t for_tcp) {
 }
 
 UniqueFd LoopbackSocket(uint32_t flags) {
-  // The machine's own services would pass for the worker's.
+  // With this default TTL, the machine's own services would pass for the worker's.
   if (ReadNumber("/proc/sys/net/ipv4/ip_default_ttl") == kOwnTtl) return {};
   UniqueFd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | (flags & SOCK_NONBLOCK), 0));
   const auto set = [&](int level, int name, int value) {
     return ::setsockopt(socket.get(), level, name, &value, sizeof(value)) == 0;
   };
-  // A refusal has the usual TTL and is never heard, so an attempt must soon end by itself.
+  // A refusal (RST) has the usual TTL and is dropped, so a failed connect must time out soon.
   const bool bound = ::setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, "lo", 3) == 0 &&
                      set(IPPROTO_IP, IP_TTL, kOwnTtl) && set(IPPROTO_IP, IP_MINTTL, kOwnTtl) &&
                      set(IPPROTO_TCP, TCP_SYNCNT, 2);

@@ -125,7 +125,7 @@ int RunChild(const supervisor::Order& order, TaskRunner run_task, const Namespac
                                  StrCat("cannot run ", order.command(0))));
 }
 
-// Orphans come to this process, so killing its children over and over reaches them all.
+// Orphans are reparented to this process, so killing its children repeatedly reaches them all.
 void KillDescendants() {
   while (::waitpid(-1, nullptr, WNOHANG) >= 0) {
     for (const std::string& name : ListDir("/proc")) {
@@ -139,7 +139,7 @@ void KillDescendants() {
   }
 }
 
-// Blocks the signal, and gives a descriptor that is readable while it is pending.
+// Blocks the signal, and returns a descriptor that is readable while the signal is pending.
 UniqueFd WatchSignal(int number) {
   sigset_t signals;
   sigemptyset(&signals);
@@ -148,7 +148,7 @@ UniqueFd WatchSignal(int number) {
   return UniqueFd(::signalfd(-1, &signals, SFD_CLOEXEC));
 }
 
-// Gives the child's exit status, or SIGTERM's once `stop` is readable.
+// Runs the child and returns its exit status, or 128 + SIGTERM once `stop` is readable.
 int Supervise(const supervisor::Order& order, TaskRunner run_task, const Namespaces& sandbox,
               int stop) {
   const UniqueFd deaths = WatchSignal(SIGCHLD);
@@ -166,7 +166,7 @@ int Supervise(const supervisor::Order& order, TaskRunner run_task, const Namespa
   ::close(ends[1]);
   UniqueFd channel(ends[0]);
   UniqueFd requests;
-  // bubblewrap stays unreaped, so that its number names no other group when it is killed.
+  // bubblewrap stays unreaped, so that its pid cannot be reused before its group is killed.
   const pid_t reaped = order.bubblewrap().empty() ? -1 : child;
   while (true) {
     std::array<pollfd, 4> events = {pollfd{.fd = stop, .events = POLLIN},

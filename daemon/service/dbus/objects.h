@@ -1,3 +1,5 @@
+// The objects and signals that the daemon shows on D-Bus. policy/dbus/org.mlstack.Daemon1.xml
+// documents them.
 #pragma once
 
 #include <optional>
@@ -7,8 +9,6 @@
 #include "mlstack/v1/job.pb.h"
 
 namespace mlstack::service {
-
-// What the daemon shows on D-Bus. policy/dbus/org.mlstack.Daemon1.xml documents it.
 
 inline constexpr char kBusName[] = "org.mlstack.Daemon1";
 
@@ -22,7 +22,7 @@ struct StackFacts {
 
 base::BusTree ObjectsFor(const health::Snapshot& snapshot, const StackFacts& stacks);
 
-// Absent for an event that is neither the start nor the end of a fault.
+// Returns nothing for an event that is neither the start nor the end of a fault.
 std::optional<base::BusSignal> SignalFor(const v1::HealthEvent& event);
 base::BusSignal SignalFor(const v1::JobSummary& finished);
 

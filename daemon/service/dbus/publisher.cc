@@ -48,7 +48,7 @@ void Publisher::Announce(std::vector<base::BusSignal> signals) {
   ::eventfd_write(changed_.get(), 1);
 }
 
-// Returns OK when it is told to stop.
+// Serves the bus until it fails, or until Stop is called, which returns OK.
 Status Publisher::Publish(base::BusConnection& bus, const std::function<base::BusTree()>& tree) {
   // Many clients of the socket can make for hundreds of announcements a second.
   constexpr auto kLeastGap = std::chrono::milliseconds(100);

@@ -1,3 +1,4 @@
+// Keeps the daemon's objects on the system bus, from a thread of its own, whenever there is a bus.
 #pragma once
 
 #include <atomic>
@@ -10,10 +11,9 @@
 
 namespace mlstack::service {
 
-// Keeps the daemon's objects on the system bus, from a thread of its own, whenever there is a bus.
 class Publisher {
  public:
-  // While the bus does not take them, the oldest signals past this are dropped.
+  // When more signals than this wait for the bus, the oldest are dropped.
   static constexpr size_t kMostWaitingSignals = 256;
 
   Publisher();
@@ -21,11 +21,11 @@ class Publisher {
   Publisher(const Publisher&) = delete;
   Publisher& operator=(const Publisher&) = delete;
 
-  // Both are called on that thread. `on_read` tells that a client has read a property.
+  // Both callbacks run on the publisher's thread. `on_read` runs when a client reads a property.
   void Start(std::string name, std::function<base::BusTree()> tree, std::function<void()> on_read);
   void Stop();
 
-  // Says that the tree may have changed. The signals follow the changes.
+  // Says that the tree may have changed. `signals` are sent after the changed properties.
   void Announce(std::vector<base::BusSignal> signals = {});
 
  private:

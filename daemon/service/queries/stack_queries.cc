@@ -86,7 +86,7 @@ v1::GenerationSummary SummaryOf(const v1::Generation& generation) {
   return summary;
 }
 
-// Unless a stack was named, one that has its own is described there.
+// Describes the component in `view`, or in the component's own stack if the user named no stack.
 StatusOr<v1::Component> DescribeIn(catalog::CatalogSource& catalogs, store::Stacks& stacks,
                                    store::Database& database, const View& view, bool named,
                                    const std::string& id) {
@@ -205,8 +205,8 @@ StatusOr<v1::Route> PlanRoute(catalog::CatalogSource& catalogs, health::Scanner&
                       .recipe();
                 });
   if (route.ok()) return route;
-  // The install first fetches a signed catalog that is due, which may know the name. Else it says
-  // what is wrong.
+  // Pass the request on as one plain install. That first refreshes the signed catalog, which may
+  // know the name, and otherwise reports the error itself.
   v1::Route plain;
   v1::InstallPart& part = *plain.add_legs();
   part.set_stack(request.stack());

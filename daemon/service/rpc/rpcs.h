@@ -1,3 +1,4 @@
+// The table of the daemon's RPCs, which connects each one to the code that answers it.
 #pragma once
 
 #include "common/base/unique_fd.h"

@@ -41,7 +41,7 @@ Status Leases::Take(v1::Lease lease, const std::function<Status()>& exists) {
                  .substr(0, 32),
              ".json");
   if (leases_.contains(name)) return absl::OkStatus();
-  // A venv that is being refreshed holds two for a moment.
+  // A venv that is being refreshed holds two leases for a moment.
   size_t others = 0;
   size_t same_holder = 0;
   for (const auto& [file, held] : leases_) {

@@ -1,3 +1,5 @@
+// A lease is a user's claim on a generation, which keeps `mlstack gc` from removing it. Its holder
+// is usually the path of a venv that is layered over that generation.
 #pragma once
 
 #include <sys/types.h>
@@ -15,26 +17,27 @@
 
 namespace mlstack::store {
 
-// Users' claims on generations, each a file so that none is lost with the database.
+// Each lease is a file of its own, so that none is lost with the database.
 class Leases {
  public:
   static constexpr size_t kMostPerUser = 64;
-  // Root may go past this one.
+  // Root may exceed this limit.
   static constexpr size_t kMostInAll = 10'000;
 
   explicit Leases(std::string folder);
 
-  // `exists` is asked while nothing can be collected.
+  // Stores the lease if `exists` confirms its generation. gc can remove none in between.
   Status Take(v1::Lease lease, const std::function<Status()>& exists);
-  // All of the holder's but `kept`. Root's release is of anyone's.
+  // Releases all of the holder's leases except `kept`. Only root can release another user's.
   void Release(uid_t uid, const std::string& holder, const v1::Lease& kept);
-  // Root's list is of everyone's.
+  // Returns the user's leases, or everyone's for root.
   std::vector<v1::Lease> Of(uid_t uid) const;
 
-  // The path of a lease that cannot be read, and so may be for any generation.
+  // Returns the path of a lease that cannot be read, and so may be for any generation.
   std::optional<std::string> Unreadable() const;
 
-  // The users who hold the generation. If there are none it calls `remove`, before anyone can.
+  // Returns the users who lease the generation. If there are none, calls `remove` before anyone can
+  // take a lease.
   std::vector<uid_t> UnlessHeld(const std::string& stack, uint32_t generation,
                                 const std::function<void()>& remove);
 

@@ -1,3 +1,4 @@
+// Finds the files that running programs use, so that `mlstack gc` leaves them alone.
 #pragma once
 
 #include <set>
@@ -5,7 +6,7 @@
 
 namespace mlstack::store {
 
-// The paths below `folder` that any visible process runs, has mapped, has open or works in.
+// Returns the paths below `folder` that any visible process runs, maps, has open or works in.
 std::set<std::string> PathsInUse(const std::string& folder);
 
 }  // namespace mlstack::store

@@ -34,7 +34,7 @@ uint64_t SpaceMeter::Add(const std::string& path) {
     }
   };
   add(AT_FDCWD, path);
-  // A file is no tree.
+  // The walk fails if `path` is a plain file, which was counted above.
   base::WalkTree(path, [&](int parent, const base::DirEntry& entry, const std::string&) {
     add(parent, entry.name);
   }).IgnoreError();

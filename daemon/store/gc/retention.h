@@ -1,3 +1,4 @@
+// Decides which generations `mlstack gc` keeps, and measures the space that it frees.
 #pragma once
 
 #include <sys/types.h>
@@ -11,16 +12,16 @@
 
 namespace mlstack::store {
 
-// Why the rule keeps a generation, or "". `newer` is how many of its stack came after it.
+// Returns why the rule keeps a generation, or "". `newer` counts its stack's later generations.
 std::string WhyKept(const GcConfig& rule, const v1::Generation& generation,
                     const v1::Generation& active, size_t newer, int64_t now);
 
 // Works out the disk space that removing things would free, where files have several links.
 class SpaceMeter {
  public:
-  // The space that this frees once all that was added before is gone too. With `as_they_go`, each
-  // is really removed before the next is added.
+  // `as_they_go` says that each path is really removed before the next is added.
   explicit SpaceMeter(bool as_they_go) : as_they_go_(as_they_go) {}
+  // Returns the space that removing `path` frees, once all paths added before are gone too.
   uint64_t Add(const std::string& path);
 
  private:

@@ -19,7 +19,7 @@ def _matches(patterns: list[str]) -> list[str]:
 
 
 def _preload(module: str, patterns: list[str]) -> None:
-    """The dynamic loader reuses a loaded library of the same soname before it searches any path."""
+    """Loads each library by its path. The dynamic loader then reuses it and searches no further."""
     import ctypes
 
     for pattern in patterns:

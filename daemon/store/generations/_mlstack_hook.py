@@ -40,9 +40,9 @@ _REFUSAL = (
 
 
 def _spoil_answer(message: str) -> None:
-    """uv would pass a Python that fails by, and install into the next environment that it finds.
+    """Answers uv's query with a site-packages that cannot be opened, and is named `message`.
 
-    So this one answers, with a site-packages that cannot be opened and has the message for a name.
+    If this Python simply failed, uv would skip it and install into the next environment it finds.
     """
     import atexit
     import io
@@ -68,7 +68,7 @@ def _turn_uv_away(words: list[str]) -> None:
     options = {word.partition("=")[0] for word in words}
     commands = ("pip", "sync", "add", "remove", "run", "tool", "venv", "python", "init", "build")
     command = next((word for word in words if word in commands), "")
-    # uv passes a venv by when it looks for the system's Python.
+    # With --system, uv skips venvs.
     passes_by = "--system" in options and not options & {"--python", "-p"}
     changes = command == "pip" and options & {"install", "sync", "uninstall"}
     if changes and not passes_by and not _installs_elsewhere(words):
@@ -82,7 +82,7 @@ def _turn_uv_away(words: list[str]) -> None:
 
 
 class _PipWatcher:
-    """pip can come from a dependency, from ensurepip, or from another Python with --python."""
+    """Stops pip, which can come from a dependency, ensurepip, or another Python with --python."""
 
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> None:
@@ -92,7 +92,7 @@ class _PipWatcher:
 
 
 _WRITABLE = os.access(os.path.dirname(__file__), os.W_OK)
-# Before each command, uv starts a Python to ask what it is.
+# Before each command, uv starts Python to query the interpreter.
 _ASKED_BY_UV = (
     _WRITABLE
     and sys.flags.isolated
@@ -109,7 +109,7 @@ def hold_generation() -> None:
     sys.prefix = sys.exec_prefix = _GENERATION
     sys.executable = _real(sys.executable)
     if _ASKED_BY_UV:
-        # uv would keep the answer and never ask again, unless the program is another than it ran.
+        # uv would cache the answer and never ask again, unless it names another executable.
         sys.executable = os.path.join(_GENERATION, "bin", "python-for-uv")
     sys.path[:] = dict.fromkeys(map(_real, sys.path))
     site.PREFIXES[:] = map(_real, site.PREFIXES)

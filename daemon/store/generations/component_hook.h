@@ -1,12 +1,11 @@
+// Writes the start-up hook that applies the `variables` and `loader` settings of a stack's
+// components. The hook is a .pth file, so it reaches checks, users' programs and venvs alike.
 #pragma once
 
 #include <array>
 #include <string>
 
 #include "daemon/catalog/catalog.h"
-
-// The start-up hook that applies the `variables` and `loader` settings of a stack's components.
-// It is a .pth file, so it reaches checks, users' programs and venvs over the stack alike.
 
 namespace mlstack::store {
 

@@ -33,8 +33,8 @@ toml::table UnderTool(toml::table own) {
   return toml::table{{"tool", toml::table{{"mlstack", std::move(own)}}}};
 }
 
-// A manylinux tag says what a wheel needs. Of any other native code, only that it ran here is
-// known.
+// Returns the oldest glibc that all packages work with. A manylinux tag says what a wheel needs.
+// Other native code is only known to work with this machine's glibc.
 std::string GlibcNeeded(const v1::Generation& generation) {
   static const RE2 kTag(R"(manylinux_(\d+)_(\d+)_)");
   Version needed = *Version::Parse("2.17");
@@ -172,7 +172,7 @@ Status CheckLockedRecipe(const v1::Recipe& recipe) {
       std::ranges::all_of(
           Strings{recipe.rocm(), recipe.stamp(), recipe.layout(), python.abi(), python.arch()},
           is_word);
-  // The length of the longest chain of dependencies from each.
+  // For each component seen so far, the length of its longest chain of dependencies.
   std::map<std::string, size_t> earlier;
   for (const v1::InstalledComponent& component : recipe.components()) {
     valid = valid && catalog::IsIdentifier(component.id()) && !earlier.contains(component.id()) &&

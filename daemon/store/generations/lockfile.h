@@ -1,3 +1,5 @@
+// Writes and reads locks. A lock is a pylock.toml (PEP 751) that lists a generation's exact files,
+// so that another machine can build the same generation.
 #pragma once
 
 #include <string>
@@ -9,14 +11,15 @@ namespace mlstack::store {
 
 inline constexpr size_t kLargestLock = size_t{4} << 20U;
 
-// The generation as a pylock.toml (PEP 751). What only mlstack needs is under [tool.mlstack].
+// Returns the generation's lock. What only mlstack needs is under [tool.mlstack].
 std::string Lockfile(const v1::Generation& generation);
 
-// The recipe and the packages of such a lock. The Python has no path, and its `glibc` is the
-// oldest that the packages work with.
+// Returns a generation with only the lock's recipe and packages. Its Python has no path, and
+// `glibc` is the oldest version that the packages work with.
 StatusOr<v1::Generation> ParseLockfile(string_view text);
 
-// Names and versions become paths, and may come from an index or a caller.
+// Whether the name, version and URL are safe to use. Names and versions become paths, and may come
+// from an index or a caller.
 bool IsWellFormed(const v1::Package& package);
 
 }  // namespace mlstack::store

@@ -1,4 +1,4 @@
-"""Stands where pip would be in a generation."""
+"""Takes the place of pip in a generation, and tells the user what to do instead."""
 
 import sys
 

@@ -1,3 +1,4 @@
+// Finds the ROCm SDK (the compiler and headers) that source builds and generations use.
 #pragma once
 
 #include <string>
@@ -7,7 +8,8 @@
 
 namespace mlstack::store {
 
-// The root of the system's ROCm of this release, such as "7.2", or of any `other`, or "".
+// Returns the root of the system's newest ROCm of this release, such as "7.2", or "". With `other`,
+// looks for any other release instead.
 std::string SystemSdk(const Catalog& catalog, const std::string& rocm, bool other = false);
 
 // Where a build gets its compiler: from these wheels, else from the system's ROCm at `root`.
@@ -17,7 +19,7 @@ struct Sdk {
 };
 StatusOr<Sdk> FindSdk(const Catalog& catalog, const v1::Recipe& recipe);
 
-// What a worker must see to run a generation's programs.
+// Returns the folders that a worker must see to run a generation's programs.
 Strings FoldersToRun(const Catalog& catalog, const v1::Generation& generation);
 
 }  // namespace mlstack::store

@@ -30,8 +30,8 @@ constexpr char kCurrent[] = "current";
 constexpr char kBuilding[] = "building";
 constexpr char kSwitching[] = "switching";
 
-// Root's folders are closed to everyone else as they are. A daemon that runs as a user must also
-// keep that user's own pip out.
+// Makes the folders read-only. Root's folders are already closed to everyone else, but a daemon
+// that runs as a user must also keep that user's own pip out.
 Status SealFolders(const std::string& top) {
   namespace fs = std::filesystem;
   if (::geteuid() == 0) return absl::OkStatus();
@@ -288,7 +288,7 @@ Status Stacks::Abandon(const std::string& stack) {
     const uint32_t id = *building;
     RETURN_IF_ERROR(base::RemoveTree(RecordPath(stack, id)));
     RETURN_IF_ERROR(base::RemoveTree(PathOf(stack, id)));
-    // The folder must be gone for good before the link that marks it is.
+    // The folder's removal must reach the disk before that of the link that marks it unfinished.
     if (Exists(ParentOf(PathOf(stack, id))))
       RETURN_IF_ERROR(FlushFolder(ParentOf(PathOf(stack, id))));
     // On a full disk this fails. The row is then replaced with the next generation's.
@@ -342,8 +342,8 @@ Status Stacks::Remove(const std::string& stack, uint32_t id, const std::string& 
                    "run `mlstack gc` again");
   }
   const Strings newer = NewerVersions(Get(stack, id).value_or(v1::Generation()), active);
-  // A venv or a log may still name the number. While a later generation stands, that one keeps it
-  // from being used again, so a full disk need not stop this.
+  // A venv or a log may still name this number, so it must never be reused. If a later generation
+  // exists, that ensures it already, and a full disk need not stop the removal.
   const uint32_t last = Ids(stack).back();
   const Status noted = ChangeSettings(stack, [&](stored::StackSettings& settings) {
     settings.set_last_generation(std::max(settings.last_generation(), last));

@@ -1,3 +1,5 @@
+// A stack is a named Python environment. Each change to it builds a generation, a numbered venv
+// that never changes afterwards, and one generation of each stack is active.
 #pragma once
 
 #include <chrono>
@@ -13,16 +15,16 @@
 
 namespace mlstack::store {
 
-// "default" for "", else the name in lower case, if it is a valid one.
+// Returns the name in lower case, or "default" for "". Fails if the name is not valid.
 StatusOr<std::string> StackName(string_view written);
 
-// The generations on disk, and which of each stack's is active:
+// The stacks on disk:
 //
 //   NAME/generations/N/   a venv, with generation.json and pylock.toml
 //   NAME/records/N.json   its latest check results, and the components that users have named
-//   NAME/current          a link to the active one
+//   NAME/current          a link to the active generation
 //   NAME/stack.json       the pins, and the last generation's number
-//   NAME/building          a link to the one that is being built
+//   NAME/building         a link to the generation that is being built
 //
 // The disk is the truth, and the database an index of it. Any thread may read or switch; one job
 // at a time may change the rest.
@@ -33,22 +35,22 @@ class Stacks {
 
   // Removes what an interrupted build left, and makes the database agree with the disk.
   Status Recover();
-  // Drops the rows of generations that went while the disk was too full to note it.
+  // Drops the database rows of generations that were removed while the disk was full.
   Status ForgetRemoved();
 
-  // Those with an active generation.
+  // Returns the stacks that have an active generation.
   Strings Names() const;
   std::map<std::string, uint32_t> ActiveIds() const;
-  // Every stack's folder, also where `current` is missing.
+  // Returns all stacks, including those whose `current` link is missing.
   Strings Folders() const;
   // These two return nothing if the stack has no active generation.
   std::optional<uint32_t> ActiveId(const std::string& stack) const;
   StatusOr<std::optional<v1::Generation>> Active(const std::string& stack) const;
-  // For a caller that only reads the components and packages, of which such a stack has none.
+  // Returns an empty generation if none is active, for callers that only read its contents.
   StatusOr<v1::Generation> ActiveOrEmpty(const std::string& stack) const;
   // Fails as kNotFound if the stack has no active generation.
   StatusOr<v1::Generation> RequireActive(const std::string& stack) const;
-  // NOT_FOUND for a name that is probably mistyped: it has no generation, and is not "default".
+  // Fails as kNotFound for a probable typo: a stack that has no generation and is not "default".
   Status CheckKnown(const std::string& stack) const;
   StatusOr<v1::Generation> Get(const std::string& stack, uint32_t id) const;
   // Returns the given generation, or the active one if no id is given.
@@ -59,30 +61,30 @@ class Stacks {
 
   // Makes an empty folder for the next generation, and sets its id and path.
   Status Begin(v1::Generation& generation);
-  // Seals and flushes it, and then turns `building` into `current`: one rename both activates it
-  // and ends its build. It fails as kChanged if `replaces` is no longer the active generation.
+  // Seals and flushes the generation, and renames `building` to `current`, which both activates it
+  // and ends its build. Fails as kChanged if `replaces` is no longer the active generation.
   Status Commit(const v1::Generation& generation, std::optional<uint32_t> replaces);
   // Stores the generation's check results, and which of its components were requested.
   Status Amend(const v1::Generation& generation);
   // Removes the generation that is being built, if there is one.
   Status Abandon(const std::string& stack);
   Status Switch(const std::string& stack, uint32_t id);
-  // What a crash leaves of it is in `trash`.
+  // Deletes a generation by way of the folder `trash`, so that a crash leaves no half of one.
   Status Remove(const std::string& stack, uint32_t id, const std::string& trash);
   std::string PathOf(const std::string& stack, uint32_t id) const;
 
   // Whether a file was added, removed or modified since the generation was built or found sound.
   bool WasWrittenInto(const std::string& stack, uint32_t id) const;
-  // The stacks for whose active generation that is so. Callers at the same time share one reading,
-  // and with `quick` one of the last half minute will do.
+  // Returns the stacks whose active generation is damaged or was written into. Concurrent callers
+  // share one scan. With `quick`, a scan from the last 30 seconds will do.
   Strings WrittenStacks(bool quick);
-  // For a generation whose files were all hashed and are as they should be.
+  // Renews the seal and clears the damage mark, after all files were hashed and found intact.
   Status MarkSound(const v1::Generation& generation);
   Status MarkDamaged(const std::string& stack, uint32_t id);
   bool IsDamaged(const std::string& stack, uint32_t id) const;
 
-  // "name==version" of each package that has been active in the stack and is newer than the active
-  // generation's. A rollback needs to write nothing for this.
+  // Returns "name==version" for each package that has been active in the stack and is newer than in
+  // the active generation. A rollback needs to write nothing for this.
   StatusOr<Strings> RolledBack(const std::string& stack) const;
 
   StatusOr<Strings> Pins(const std::string& stack) const;

@@ -22,7 +22,7 @@ namespace {
 constexpr size_t kMostThreads = 4;
 constexpr char kHookModule[] = "_mlstack_hook";
 
-// "python3.12", or "python3.13t".
+// Returns a name such as "python3.12" or "python3.13t".
 std::string VersionedName(const v1::Python& python) {
   return StrCat("python", Version::Parse(python.version()).value_or(Version()).Series(),
                 python.abi().ends_with('t') ? "t" : "");
@@ -125,7 +125,7 @@ class Linker {
     return MatchesAny(package.name(), core_) && IsStubArchive(Source(package, file).value_or(""));
   }
 
-  // The generation's own records go there later.
+  // Stacks::Commit writes these files later.
   static bool IsReserved(const std::string& name) {
     return name == "generation.json" || name == "pylock.toml";
   }
@@ -139,7 +139,8 @@ class Linker {
     return found == paths.end() ? std::nullopt : std::optional(*found);
   }
 
-  // Which thread came first must not decide: a core package wins, else the first by name.
+  // Chooses among the packages that hold `file`. Thread timing must not decide: a core package
+  // wins, else the first by name.
   Status Settle(const std::string& file) {
     if (own_.contains(file)) return absl::OkStatus();
     std::vector<std::pair<const v1::Package*, std::string>> holders;
@@ -178,7 +179,7 @@ class Linker {
     return a == b || (first.ok() && first == ReadFile(b, kWorthComparing));
   }
 
-  // Scripts name this generation's Python, so that a switch does not move a program that runs.
+  // Scripts name this generation's Python, not `current`, so a switch leaves running ones alone.
   Status WriteScripts(const v1::Package& package) const {
     const std::string folder = JoinPath(store_.PathOf(package.store_key()), kScriptsFolder);
     for (const std::string& name : ListDir(folder)) {

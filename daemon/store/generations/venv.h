@@ -1,3 +1,4 @@
+// Builds a generation's venv out of hard links to the packages in the store.
 #pragma once
 
 #include <string>
@@ -16,13 +17,13 @@ namespace mlstack::store {
 StatusOr<Strings> LinkVenv(const std::string& path, const v1::Python& python,
                            const base::Packages& packages, const Store& store, const Strings& core);
 
-// "lib/python3.12/site-packages".
+// Returns a path such as "lib/python3.12/site-packages".
 std::string SiteFolderOf(const v1::Python& python);
 
-// The first lines of a script that runs in `interpreter`.
+// Returns the first lines of a script that runs in `interpreter`.
 std::string Shebang(const std::string& interpreter);
 
-// The folder that an interpreter needs to see: its installation prefix.
+// Returns the folder that an interpreter needs to see: its installation prefix.
 std::string PrefixOf(const v1::Python& python);
 
 }  // namespace mlstack::store
