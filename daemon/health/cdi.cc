@@ -14,14 +14,15 @@ namespace {
 
 constexpr char kSpecName[] = "mlstack-amd.json";
 
-// With only its path, a runtime takes a node's numbers and owner from the host.
+// Only paths are given, so the runtime takes each node's numbers and owner from the host.
 nlohmann::ordered_json EditsFor(const Strings& paths) {
   nlohmann::ordered_json edits;
   for (const std::string& path : paths) edits["deviceNodes"].push_back({{"path", path}});
   return edits;
 }
 
-// A runtime refuses every device that two specs define.
+// Returns the path of another spec for amd.com/gpu. A runtime refuses any device that two specs
+// define.
 std::optional<std::string> RivalSpec(const Strings& folders) {
   static const RE2 kKind(R"(kind["']?\s*:\s*["']?amd\.com\\?/gpu["'\s])");
   for (const std::string& folder : folders) {
@@ -88,14 +89,14 @@ Status CdiWriter::Write(const Inventory& inventory) const {
 }
 
 void CdiWriter::Update(const Inventory& inventory) {
-  // For what changes beside the hardware: another spec, or a file that was removed.
+  // Even with the same hardware, another spec may appear or this one may be removed.
   constexpr auto kReviewEvery = std::chrono::seconds(30);
   if (folder_.empty()) return;
   std::string devices;
   for (const KfdNode& node : inventory.nodes) {
     if (node.hip_index) absl::StrAppend(&devices, node.pci, " ", *node.render_minor, " ");
   }
-  // A topology that does not answer has not changed.
+  // While reads of the KFD topology hang, assume that it has not changed.
   const bool hung = std::ranges::any_of(inventory.cards, [](const auto& entry) {
     return entry.second.obstacle == Obstacle::kKfdHung;
   });

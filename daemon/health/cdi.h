@@ -1,3 +1,5 @@
+// Writes the Container Device Interface (CDI) spec, through which container runtimes such as Podman
+// and Docker give AMD GPUs to containers.
 #pragma once
 
 #include <optional>
@@ -7,12 +9,12 @@
 
 namespace mlstack::health {
 
-// A Container Device Interface spec for the GPUs that ROCm can reach, or nothing if there is none.
-// `cards` gives the DRM card number of a render minor.
+// Returns the spec for the GPUs that ROCm can reach, or nothing if there are none. `cards` maps a
+// render minor to its DRM card number.
 std::optional<std::string> CdiSpec(const Inventory& inventory,
                                    const std::map<uint32_t, uint32_t>& cards);
 
-// Keeps the spec in a folder true to the hardware. One thread at a time may use it.
+// Keeps the spec in a folder up to date with the hardware. Not thread-safe.
 class CdiWriter {
  public:
   // With an empty `folder` it does nothing.

@@ -10,7 +10,7 @@
 namespace mlstack::health {
 namespace {
 
-// Schema version N is what the first N of these make. A released step never changes.
+// Running the first N steps gives schema version N. Never change a released step.
 constexpr std::array kHealthMigrations = {
     R"sql(
       CREATE TABLE gpus (pci TEXT PRIMARY KEY, record BLOB NOT NULL);  -- mlstack.stored.GpuRecord
@@ -116,7 +116,7 @@ Status HealthStore::Save(const HealthUpdate& update) {
     }
     RETURN_IF_ERROR(
         db.Run("INSERT OR REPLACE INTO journal VALUES (1, ?)", {update.journal_cursor}));
-    // This reads both tables whole.
+    // Pruning scans both tables, so it runs only once an hour.
     if (update.elapsed >= next_pruning_) {
       const int64_t keep_from = update.elapsed - update.keep_seconds;
       RETURN_IF_ERROR(db.Run("DELETE FROM samples WHERE written < ?", {keep_from}));
@@ -128,7 +128,7 @@ Status HealthStore::Save(const HealthUpdate& update) {
 }
 
 StatusOr<v1::HealthHistory> HealthStore::History(int64_t since, int64_t now) {
-  // The writer may have gone back to the file.
+  // The writer may have reattached to the database file, so the reader follows.
   reader_->Reattach().IgnoreError();
   since = std::clamp<int64_t>(since, 0, now);
   v1::HealthHistory history;

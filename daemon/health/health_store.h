@@ -1,3 +1,5 @@
+// The database health.db, which holds each GPU's record of faults, the health events and the sensor
+// history.
 #pragma once
 
 #include <map>
@@ -22,19 +24,19 @@ struct SampleSummary {
   uint64_t busy_readings = 0;
 };
 
-// What is written in one transaction, so that no line of the log is lost or counted twice.
+// The data of one transaction. Faults and the journal cursor are saved together, so that no line of
+// the kernel's log is lost or counted twice.
 struct HealthUpdate {
   const GpuRecords& records;
   const std::vector<TimedEvent>& events;
   std::map<std::string, SampleSummary> samples;
   std::string journal_cursor;
-  // The clock's count of seconds that are known to have passed.
+  // stored::Clock::elapsed: the seconds that are known to have passed, over all boots.
   int64_t elapsed = 0;
-  // Events and samples are dropped once that count has grown by more than this.
+  // Events and samples are dropped when they are older than this, as measured by `elapsed`.
   int64_t keep_seconds = 0;
 };
 
-// health.db: the GPUs' records, the events and the samples.
 class HealthStore {
  public:
   static constexpr int64_t kSampleSeconds = 5 * kMinute;
@@ -45,7 +47,7 @@ class HealthStore {
   StatusOr<GpuRecords> Records();
   StatusOr<std::string> JournalCursor();
   Status Save(const HealthUpdate& update);
-  // It never holds up a Save.
+  // Uses a connection of its own, so it never blocks Save.
   StatusOr<v1::HealthHistory> History(int64_t since, int64_t now);
 
  private:

@@ -11,9 +11,10 @@ namespace {
 
 // Past this many untaken lines, the rest wait in the journal.
 constexpr size_t kMostWaitingLines = 2000;
-// The pages of the journal's files that were looked at stay mapped until it is closed.
+// libsystemd keeps the pages that it has read mapped, so the journal is reopened after this many
+// entries.
 constexpr size_t kEntriesPerOpening = 500;
-// A busy journal changes all the time, and one that is missing seldom appears.
+// The pause between reads. A busy journal changes all the time, and a missing one seldom appears.
 constexpr auto kJournalRest = std::chrono::seconds(2);
 
 // libsystemd wants each journal used by one thread only.
@@ -26,7 +27,7 @@ class JournalReader {
   const std::string& cursor() const { return cursor_; }
   int descriptor() const { return journal_ ? sd_journal_get_fd(journal_.get()) : -1; }
 
-  // Returns whether it has come to the end.
+  // Appends the next lines, and returns whether the end of the journal was reached.
   bool Read(std::vector<KernelLine>& lines) {
     const auto now = std::chrono::steady_clock::now();
     if (journal_ ? entries_ >= kEntriesPerOpening : now >= next_try_) {
@@ -60,7 +61,8 @@ class JournalReader {
                                                        SD_JOURNAL_OS_ROOT | SD_JOURNAL_SYSTEM);
     if (result < 0) return;
     journal_.reset(opened);
-    // The kernel's last line may have been rotated away, but a container's journal never had one.
+    // A journal without kernel lines is useless in a container. On a host, they may only have been
+    // rotated away.
     const bool on_hardware = !Exists(JoinPath(sysroot_, "run/systemd/container"));
     const bool readable = sd_journal_next(opened) > 0;
     sd_journal_add_match(opened, "_TRANSPORT=kernel", 0);
@@ -69,10 +71,11 @@ class JournalReader {
       journal_.reset();
       return;
     }
-    // From here on it notices new files.
+    // This call makes libsystemd watch for new journal files.
     sd_journal_get_fd(opened);
     if (!cursor_.empty() && sd_journal_seek_cursor(opened, cursor_.c_str()) >= 0) return;
-    // With a clock that is fast, `earliest_` lies ahead, and to wait for it would skip new lines.
+    // If the clock is fast, `earliest_` is after the last entry, and seeking to it would skip new
+    // lines.
     const uint64_t from = std::max<int64_t>(earliest_, 0) * 1'000'000;
     uint64_t last = 0;
     sd_journal_seek_tail(opened);
@@ -130,7 +133,7 @@ Journal::~Journal() {
 
 Journal::News Journal::Take(std::chrono::milliseconds patience) {
   std::unique_lock lock(mutex_);
-  // A journal on a disk that has stalled is waited for only once.
+  // If the last request is still unanswered, the disk has stalled, so do not wait again.
   const bool stalled = answered_ < asked_;
   const uint64_t question = ++asked_;
   ::eventfd_write(wake_.get(), 1);

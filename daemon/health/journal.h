@@ -1,3 +1,5 @@
+// Follows the kernel's messages in the systemd journal, on a thread of its own, and keeps those
+// that may be about a GPU.
 #pragma once
 
 #include <chrono>
@@ -15,7 +17,6 @@ namespace mlstack::health {
 
 enum class LogState : uint8_t { kCatchingUp, kFollowed, kUnavailable };
 
-// Follows the kernel's messages in the systemd journal below a sysroot, on a thread of its own.
 class Journal {
  public:
   struct News {
@@ -25,15 +26,16 @@ class Journal {
     std::string cursor;
   };
 
-  // It begins after `cursor`, or else at the time `earliest`. `on_lines` is called on its thread
-  // when there are lines to take.
+  // Reads the journal below `sysroot` from after `cursor`, or without one from the time `earliest`.
+  // The reading thread calls `on_lines` when there are lines to take.
   Journal(std::string sysroot, std::string cursor, int64_t earliest,
           std::function<void()> on_lines);
   ~Journal();
   Journal(const Journal&) = delete;
   Journal& operator=(const Journal&) = delete;
 
-  // The driver's lines since the last call. It waits up to `patience` to have the very latest.
+  // Returns the lines that came since the last call. Waits up to `patience` for the reading thread
+  // to catch up.
   News Take(std::chrono::milliseconds patience);
 
  private:

@@ -13,7 +13,7 @@ HealthMemory::HealthMemory(HealthConfig config, const std::string& database)
     records_ = *std::move(records);
     cursor_ = *std::move(cursor);
   } else {
-    // What could not be read must not be written over.
+    // Give up the store, so that records that could not be read are not overwritten.
     store_ = saving_ = cursor.status();
     base::LogIfFailed(saving_);
   }

@@ -1,3 +1,5 @@
+// Holds the GPUs' health records in memory, and decides when to save them to health.db. If the
+// database fails, judging goes on, and the failure shows as a check of the machine.
 #pragma once
 
 #include <memory>
@@ -8,8 +10,6 @@
 
 namespace mlstack::health {
 
-// The records, and when they are written. A database that fails does not stop the judging: what
-// it lacks is kept here, and the failure shows as a check of the machine.
 class HealthMemory {
  public:
   HealthMemory(HealthConfig config, const std::string& database);
@@ -31,7 +31,7 @@ class HealthMemory {
   void Record(const Changes& changes, bool with_samples);
 
   const HealthConfig config_;
-  // Set once.
+  // Set only by the constructor, so it needs no lock.
   StatusOr<std::unique_ptr<HealthStore>> store_;
 
   std::mutex mutex_;

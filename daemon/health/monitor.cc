@@ -85,7 +85,7 @@ void Monitor::Record(const v1::Run& run, bool complete) {
 }
 
 StatusOr<v1::ClearedFaults> Monitor::Clear(const Strings& gpus, uid_t caller) {
-  // What has happened until now is cleared too.
+  // Look first, so that faults that have not been noticed yet are cleared too.
   const auto before = Look();
   ASSIGN_OR_RETURN(const auto events, memory_.Clear({.inventory = before->inventory, .time = Now()},
                                                     gpus, StrCat("uid ", caller)));
@@ -107,7 +107,7 @@ void Monitor::Watch() {
     if (left.count() <= 0) {
       wanted = false;
       Look();
-      // Nobody has asked for a while, and a crowd of clients leaves much memory behind.
+      // Free heap goes back to the system here, since a burst of clients leaves much of it behind.
       (void)::malloc_trim(0);
     }
     std::array<pollfd, 3> polled = {pollfd{.fd = stop_.get(), .events = POLLIN},

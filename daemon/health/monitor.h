@@ -1,3 +1,5 @@
+// The health monitor. It takes a "look" at the GPUs (scans them, reads their sensors and judges
+// them) on request, when the kernel reports a change, and at a regular interval.
 #pragma once
 
 #include <atomic>
@@ -13,12 +15,11 @@
 namespace mlstack::health {
 
 struct Snapshot {
-  // With the sensors.
+  // Includes the sensor readings.
   Inventory inventory;
   v1::Health health;
 };
 
-// Looks at the GPUs when asked, when the kernel has news of them, and at each interval.
 class Monitor {
  public:
   // Called after each look, one call at a time. It must not wait for anything.
@@ -29,12 +30,12 @@ class Monitor {
   Monitor(const Monitor&) = delete;
   Monitor& operator=(const Monitor&) = delete;
 
-  // Comes before any other call.
+  // Call this before any other method.
   void Start(Listener listener);
   void Stop();
 
   std::shared_ptr<const Snapshot> Look();
-  // It waits only for the very first look.
+  // Returns the last snapshot. Blocks only if there is none yet.
   std::shared_ptr<const Snapshot> Latest();
   // Asks for a look within a second, without waiting for it.
   void Nudge();
@@ -57,7 +58,7 @@ class Monitor {
   Sampler sampler_;
   std::optional<KernelRules> rules_;
   base::SharedWork<Snapshot> looks_;
-  // Set before the listener is called, which may then ask for it.
+  // Set before the listener is called, so that the listener may call Latest().
   std::atomic<std::shared_ptr<const Snapshot>> latest_;
   const UniqueFd nudged_;
   const UniqueFd stop_;

@@ -1,3 +1,5 @@
+// Lists, selects and runs the catalog's benchmarks. A benchmark is a probe (a GPU test in
+// mlstack-probe) or a workload (a Python script that runs in a stack).
 #pragma once
 
 #include "daemon/probes/run_store.h"
@@ -6,9 +8,9 @@
 
 namespace mlstack::probes {
 
-// The probes and then the workloads, each with whether it can run on `subject`.
+// Lists the probes and then the workloads, and says of each whether it can run on `subject`.
 v1::BenchmarkList DescribeBenchmarks(const Catalog& catalog, const Subject& subject);
-// The names that these words mean, each once.
+// Resolves names and aliases to the names of benchmarks, without duplicates.
 StatusOr<Strings> FindBenchmarks(const Catalog& catalog, const Strings& words);
 
 // Workloads run on the first GPU, or with `every_gpu` on each.

@@ -22,7 +22,7 @@ Status KeepCompiledKernels(const std::string& scratch, const std::string& cache)
       continue;
     }
     ASSIGN_OR_RETURN(const std::string bytes, ReadAll(file.get(), name, kLargest));
-    // Each takes a second to make again, so the order of their going does not matter.
+    // A kernel takes only a second to compile again, so a full cache is simply emptied.
     if (ListDir(cache).size() >= kMostKept) RETURN_IF_ERROR(base::RemoveTree(cache));
     RETURN_IF_ERROR(MakeDirs(cache));
     RETURN_IF_ERROR(ReplaceFile(JoinPath(cache, name), bytes, 0444));

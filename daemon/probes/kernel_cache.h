@@ -1,3 +1,4 @@
+// Keeps the GPU kernels that a probe compiled, so that later probes need not compile them again.
 #pragma once
 
 #include <string>
@@ -6,8 +7,8 @@
 
 namespace mlstack::probes {
 
-// Copies into `cache` the kernels that a probe, now dead, compiled into `scratch`. A worker can
-// write only there. The cache keeps a bounded number.
+// Copies the kernels from `scratch`, the only folder that the probe could write to, into `cache`,
+// which holds a bounded number. The probe must have exited.
 Status KeepCompiledKernels(const std::string& scratch, const std::string& cache);
 
 }  // namespace mlstack::probes

@@ -46,7 +46,7 @@ void AddLoadSample(const health::Snapshot& snapshot, double seconds, v1::Load& l
   if (sample.has_temperature_c())
     load.set_peak_temperature_c(std::max(load.peak_temperature_c(), sample.temperature_c()));
   if (sample.has_power_w()) load.set_peak_power_w(std::max(load.peak_power_w(), sample.power_w()));
-  // A long run keeps fewer and fewer. Its peaks are of every reading.
+  // A long run keeps its samples further and further apart. The peaks still cover every reading.
   const double gap = seconds > kMostSamples ? seconds / kMostSamples : 0;
   if (load.samples().empty() || seconds - load.samples().rbegin()->seconds() >= gap)
     *load.add_samples() = sample;

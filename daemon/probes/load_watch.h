@@ -1,3 +1,5 @@
+// Watches the sensors while probes load a GPU: records samples of the stress test, and detects
+// overheating.
 #pragma once
 
 #include <map>
@@ -9,14 +11,15 @@
 
 namespace mlstack::probes {
 
-// Adds what `snapshot` has of the load's GPU, `seconds` into the stress test.
+// Adds the readings of the load's GPU in `snapshot` as a sample, taken `seconds` into the stress
+// test.
 void AddLoadSample(const health::Snapshot& snapshot, double seconds, v1::Load& load);
 
 // A card slows itself down at its critical limit. One that stays above it cannot be cooled that
 // way, and the kernel powers the machine off at the emergency limit.
 class HeatGuard {
  public:
-  // The evidence, if work on the card must stop. Call it every second.
+  // Returns the reason if work on the card must stop. Call it every second.
   std::optional<std::string> Alarm(const health::Snapshot& snapshot, const std::string& pci);
 
  private:

@@ -31,7 +31,7 @@ class Prober {
   // at these PCI addresses, or else on all that the generation uses.
   StatusOr<Subject> SubjectOf(const Catalog& catalog, std::optional<v1::Generation> generation,
                               const Strings& gpus) const;
-  // The same for the stack's active generation, or with `system` for no generation.
+  // Calls SubjectOf with the stack's active generation, or with no generation if `system` is set.
   StatusOr<Subject> ActiveSubject(const Catalog& catalog, const store::Stacks& stacks,
                                   const std::string& stack, bool system, const Strings& gpus) const;
 

@@ -1,10 +1,11 @@
+// The executable mlstack-probe, which tests GPUs. It is embedded in the daemon, so the two can
+// never differ in version.
 #pragma once
 
 #include "common/base/status.h"
 
 namespace mlstack::probes {
 
-// The executable mlstack-probe. The daemon carries it, so the two can never differ in version.
 string_view ProbeProgram();
 
 }  // namespace mlstack::probes

@@ -37,7 +37,7 @@ class Runner::Attempt {
         gpus_(std::move(gpus)),
         transcript_(runner.run_, [this](v1::Trial trial) { OnTrial(std::move(trial)); }) {}
 
-  // Gives the GPUs that it never came to.
+  // Runs the program, and returns the GPUs that it did not reach.
   StatusOr<Gpus> Run(const std::string& program) {
     ASSIGN_OR_RETURN(const jobs::Scratch scratch, prober_.workers_.NewScratch());
     const Subject& subject = runner_.subject_;
@@ -144,13 +144,14 @@ class Runner::Attempt {
   }
 
   bool MustStop() {
-    // Before the sensors, whose reading may take a while in which nothing can be heard.
+    // Test for a hang first: reading the sensors may take a while, and no output is read meanwhile.
     hung_ |= Clock::now() - heard_ > std::chrono::seconds(prober_.config_.probes().hang_s());
     if (!order_.quick) WatchSensors();
     return hung_ || !too_hot_.empty() || !runner_.job_.CheckCancelled().ok();
   }
 
-  // Puts the way that the process ended down to what it was doing.
+  // If the process crashed, hung or was stopped, records that as the outcome of its unfinished
+  // trials.
   Status Conclude(const StatusOr<jobs::WorkerExit>& exit) {
     v1::ProbeOutcome outcome = v1::PROBE_OUTCOME_CRASH;
     std::string detail;
@@ -203,7 +204,7 @@ class Runner::Attempt {
   std::shared_ptr<UniqueFd> stuck_;
   std::optional<Clock::time_point> stress_start_;
   Clock::time_point watched_;
-  // The evidence, by GPU.
+  // Why each overheated GPU must stop, by PCI address.
   std::map<std::string, std::string> too_hot_;
   bool stopping_ = false;
   HeatGuard heat_;

@@ -9,7 +9,7 @@
 namespace mlstack::probes {
 namespace {
 
-// Schema version N is what the first N of these make. A released step never changes.
+// Running the first N steps gives schema version N. Never change a released step.
 constexpr std::array kRunMigrations = {
     R"sql(
       CREATE TABLE runs (
@@ -22,7 +22,7 @@ constexpr std::array kRunMigrations = {
     )sql",
 };
 
-// Of each kind in each stack, so that a scheduler's frequent diagnostics push no benchmark out.
+// The limit is per stack and per kind of run, so that frequent diagnostics push out no benchmark.
 constexpr int64_t kRunsKept = 500;
 constexpr int64_t kMostBytesRead = 2 << 20;
 

@@ -1,3 +1,5 @@
+// The database runs.db, which holds the results of diagnostics and benchmarks. Results cannot be
+// rebuilt, so they have a database of their own.
 #pragma once
 
 #include <memory>
@@ -11,15 +13,15 @@
 
 namespace mlstack::probes {
 
-// The results of diagnostics and benchmarks. They cannot be rebuilt, so they have a database of
-// their own, which is opened on first use.
+// Opens the database on first use.
 class RunStore {
  public:
   explicit RunStore(std::string path) : path_(std::move(path)) {}
 
-  // Sets its id.
+  // Stores the run and sets its id.
   Status Add(const std::string& stack, v1::Run& run);
-  // Newest first, as many as fit in a reply. A run that used no generation has 0.
+  // Returns as many runs as fit in a reply, newest first. Generation 0 selects the runs that used
+  // no generation.
   StatusOr<std::vector<v1::Run>> Recent(const std::string& stack, bool diagnostics,
                                         std::optional<uint32_t> generation = std::nullopt);
 

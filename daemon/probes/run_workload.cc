@@ -13,7 +13,8 @@ v1::Trial Ended(v1::ProbeOutcome outcome, const std::string& detail) {
   return trial;
 }
 
-// What the script said counts only if it then ended well.
+// Returns the workload's trial. A pass that the script reported counts only if it then exited with
+// status 0.
 StatusOr<v1::Trial> OutcomeOf(const StatusOr<jobs::WorkerExit>& exit, std::vector<v1::Trial> said,
                               bool stuck) {
   if (Is(Reason::kTimedOut, exit.status()))

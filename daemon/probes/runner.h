@@ -1,3 +1,5 @@
+// Runs probes and workloads on one subject (see subject.h), and collects the results into a
+// v1::Run. Each result is a trial: one test on one device.
 #pragma once
 
 #include <string>
@@ -13,12 +15,11 @@ struct ProbeOrder {
   bool quick = false;
   // The figures of a diagnostic need only be rough.
   uint32_t samples = 3;
-  // Of the memory test, over all GPUs, or of the stress test.
+  // The duration of the stress test, or of the memory test over all GPUs.
   uint32_t seconds = 0;
 };
 
-// Makes one run on one subject. A trial that fails is a result; the errors are for a job that
-// cannot go on.
+// A failed trial is a result, not an error. Methods return an error only if the job cannot go on.
 class Runner {
  public:
   // With `publish`, the job's clients get each trial as it ends.
@@ -27,7 +28,8 @@ class Runner {
   const Subject& subject() const { return subject_; }
   v1::Run& run() { return run_; }
 
-  // UNAVAILABLE if one of the GPUs, or the `only` one, has other work.
+  // Returns UNAVAILABLE if one of the subject's GPUs is busy. If `only` is given, just that GPU
+  // counts.
   Status CheckIdle(string_view hint, const std::string& only = "") const;
 
   // Whether the GPU has other work, or is nearly out of memory.
@@ -35,7 +37,7 @@ class Runner {
   // Runs the probe program on each GPU that has failed no probe yet. If the program dies or meets
   // an error on one GPU, it is started again for the rest.
   Status Probe(const ProbeOrder& order);
-  // A catalog's script, on one GPU, or on the CPU if that is null.
+  // Runs a benchmark's script on `gpu`, or on the CPU if `gpu` is null.
   Status Workload(const std::string& name, const catalog::Benchmark& benchmark,
                   const Subject::Gpu* gpu);
 

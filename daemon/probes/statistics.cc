@@ -19,14 +19,14 @@ double MedianOf(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-// Not its name, which differs between runtimes.
+// The key leaves out the device's name, which differs between runtimes.
 std::string DeviceKey(const v1::Device& device) {
   return StrCat(device.cpu(), device.pci(), "/", device.partition());
 }
 
 std::string TrialKey(const v1::Trial& trial) { return DeviceKey(trial.device()) + trial.name(); }
 
-// The card in a slot may have been changed. A workload tells only its name.
+// The card in a slot may have been replaced. A workload reports only the card's name.
 bool MayBeOneCard(const v1::Device& a, const v1::Device& b) {
   if (!a.has_gfx() || !b.has_gfx()) return a.name() == b.name();
   const auto [less, more] = std::minmax({a.memory_bytes(), b.memory_bytes()});
@@ -85,7 +85,7 @@ void JudgeTrend(double between_runs, v1::Contrast& contrast) {
                                                std::max(after.spread_percent(), between_runs)));
   contrast.set_change_percent(100 * (gain - 1));
   contrast.set_noise_percent(noise);
-  // As a factor, so that no noise can hide a fall to nothing.
+  // Compare as a ratio, so that even a noise of 100% cannot hide a fall to almost zero.
   const bool same = std::max(gain, 1 / gain) <= 1 + noise / 100;
   contrast.set_trend(same ? v1::TREND_SAME : (gain > 1 ? v1::TREND_BETTER : v1::TREND_WORSE));
 }
@@ -96,7 +96,7 @@ void AddFailure(v1::Contrast contrast, const std::string& why, v1::Comparison& c
   *comparison.add_contrasts() = std::move(contrast);
 }
 
-// `history` begins with the trial before, and goes on with earlier ones of its generation.
+// `history[0]` is the trial to compare with. The rest are earlier trials of the same generation.
 void AddContrasts(const std::vector<const v1::Trial*>& history, const v1::Trial& after,
                   const v1::Contrast& outline, v1::Comparison& comparison) {
   if (after.measurements().empty()) return AddFailure(outline, after.detail(), comparison);

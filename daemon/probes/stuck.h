@@ -1,3 +1,5 @@
+// Remembers the GPUs on which a process is stuck in the driver and cannot be killed. No new process
+// is started on them, since it would get stuck too.
 #pragma once
 
 #include <map>
@@ -8,11 +10,10 @@
 
 namespace mlstack::probes {
 
-// The GPUs on which a process could not be killed. Another would only join it. For the jobs'
-// thread.
+// Only the job thread may use it.
 class StuckGpus {
  public:
-  // `output` is the pipe that the process holds open.
+  // `output` is a pipe that the process holds open. The GPU counts as stuck until the pipe closes.
   void Add(const std::string& pci, const std::shared_ptr<UniqueFd>& output) {
     pipes_[pci] = output;
   }

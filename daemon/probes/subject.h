@@ -1,3 +1,5 @@
+// Chooses the subject of a diagnostic or benchmark: the generation, the HIP runtime and the GPUs
+// that it tests.
 #pragma once
 
 #include <optional>
@@ -10,18 +12,18 @@
 
 namespace mlstack::probes {
 
-// What a run is of: a generation, a runtime and some GPUs.
 struct Subject {
   struct Gpu {
     std::string pci;
     bool integrated = false;
-    // ROCm gives it more than the firmware has set aside.
+    // An APU that ROCm lets use more memory than the firmware has set aside.
     bool shares_memory = false;
-    // Its first partition's number under `environment`. Absent if ROCm cannot reach it.
+    // The HIP device number of its first partition under `environment`. Absent if ROCm cannot reach
+    // it.
     std::optional<size_t> device;
     // The generation was built for it.
     bool intended = false;
-    // What sysfs shows to be keeping ROCm from it, or empty.
+    // Why ROCm cannot reach it according to sysfs, or empty.
     std::string problem;
   };
 
@@ -35,17 +37,17 @@ struct Subject {
   bool wsl = false;
 };
 
-// The generation's own runtime, or "".
+// Returns the path of the generation's own libamdhip64, or "".
 std::string StackRuntime(const Catalog& catalog, const v1::Generation& generation);
 std::string SystemRuntime(const Catalog& catalog);
 
-// Without `asked`, the GPUs are all that ROCm can reach and that are neither hidden by the
-// generation nor `ignored`, and any that it was built for.
+// Chooses the `asked` GPUs. If there are none, chooses those that the generation was built for, and
+// those that ROCm can reach and the generation does not hide, less the `ignored` ones.
 StatusOr<Subject> ChooseSubject(const health::Inventory& inventory,
                                 std::optional<v1::Generation> generation, std::string runtime,
                                 const Strings& asked, const Strings& ignored);
 
-// Who or what keeps the GPU busy, or "".
+// Describes what keeps the GPU busy, or returns "" if it is idle.
 std::string Occupation(const v1::Gpu& gpu, const health::GpuUse& use);
 
 }  // namespace mlstack::probes

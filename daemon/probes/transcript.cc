@@ -15,7 +15,7 @@ constexpr size_t kMostMeasurements = 64;
 // Enough for every test on 128 partitions.
 constexpr size_t kMostTrials = 1500;
 
-// Only the fields that a process may set.
+// Returns a copy with only the fields that a process may set.
 v1::Trial Cleaned(const v1::Trial& said) {
   v1::Trial trial;
   trial.set_name(OneLine(said.name(), kLongestName));
@@ -37,7 +37,8 @@ bool Transcript::Take(const std::string& line) {
   if (!IsReportLine(line)) return false;
   const auto report = ParseReport(line);
   if (!report) {
-    // It may have been a measurement, without which the trial must not pass.
+    // The malformed line may have been a measurement. An empty one in its place keeps the trial
+    // from passing.
     if (measurements_.size() <= kMostMeasurements) measurements_.emplace_back();
     return false;
   }

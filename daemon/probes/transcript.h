@@ -1,3 +1,6 @@
+// Parses the output of one probe or workload into trials. That process runs downloaded code, so its
+// output is not trusted: text is made printable, sizes are bounded, and statistics are computed
+// here.
 #pragma once
 
 #include <chrono>
@@ -10,16 +13,13 @@
 
 namespace mlstack::probes {
 
-// Reads what one probe or workload prints. That process runs downloaded code, so nothing that it
-// says is taken on trust: text is made printable, sizes are bounded, and figures are worked out
-// here.
 class Transcript {
  public:
   // `run` gets the runtime and the cache's counters, and `on_end` each trial.
   Transcript(v1::Run& run, std::function<void(v1::Trial)> on_end)
       : run_(run), on_end_(std::move(on_end)) {}
 
-  // False if the line is no event, but ordinary output.
+  // Takes one line. Returns false if it is ordinary output and not a valid report.
   bool Take(const std::string& line);
 
   void Begin(v1::Trial trial);

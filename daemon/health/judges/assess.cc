@@ -85,7 +85,8 @@ class Assessor {
     return agree(record.device_id(), gpu.device_id()) && agree(record.unique_id(), gpu.unique_id());
   }
 
-  // Adding any PCIe card can renumber the buses at the next boot.
+  // Moves a GPU's record to its new PCI address. Adding any PCIe card can renumber the buses at the
+  // next boot.
   void FollowMove(const v1::Gpu& gpu) {
     const stored::GpuRecord* here = Find(records_, gpu.pci());
     const auto is_certainly = [](const stored::GpuRecord& record, const v1::Gpu& card) {
@@ -101,7 +102,8 @@ class Assessor {
       const bool likely = !may_stay && MayBe(record, gpu) && record.boot_id() != now_.boot_id &&
                           (occupant == nullptr || !MayBe(record, **occupant));
       if (!certain && !likely) continue;
-      // The record that was here takes the place that fell vacant: its card may yet be missing.
+      // Swap the records rather than overwrite one: the card that was here may turn out to be
+      // missing.
       const std::string from = pci;
       record.Swap(&records_[gpu.pci()]);
       if (here == nullptr) records_.erase(from);
@@ -212,7 +214,8 @@ class Assessor {
 
     FaultLog fault_log = FaultLogOf(pci);
     if (!rule.ends().empty()) {
-      // A failure that named no GPU may be this one's, but only if this one had trouble too.
+      // Also end a failure that named no GPU, but only if this GPU is the only one or has logged
+      // faults too.
       const bool may_be_the_unnamed = present_.size() == 1 || !LoggedFaults(pci).empty();
       for (const std::string& ended : catalog::FaultsEndedBy(rule)) {
         fault_log.End(kLogged + ended, v1::HEALTH_EVENT_KIND_RECOVERED, rule.summary());

@@ -1,3 +1,5 @@
+// One round of health assessment: updates the GPUs' stored records from the latest scan and kernel
+// log, and gives each GPU and the machine a verdict (pass, warn, unknown or fail).
 #pragma once
 
 #include <map>
@@ -8,7 +10,7 @@
 
 namespace mlstack::health {
 
-// By PCI address, besides the machine's own record.
+// Keyed by PCI address, or by kMachineRecord for the machine's own record.
 using GpuRecords = std::map<std::string, stored::GpuRecord>;
 
 struct Evidence {
@@ -23,7 +25,8 @@ struct Evidence {
 v1::Health Assess(const HealthConfig& config, const Evidence& evidence, GpuRecords& records,
                   Changes& changes);
 
-// Forgets the faults of these GPUs, or of all, and those of them that are gone.
+// Clears the faults of the given GPUs, or of all if `gpus` is empty. A GPU among them that is gone
+// is forgotten altogether.
 Status ClearFaults(const HealthConfig& config, const Evidence& evidence, const Strings& gpus,
                    string_view who, GpuRecords& records, Changes& changes);
 

@@ -1,3 +1,6 @@
+// Measures the age of faults on the kernel's uptime, because the wall clock can be wrong or be set
+// at any moment. Only the time between two boots comes from the wall clock, and an expiry that
+// rests on it can be undone.
 #pragma once
 
 #include <cstdint>
@@ -5,24 +8,20 @@
 
 #include "mlstack/internal/stored.pb.h"
 
-// The wall clock can be wrong, or be set at any moment. So nothing is erased by it: ages are
-// counted on the kernel's uptime. Only the time between two boots is taken from the wall clock,
-// and what follows from that can be undone.
-
 namespace mlstack::health {
 
 // Seconds since the boot, sleep included.
 int64_t Uptime();
 
-// What two readings of the clocks say of the time between them.
+// The time between two readings of the uptime and the wall clock.
 struct Passage {
   // The seconds that are known to have passed.
   int64_t elapsed = 0;
-  // How far the wall clock was set, within one boot.
+  // The seconds by which the wall clock was set forward (negative: back) within one boot.
   int64_t jump = 0;
-  // An unknown time has passed besides.
+  // The machine rebooted, so an unknown time has passed as well.
   bool rebooted = false;
-  // The earliest that it can be now, of all that the wall clock has said in this boot.
+  // The earliest present time that any reading of the wall clock in this boot implies.
   int64_t earliest_now = 0;
 };
 

@@ -15,7 +15,7 @@ v1::HealthCheck AsCheck(const stored::Fault& fault) {
   return MakeCheck(fault.check(), fault.verdict(), fault.evidence());
 }
 
-// `timed` if that moment is the present.
+// `timed` means that `time` is the present, so the fault's age is exact.
 void MarkSeen(stored::Fault& fault, int64_t time, bool timed) {
   fault.set_last_seen(time);
   fault.set_seen_by(time);
@@ -95,7 +95,7 @@ int64_t FaultLog::Lasted(const std::string& condition, bool met, int64_t read) {
     counters.erase(condition);
     return 0;
   }
-  // After a gap, as while the card slept, nobody knows.
+  // A gap in the readings, as while the card slept, restarts the count.
   stored::Counter& spell = counters[condition];
   read = Plausible(read);
   const int64_t gap = read - spell.read();
@@ -165,7 +165,7 @@ void FaultLog::Age(const Passage& passage) {
       if (fault.timed()) fault.set_seen_by(std::max(fault.seen_by(), now_.time - fault.age()));
     }
   }
-  // Rates and quiet times go on across a jump.
+  // Shift the stored times with the wall clock, so that setting it disturbs no rate or quiet time.
   for (auto& [name, counter] : *record_.mutable_counters()) {
     counter.set_read(counter.read() + passage.jump);
     for (stored::Growth& step : *counter.mutable_recent())
@@ -224,7 +224,7 @@ uint64_t FaultLog::Increase(const std::string& counter, uint64_t value) {
   stored::Counter& known = (*record_.mutable_counters())[counter];
   const uint64_t before = known.value();
   known.set_value(value);
-  // It begins again when the driver is loaded again.
+  // A counter restarts from 0 when the driver is reloaded.
   changes_.important |= value < before;
   return value < before ? value : value - before;
 }
@@ -258,7 +258,8 @@ FaultLog::Rate FaultLog::RateOf(const std::string& counter, uint64_t value, int6
   return rate;
 }
 
-// A problem that comes back soon is logged once more, and is then over only after a quiet time.
+// A problem that returns soon is flapping: it is logged once more, and then ends only after
+// kQuietTime.
 void FaultLog::Follow(const v1::HealthCheck& result) {
   auto& episodes = *record_.mutable_episodes();
   if (IsProblem(result.verdict())) {

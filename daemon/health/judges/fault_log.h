@@ -1,3 +1,6 @@
+// Keeps one GPU's stored record: its faults, its error counters and the events that report them. A
+// fault is a problem that is remembered after the readings stop showing it, until it expires, the
+// GPU recovers or someone clears it.
 #pragma once
 
 #include <optional>
@@ -30,18 +33,18 @@ struct TimedEvent {
   v1::HealthEvent event;
 };
 
-// What a round of judging adds to the memory.
+// What one round of judging has added, for HealthMemory to save.
 struct Changes {
   std::vector<TimedEvent> events;
   // Something changed that a crash must not lose.
   bool important = false;
 };
 
-// An evidence is a short clause, which serves as a reason, and then details after "; ".
+// `evidence` is a short clause that can stand alone as a verdict's reason. Details follow after ";
+// ".
 v1::HealthCheck MakeCheck(string_view id, v1::Verdict verdict, string_view evidence,
                           string_view next_step = {});
 
-// Keeps one GPU's record: its faults, its counters and the events that tell of them.
 class FaultLog {
  public:
   FaultLog(const HealthConfig& config, const Moment& now, std::string pci,
@@ -54,25 +57,28 @@ class FaultLog {
   // Remembers that `problem` happened, `count` more times.
   void Raise(const std::string& id, const v1::HealthCheck& problem, stored::Lifetime lifetime,
              uint64_t count = 1, const std::optional<Moment>& when = std::nullopt);
-  // Remembers a warning or a failure for as long as the readings show it, so that it still stands
-  // while the card sleeps. Returns what is left of `result` to show beside the faults.
+  // Keeps a warning or a failure as a fault until a reading passes, so that it still counts while
+  // the card sleeps. Returns a blank pass if `result` became a fault, and otherwise `result`.
   v1::HealthCheck Hold(const std::string& id, v1::HealthCheck result, stored::Lifetime lifetime);
-  // For how many seconds every reading has met a condition.
+  // Returns for how many seconds every reading has met the condition. `read` is this reading's
+  // time.
   int64_t Lasted(const std::string& condition, bool met, int64_t read);
-  // Whether the card has offered a reading in this boot, now included.
+  // Returns whether the card has offered this reading at any time in this boot. `now` says whether
+  // it does at present.
   bool WasOffered(const std::string& reading, bool now);
   uint64_t CountOf(const std::string& id) const;
   bool HasFailure(const std::string& id) const;
   void End(const std::string& id, v1::HealthEventKind kind, string_view why);
-  // Comes first in each round.
+  // Adds the time that has passed to each fault's age. Call it first in each round.
   void Age(const Passage& passage);
   void EndExpired(const Passage& passage);
   // Ends every fault, and forgets how fast the counters grew.
   void Clear(string_view why);
-  // Absent if time alone does not end it.
+  // Returns nothing for a fault that time alone does not end.
   std::optional<int64_t> Expiry(const stored::Fault& fault) const;
 
-  // How much a counter that began at 0 has grown since it was last seen.
+  // Stores a counter's value, and returns its growth since the last reading, or since 0 for the
+  // first.
   uint64_t Increase(const std::string& counter, uint64_t value);
   struct Rate {
     bool grew = false;
@@ -83,18 +89,19 @@ class FaultLog {
       in_window += other.in_window;
     }
   };
-  // What a counter held when it was first seen is not growth.
+  // Stores a counter's value, and returns its growth in the last `window` seconds. The first value
+  // does not count as growth.
   Rate RateOf(const std::string& counter, uint64_t value, int64_t read, int64_t window);
 
-  // Logs when a problem that shows in the readings themselves begins and ends.
+  // Adds an event when a check's live result, as opposed to a fault, turns bad or recovers.
   void Follow(const v1::HealthCheck& result);
   void Note(v1::HealthEventKind kind, const v1::HealthCheck& about,
             std::optional<int64_t> time = std::nullopt);
 
  private:
-  // Absent if time alone does not end it.
+  // Returns nothing for a fault that time alone does not end.
   std::optional<int64_t> Lifespan(const stored::Fault& fault) const;
-  // A reading's time, unless the clock has been set since it was taken.
+  // Returns the reading's time, or the present if the wall clock seems to have been set since.
   int64_t Plausible(int64_t read) const;
 
   const HealthConfig& config_;

@@ -13,7 +13,7 @@ struct Consequence {
   stored::Lifetime lifetime;
 };
 
-// Absent if the outcome says nothing of the card.
+// Returns nothing if the outcome says nothing about the card's health.
 std::optional<Consequence> ConsequenceOf(v1::ProbeOutcome outcome) {
   switch (outcome) {
     case v1::PROBE_OUTCOME_WRONG_RESULT:

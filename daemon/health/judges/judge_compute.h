@@ -1,15 +1,16 @@
+// The `compute` health check, which turns the results of `mlstack diag` into faults.
 #pragma once
 
 #include "daemon/health/judges/fault_log.h"
 
 namespace mlstack::health {
 
-// Remembers what a diagnostic found on the GPU at `pci`, whose fault log this is.
-// A run that is not `complete` passes no level.
+// Records in `fault_log` what a diagnostic found on the GPU at `pci`. A run that is not `complete`
+// passes no level.
 void RecordDiagnostic(const v1::Run& run, bool complete, const std::string& pci, int64_t time,
                       FaultLog& fault_log);
 
-// What stands beside those faults.
+// Reports the last level that the GPU passed. Failures show as faults instead.
 v1::HealthCheck JudgeCompute(const stored::GpuRecord& record);
 
 }  // namespace mlstack::health

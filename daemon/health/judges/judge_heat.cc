@@ -12,7 +12,7 @@ constexpr char kCoolIt[] = "check its fans and the airflow, or lower its power c
 std::string Degrees(double celsius) { return absl::StrFormat("%.0f C", celsius); }
 
 v1::HealthCheck JudgeSensor(const Temperature& sensor, const HealthConfig& config) {
-  // How far the cards that state both limits put them apart.
+  // The usual gap between the critical and the emergency limit, on cards that state both.
   constexpr double kUsualHeadroom = 5;
   const double critical = sensor.critical.value_or(config.assumed_critical_c());
   const double emergency = std::max(sensor.emergency.value_or(critical + kUsualHeadroom), critical);
@@ -85,7 +85,7 @@ v1::HealthCheck JudgeThrottling(const JudgeInputs& inputs) {
   if (!IsJunctionAtLimit(inputs)) std::erase(limits, kHotspotLimit);
   for (const auto& [name, count] : metrics.heat_residency) {
     const auto rate = inputs.fault_log.RateOf("heat/" + name, count, inputs.sensors.time, kMinute);
-    // Less than one is a share of what grew during a long gap.
+    // A growth below 1 is only the prorated share of a long gap between readings.
     if (rate.in_window >= 1) limits.push_back(name);
   }
   if (!limits.empty()) {

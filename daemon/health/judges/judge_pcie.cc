@@ -18,7 +18,8 @@ std::optional<T> BothCanDo(const std::optional<T>& card, const std::optional<T>&
   return card && slot ? std::optional(std::min(*card, *slot)) : card;
 }
 
-// A slot that does not state its own limit may well be a generation older or half as wide.
+// Whether the link runs below what both ends can do. A slot that states no limit may be a
+// generation older or half as wide, so then only less than a third of the card's limit counts.
 template <typename T>
 bool IsShort(const std::optional<T>& current, const std::optional<T>& card,
              const std::optional<T>& slot) {
@@ -44,7 +45,7 @@ std::string CountRetries(const JudgeInputs& inputs, const std::string& counter,
   return evidence;
 }
 
-// Each device's count may begin again by itself.
+// Sums the growth device by device, since each one's count can restart separately.
 uint64_t IncreaseOf(FaultLog& fault_log, const std::string& counter, const AerTotals& totals) {
   uint64_t increase = 0;
   for (const auto& [reporter, total] : totals)

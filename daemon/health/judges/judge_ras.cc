@@ -13,11 +13,12 @@ constexpr char kRebootThenReplace[] =
     "stop its work and reboot, then `mlstack health --clear`; if it happens again, replace the "
     "card";
 
-// The blocks other than XGMI's.
+// The ECC counts of every RAS block except XGMI's, which JudgeXgmi covers.
 struct EccBlocks {
   explicit EccBlocks(const JudgeInputs& inputs) {
     const Ras& ras = inputs.sensors.ras;
-    // The driver refuses a query that fails as it does one that it does not support.
+    // The driver gives the same error for a failed query as for an unsupported one. So a block that
+    // was there earlier counts as unreadable.
     for (const std::string& counter : SortedKeys(inputs.fault_log.record().counters())) {
       string_view name = counter;
       if (absl::ConsumePrefix(&name, "uncorrectable/") && !ras.blocks.empty() &&
@@ -35,7 +36,7 @@ struct EccBlocks {
     }
   }
 
-  // `evidence` stands only if every block was read.
+  // Returns a pass with `evidence` only if there are blocks and all were read.
   v1::HealthCheck Result(const char* id, string_view evidence) const {
     if (!unreadable.empty()) return Unreadable(id, StrCat("the ECC count of ", Commas(unreadable)));
     if (readable.empty()) return MakeCheck(id, v1::VERDICT_UNSUPPORTED, kNoEcc);

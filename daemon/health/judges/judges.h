@@ -1,12 +1,11 @@
+// The health checks that judge a card's sensors and error counters. Each returns a verdict on the
+// present readings; a problem that must outlast them is raised as a fault in the FaultLog instead.
 #pragma once
 
 #include "daemon/health/judges/fault_log.h"
 #include "daemon/health/sysfs/inventory.h"
 
 namespace mlstack::health {
-
-// Each judges what a card's readings say now. What must outlast the readings goes into the fault
-// log as a fault, and is no part of the result.
 
 struct JudgeInputs {
   const v1::Gpu& gpu;
@@ -31,7 +30,8 @@ v1::HealthCheck JudgePresence(const JudgeInputs& inputs);
 v1::HealthCheck JudgeLink(const JudgeInputs& inputs);
 v1::HealthCheck JudgeLinkErrors(const JudgeInputs& inputs);
 
-// An SR-IOV share of a card, as a virtual machine sees it. Its host keeps the links to itself.
+// Whether the GPU is an SR-IOV share of a card in a virtual machine, which cannot see the card's
+// links.
 inline bool IsVirtualFunction(const v1::Gpu& gpu) { return gpu.name().ends_with(" VF"); }
 
 inline v1::HealthCheck Unreadable(const char* id, string_view what) {

@@ -11,8 +11,8 @@ namespace {
 
 // Takes the driver's prefixes off `line`, and returns the PCI address among them, if there is one.
 std::string ConsumePrefixes(re2::StringPiece& line) {
-  // The kernel begins a crash report with the program's name, which its user chooses. That name is
-  // too short to pass for the first of these, or for the second and a pattern.
+  // A crash report begins with the program's name, which any user can choose. That name is too
+  // short to imitate kDevice, or kDriverName followed by a rule's pattern.
   static const RE2 kDevice(R"(amdgpu ([0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]): +)");
   // A driver that is built into the kernel has no module name after its function's.
   static const RE2 kDriverName(R"((?:amdgpu:|kfd kfd:|\[drm\]|\[drm:[\w.]+(?: \[amdgpu\])?\]) +)");
@@ -24,8 +24,8 @@ std::string ConsumePrefixes(re2::StringPiece& line) {
   return pci;
 }
 
-// Absent unless `pattern` matches the start of `text`. Otherwise it is the address that the
-// pattern's group `pci` found, or empty.
+// Returns nothing unless `pattern` matches the start of `text`. Otherwise returns the address in
+// the pattern's group `pci`, or "" if there is none.
 std::optional<std::string> MatchStart(const RE2& pattern, re2::StringPiece text) {
   const int* group = Find(pattern.NamedCapturingGroups(), std::string("pci"));
   std::vector<re2::StringPiece> groups(group != nullptr ? *group + 1 : 0);
@@ -86,7 +86,7 @@ std::vector<KernelReport> KernelRules::Match(const KernelLine& line) const {
   std::vector<KernelReport> reports;
   for (const auto& [id, pattern] : patterns_) {
     const std::optional<std::string> named = MatchStart(*pattern, body);
-    // Another part of the kernel may be speaking of any device, unless it says which.
+    // A line from outside the driver could be about any device, so it counts only if it names one.
     if (!named || (!from_driver && named->empty())) continue;
     reports.push_back({.id = id,
                        .rule = catalog_->kernel_fault().at(id),

@@ -1,3 +1,5 @@
+// Matches lines of the kernel's log against the catalog's [kernel_fault] rules, and works out which
+// GPU each line is about.
 #pragma once
 
 #include <re2/re2.h>
@@ -29,7 +31,7 @@ struct KernelReport {
   KernelLine line;
 };
 
-// A quick test that lets through every line of the driver's, and those of Intel's IOMMU.
+// A cheap filter that passes every line from the GPU driver or from Intel's IOMMU.
 bool MayBeAboutGpus(string_view text);
 
 class KernelRules {

@@ -85,7 +85,7 @@ v1::HealthCheck JudgeLog(const char* id, LogState log) {
   return MakeCheck(id, v1::VERDICT_UNSUPPORTED, "no journal with the kernel's log can be read");
 }
 
-// What the readings say now, by check.
+// Returns each check's result on the present readings, by check id.
 std::map<std::string, v1::HealthCheck> Examine(const v1::Gpu* gpu, const Card* card, LogState log,
                                                FaultLog& fault_log) {
   std::map<std::string, v1::HealthCheck> results;
@@ -115,7 +115,8 @@ std::map<std::string, v1::HealthCheck> Examine(const v1::Gpu* gpu, const Card* c
     const JudgeInputs inputs{*gpu, *card->sensors, fault_log};
     for (const auto& [id, judge] : kJudges) {
       v1::HealthCheck result = judge(inputs);
-      // A version of the table that is not known is no loss of a reading.
+      // A check that was supported and no longer is has lost a reading. Throttling is exempt, since
+      // an unknown version of gpu_metrics also makes it unsupported.
       const bool lost = fault_log.WasOffered(id, result.verdict() != v1::VERDICT_UNSUPPORTED) &&
                         result.verdict() == v1::VERDICT_UNSUPPORTED &&
                         id != string_view(base::check::kThrottling);
@@ -175,7 +176,8 @@ void ConcludeGpu(v1::GpuHealth& health) {
     return std::count_if(checks.begin(), checks.end(),
                          [&](const auto& each) { return each.verdict() == verdict; });
   };
-  // That it is there, has a driver and is not in the log says nothing of the card itself.
+  // A pass needs a passing sensor or counter. Presence, a driver and a clean log say nothing about
+  // the card itself.
   const bool measured = std::any_of(checks.begin(), checks.end(), [](const auto& each) {
     return each.verdict() == v1::VERDICT_PASS &&
            std::ranges::any_of(kJudges,
@@ -222,7 +224,7 @@ v1::GpuHealth JudgeGpu(const v1::Gpu* gpu, const Card* card, LogState log, Fault
     }
     result =
         results.contains(id) ? std::move(results[id]) : MakeCheck(id, v1::VERDICT_SKIPPED, unread);
-    // The log is only unknown for a moment after each start, which is no event.
+    // The log checks are unknown for a moment after each start, which is not worth an event.
     if (log != LogState::kCatchingUp || result.verdict() != v1::VERDICT_UNKNOWN)
       fault_log.Follow(result);
     AddFaults(fault_log, fault_log.record(), result, health);

@@ -1,3 +1,5 @@
+// Builds the health report: runs the checks on each GPU, adds its remembered faults, and takes the
+// worst result as the verdict.
 #pragma once
 
 #include "daemon/health/journal.h"
@@ -9,7 +11,7 @@ namespace mlstack::health {
 // Runs every check on one GPU. `gpu` and `card` are null for one that is gone.
 v1::GpuHealth JudgeGpu(const v1::Gpu* gpu, const Card* card, LogState log, FaultLog& fault_log);
 
-// A check for each kind of fault in the fault log.
+// Returns one result for each check that has a fault in `fault_log`.
 std::vector<v1::HealthCheck> RememberedProblems(FaultLog& fault_log);
 
 // Sets the machine's verdict and reason from those of its GPUs and its own checks.

@@ -1,3 +1,5 @@
+// Turns a health snapshot into Prometheus metrics, under mlstack's own names or those of AMD's
+// exporter.
 #pragma once
 
 #include <prometheus/metric_family.h>
@@ -19,7 +21,7 @@ struct Metric {
   const char* help;
 };
 
-// Gathers series into families. What is not known has no series.
+// Gathers series into metric families. An unknown value gets no series.
 class Families {
  public:
   // `prefix` goes before the names that are added from now on.
@@ -56,10 +58,10 @@ struct GpuView {
 };
 std::vector<GpuView> ViewsOf(const Snapshot& snapshot);
 
-// mlstack's own series. `generations` has the active one of each stack.
+// Adds mlstack's own series. `generations` maps each stack to its active generation.
 void AddOwnMetrics(const Snapshot& snapshot, const std::map<std::string, uint32_t>& generations,
                    Families& families);
-// Those of AMD's device-metrics-exporter, with its units and labels.
+// Adds the series of AMD's device-metrics-exporter, with its units and labels.
 void AddAmdMetrics(const Snapshot& snapshot, const std::string& hostname,
                    const std::string& cluster, Families& families);
 

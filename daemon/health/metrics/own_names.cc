@@ -23,7 +23,8 @@ void AddVerdict(const Metric& metric, const Labels& labels, v1::Verdict verdict,
 
 void AddHealthOf(const GpuView& view, const Labels& gpu, Families& out) {
   const v1::GpuHealth& health = view.health;
-  // Only what is known of a card that sleeps or is gone too, so that the series stays the same.
+  // The labels are only facts that stay known while a card sleeps or is gone, so the series stays
+  // the same.
   out.Add(Gauge("gpu_info", "A GPU that is or was in the machine."),
           With(With(gpu, "name", health.name()), "gfx", health.gfx()), 1);
   AddVerdict(Gauge("gpu_health", "1 for the GPU's verdict."), gpu, health.verdict(), out);

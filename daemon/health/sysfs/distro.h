@@ -1,3 +1,4 @@
+// Identifies the Linux distribution from the text of its os-release file.
 #pragma once
 
 #include "daemon/catalog/catalog.h"
@@ -5,7 +6,6 @@
 
 namespace mlstack::health {
 
-// Reads the text of an os-release file.
 v1::Distro ParseDistro(string_view os_release, const Catalog& catalog);
 
 }  // namespace mlstack::health

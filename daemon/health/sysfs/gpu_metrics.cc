@@ -12,7 +12,7 @@ namespace {
 // each chip's firmware interface. An APU also reports the heat limits of its CPU cores. They do not
 // slow the GPU, so every list here leaves them out.
 
-// A bit of a status word, or the offset of a counter from the first.
+// `place` is a bit of a status word, or a counter's offset from the first counter.
 struct HeatLimit {
   uint8_t place;
   const char* name;
@@ -39,7 +39,7 @@ constexpr auto kMi300Counters =
     std::to_array<HeatLimit>({{0, "PROCHOT"}, {8, "socket"}, {12, "regulator"}, {16, "memory"}});
 constexpr auto kApuCounters = std::to_array<HeatLimit>({{0, "PROCHOT"}, {20, "GPU"}, {24, "SoC"}});
 
-// The status word that means the same on every chip is 8 bytes long, and the others 4.
+// The throttle status. The chip-independent word has 8 bytes, and the chip-specific ones have 4.
 struct StatusWord {
   uint16_t offset = 0;
   uint8_t bytes = 0;
@@ -61,11 +61,11 @@ struct MetricsLayout {
   std::span<const HeatLimit> counters{};
   uint16_t gfx_clock = 0;
   uint16_t memory_clock = 0;
-  // The width, which the speed follows.
+  // The link's width. Its speed is the next field.
   uint16_t link = 0;
   // Recoveries, replays and rollovers, of 8 bytes each.
   uint16_t link_errors = 0;
-  // Sent and received, of 4 bytes each.
+  // NAKs sent and received, of 4 bytes each.
   uint16_t naks = 0;
   // In 1/65,536 J.
   uint16_t energy = 0;

@@ -1,3 +1,5 @@
+// Decodes amdgpu's binary `gpu_metrics` file, which has clocks, throttling and link counters that
+// hwmon lacks.
 #pragma once
 
 #include <map>
@@ -8,20 +10,19 @@
 
 namespace mlstack::health {
 
-// The links to other GPUs. One that is disabled, as an unused one is, is neither up nor down.
+// Counts of the links to other GPUs. A disabled or unused link is neither up nor down.
 struct XgmiLinks {
   uint32_t up = 0;
   uint32_t down = 0;
 };
 
-// What the firmware's binary `gpu_metrics` table adds to hwmon. A field that this version of the
-// table lacks, or that the chip leaves unset, is absent.
+// A field is absent if this version of the table lacks it, or the chip leaves it unset.
 struct GpuMetrics {
   // Such as "1.3".
   std::string version;
   bool known_version = false;
 
-  // The limits that hold the clocks down now, if the table tells.
+  // Whether the table reports what throttles the clocks now. If so, the next two fields say what.
   bool tells_limits = false;
   Strings heat_limits;
   bool power_limited = false;

@@ -41,7 +41,8 @@ std::optional<std::string> ObstacleText(Obstacle obstacle, const v1::Gpu& gpu) {
   return std::nullopt;
 }
 
-// The driver counts its changes to the topology, which on a large machine is most of the reading.
+// Returns a fingerprint of the KFD topology, from the driver's count of changes. It saves rereading
+// the topology, which is most of a scan on a large machine.
 std::string TopologyMark(base::TimedReader& reader, const std::string& sysroot) {
   const std::string nodes = JoinPath(sysroot, kKfdNodesFolder);
   const auto generation = reader.Value(JoinPath(ParentOf(nodes), "generation_id"));
@@ -57,10 +58,10 @@ std::string TopologyMark(base::TimedReader& reader, const std::string& sysroot) 
   return mark;
 }
 
-class Prober {
+class DeviceReader {
  public:
-  Prober(base::TimedReader& reader, const std::string& sysroot, const Catalog& catalog,
-         Inventory& inventory)
+  DeviceReader(base::TimedReader& reader, const std::string& sysroot, const Catalog& catalog,
+               Inventory& inventory)
       : reader_(reader), sysroot_(sysroot), catalog_(catalog), inventory_(inventory) {}
 
   void AddDevice(const std::string& device) const {
@@ -220,10 +221,10 @@ Inventory ScanMachine(base::TimedReader& reader, const std::string& sysroot, con
       earlier != nullptr && !inventory.topology.empty() && earlier->topology == inventory.topology
           ? earlier->nodes
           : ReadKfdNodes(sysroot, [&](const auto& path) { return reader.Value(path); });
-  const Prober prober(reader, sysroot, catalog, inventory);
+  const DeviceReader device_reader(reader, sysroot, catalog, inventory);
   const std::string devices = below_root(kPciFolder);
   for (const std::string& pci : ListDir(devices)) {
-    if (pci == Printable(pci)) prober.AddDevice(JoinPath(devices, pci));
+    if (pci == Printable(pci)) device_reader.AddDevice(JoinPath(devices, pci));
   }
 
   v1::Machine& machine = inventory.machine;
@@ -238,7 +239,7 @@ Inventory ScanMachine(base::TimedReader& reader, const std::string& sysroot, con
   inventory.driver_version = ReadLabel(reader, below_root("sys/module/amdgpu/version"));
   const auto boot = ReadLabel(reader, below_root("proc/sys/kernel/random/boot_id"));
   inventory.boot_id = boot ? *boot : BootId();
-  // The journal writes it without them.
+  // The journal writes boot ids without dashes.
   std::erase(inventory.boot_id, '-');
   return inventory;
 }

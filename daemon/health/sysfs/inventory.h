@@ -1,3 +1,4 @@
+// Scans sysfs for the machine's GPUs, driver and distribution, without waking any card.
 #pragma once
 
 #include <map>
@@ -22,7 +23,7 @@ enum class Obstacle : uint8_t {
   kNeverComputes,
   kNoComputeNode,
   kNoKfdDevice,
-  // Others have theirs, as in a container that was given only some GPUs.
+  // Only this GPU's render node is missing, as in a container that was given only some GPUs.
   kNoRenderNode,
 };
 
@@ -35,9 +36,9 @@ struct Card {
   bool removable = false;
   // A runtime suspend or resume has failed, and the kernel now refuses to wake the card.
   bool power_error = false;
-  // By Windows to WSL2. It has no folder, and nothing of it can be read.
+  // Windows lends the card to WSL2. It has no sysfs folder, so nothing about it can be read.
   bool lent = false;
-  // How long it must be left alone to fall asleep. Absent if it may not.
+  // The idle time after which the card suspends. Absent if it never does.
   std::optional<std::chrono::milliseconds> sleeps_after;
   std::optional<uint64_t> gtt_bytes;
   std::optional<uint64_t> gtt_used_bytes;
@@ -50,7 +51,7 @@ struct Inventory {
   // By PCI address, for each of machine.gpus().
   std::map<std::string, Card> cards;
   std::vector<KfdNode> nodes;
-  // Differs when they may. Empty if the driver does not tell.
+  // A fingerprint that changes whenever `nodes` may have. Empty if the driver offers none.
   std::string topology;
   std::string boot_id;
   // Only a driver from outside the kernel's tree has one.

@@ -1,3 +1,5 @@
+// Parses version 1.9 of amdgpu's `gpu_metrics` file, which has no fixed layout. It is a list of
+// attributes, each with its id, its type and the number of its values.
 #pragma once
 
 #include <map>
@@ -8,9 +10,7 @@
 
 namespace mlstack::health {
 
-// From version 1.9, `gpu_metrics` has no fixed layout. It is a list of attributes, and each one
-// states its id, its type and how many values follow. These ids are those of
-// amdgpu_metrics_attr_id in Linux's kgd_pp_interface.h.
+// The ids are those of amdgpu_metrics_attr_id in Linux's kgd_pp_interface.h.
 enum class MetricsAttribute : uint16_t {
   kEnergy = 7,
   kProchotResidency = 10,

@@ -1,3 +1,4 @@
+// Finds a GPU's marketing name from its PCI ids.
 #pragma once
 
 #include <optional>
@@ -16,8 +17,9 @@ struct GpuIdentity {
   std::optional<std::string> product_name;
 };
 
-// The name that the card was sold under. Where the ids fit several products it names them all.
-// `libdrm_ids` gives the text of amdgpu.ids, and is called only if the catalog does not settle it.
+// Returns the name that the card was sold under, or all of them if the ids fit several products.
+// `libdrm_ids` returns the text of amdgpu.ids, and is called only if the catalog does not settle
+// the name.
 std::string MarketingName(const GpuIdentity& gpu, const Catalog& catalog,
                           const std::function<std::string()>& libdrm_ids);
 

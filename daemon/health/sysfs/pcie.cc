@@ -14,8 +14,9 @@ std::string OutermostPart(base::TimedReader& reader, const std::string& gpu) {
   const auto id = [&](const std::string& folder, const char* name) {
     return reader.Value(JoinPath(folder, name));
   };
-  // The downstream port tells such a switch from the board's. It has the GPU's vendor id, except on
-  // Vega 10. The upstream port of an Instinct card has the vendor id of AMD's processors.
+  // The downstream port's ids distinguish a card's switch from a mainboard's: it has the GPU's
+  // vendor id, except on Vega 10. The upstream port is no guide, since on an Instinct card it has
+  // the vendor id of AMD's processors.
   const std::string downstream = ParentOf(gpu);
   const auto vendor = id(downstream, "vendor");
   const bool in_card =

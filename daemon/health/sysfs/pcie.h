@@ -1,3 +1,4 @@
+// Reads the width, speed and error counters of a card's PCIe link from sysfs.
 #pragma once
 
 #include <map>
@@ -13,7 +14,8 @@ struct Link {
   std::optional<double> gts;
 };
 
-// By the device that counts them: "gpu", "card" or "slot". Absent for one that cannot be read.
+// Error totals by the device that counts them: "gpu", "card" or "slot". A total is absent if it
+// cannot be read.
 using AerTotals = std::map<std::string, std::optional<uint64_t>>;
 std::optional<uint64_t> SumOf(const AerTotals& totals);
 
@@ -34,10 +36,10 @@ struct Pcie {
 
 // "16.0 GT/s PCIe" is 16. "Unknown" is absent.
 std::optional<double> ParseLinkSpeed(string_view text);
-// The TOTAL_ERR_ row of an aer_dev_ file.
+// Returns the count in the TOTAL_ERR_ row of an aer_dev_ file.
 std::optional<uint64_t> ParseAerTotal(string_view text);
 
-// It wakes a sleeping card.
+// Wakes a sleeping card.
 Pcie ReadPcie(base::TimedReader& reader, const std::string& device);
 
 }  // namespace mlstack::health

@@ -23,7 +23,7 @@ std::optional<uint64_t> ParseMemorySize(string_view text) {
   return number ? std::optional(*number << shift) : std::nullopt;
 }
 
-// Where each of the kernel's names for a GPU leads.
+// Maps the kernel's names for a GPU to its PCI address.
 struct GpuNames {
   std::map<std::string, std::string> by_node_name;
   std::map<std::string, std::string> by_kfd_id;
@@ -74,7 +74,8 @@ std::map<std::string, v1::GpuProcess> ReadDescriptors(base::TimedReader& reader,
   return uses;
 }
 
-// KFD counts much of the same memory, so the larger figure stands.
+// Adds KFD's figures. KFD and DRM count much of the same memory, so the larger figure is used, not
+// the sum.
 void AddComputeUse(base::TimedReader& reader, const std::string& folder, const GpuNames& names,
                    std::map<std::string, v1::GpuProcess>& uses) {
   std::map<std::string, uint64_t> held;
@@ -92,7 +93,8 @@ void AddComputeUse(base::TimedReader& reader, const std::string& folder, const G
   }
 }
 
-// The folder of a process that may not be traced is root's, whoever runs it.
+// Prefers the uid in `status`, because root owns the /proc folder of any process that may not be
+// traced.
 std::optional<uid_t> OwnerOf(base::TimedReader& reader, const std::string& process) {
   const std::string status = reader.Value(JoinPath(process, "status")).value_or("");
   for (string_view line : absl::StrSplit(status, '\n')) {
@@ -187,7 +189,8 @@ v1::GpuProcesses ProcessesFor(std::optional<uid_t> viewer,
 }
 
 std::shared_ptr<const GpuUse> ProcessFinder::Find(const Inventory& inventory) {
-  // Past these, a process is listed without its figures.
+  // Once this many reads hang, no more files are read, and processes are listed without their
+  // figures.
   constexpr size_t kMostHung = 3;
   return searches_.Get([&]() -> std::shared_ptr<const GpuUse> {
     std::erase_if(hung_, [](const auto& entry) { return !entry.second->StillHung(); });

@@ -1,3 +1,5 @@
+// Finds which processes have each GPU open and how much of its memory they hold, from /proc and
+// KFD. No card wakes.
 #pragma once
 
 #include <map>
@@ -13,7 +15,7 @@ namespace mlstack::health {
 // One open amdgpu descriptor, from /proc/PID/fdinfo.
 struct DrmClient {
   std::string pci;
-  // Descriptors that share one repeat each other's figures.
+  // The DRM client id. Descriptors with the same id report the same figures.
   std::string id;
   std::optional<uint64_t> vram_bytes;
   std::optional<uint64_t> gtt_bytes;
@@ -25,11 +27,11 @@ DrmClient ParseFdinfo(string_view text);
 // By the GPU's PCI address.
 using GpuUse = std::map<std::string, std::vector<v1::GpuProcess>>;
 
-// What `viewer` may know of `processes`. Without a viewer, everything.
+// Returns the viewer's own processes, and one anonymous entry for all the others. With no viewer,
+// returns every process.
 v1::GpuProcesses ProcessesFor(std::optional<uid_t> viewer,
                               const std::vector<v1::GpuProcess>& processes);
 
-// Finds who has each GPU open. No card wakes.
 class ProcessFinder {
  public:
   ProcessFinder(std::string sysroot, std::chrono::milliseconds patience)
@@ -41,7 +43,7 @@ class ProcessFinder {
   const std::string sysroot_;
   const std::chrono::milliseconds patience_;
   base::SharedWork<GpuUse> searches_;
-  // By the file that does not answer.
+  // The readers that are stuck, by the file that each is reading.
   std::map<std::string, std::shared_ptr<base::TimedReader>> hung_;
 };
 

@@ -1,3 +1,5 @@
+// Reads a card's RAS (reliability, availability and serviceability) data from sysfs: ECC error
+// counts, bad memory pages and fatal events.
 #pragma once
 
 #include <map>
@@ -8,7 +10,7 @@
 
 namespace mlstack::health {
 
-// Since the driver was loaded.
+// Counts since the driver was loaded.
 struct EccCounts {
   uint64_t uncorrectable = 0;
   uint64_t correctable = 0;
@@ -34,7 +36,7 @@ inline constexpr uint64_t kUsualBadPageThreshold = 128;
 
 // The error counters of a card that has RAS enabled.
 struct Ras {
-  // By hardware block, such as "umc". Absent for one that could not be read.
+  // By hardware block, such as "umc". A block's counts are absent if they could not be read.
   std::map<std::string, std::optional<EccCounts>> blocks;
   base::Reading<BadPages> pages;
   // At how many retired pages the driver, by default, reports the card for replacement.
@@ -51,7 +53,7 @@ std::optional<EccCounts> ParseEccCounts(string_view text);
 std::optional<BadPages> ParseBadPages(string_view text);
 std::optional<RasEvents> ParseRasEvents(string_view text);
 
-// Each counter is a question to the card's firmware.
+// Costly: the driver queries the card's firmware for each counter.
 Ras ReadRas(base::TimedReader& reader, const std::string& device);
 
 }  // namespace mlstack::health

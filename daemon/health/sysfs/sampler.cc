@@ -74,7 +74,7 @@ void Sampler::AddTo(Inventory& inventory) {
       lane.reader.reset();
     }
     if (gpu.asleep() && !lane.reader) {
-      // Its next readings will be of another spell of work.
+      // Drop the old readings, which will be stale when the card wakes.
       lane.latest.reset();
       lane.rest_until = {};
       lane.reads = Lane().reads;

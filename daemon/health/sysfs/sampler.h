@@ -1,3 +1,5 @@
+// Reads the sensors of all cards in parallel, with rate limits that spare the firmware and let idle
+// cards fall asleep.
 #pragma once
 
 #include <map>
@@ -26,8 +28,7 @@ class TokenBucket {
 // restarts the kernel's idle timer, which may run a quarter over.
 std::chrono::milliseconds RestAfter(const Card& card, const Sensors& sensors);
 
-// Reads the sensors of all cards at once, each as seldom as is gentle on it. One thread at a time
-// may use it.
+// Not thread-safe.
 class Sampler {
  public:
   explicit Sampler(std::chrono::milliseconds patience) : patience_(patience) {}
@@ -39,7 +40,7 @@ class Sampler {
   struct Lane {
     std::string instance;
     std::shared_ptr<base::TimedReader> reader;
-    // What that reader fills in. It leaves `time` 0 if the card has fallen asleep.
+    // The readings that `reader` fills in. Their `time` stays 0 if the card has fallen asleep.
     std::shared_ptr<Sensors> next;
     std::shared_ptr<const Sensors> latest;
     // The file that hung last. Until a reader gets past it, nobody waits for this card.

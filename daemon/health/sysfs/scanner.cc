@@ -28,7 +28,8 @@ std::shared_ptr<const Inventory> Scanner::ScanNow() {
         hung_.try_emplace(FolderOf(reader->HungOn()), reader).second) {
       continue;
     }
-    // A hang that names no new folder is a reader without a thread, and that one has ended.
+    // The reader has finished. A hang in a folder that is already skipped means that no thread
+    // could be started, and then the work ran on this thread.
     for (v1::Gpu& gpu : *inventory->machine.mutable_gpus()) {
       const std::string& folder = inventory->cards.at(gpu.pci()).folder;
       if (const auto* hung = Find(hung_, folder)) {

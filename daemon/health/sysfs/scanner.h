@@ -1,3 +1,4 @@
+// Scans the machine on a separate thread, so that a sysfs read that hangs cannot hang the caller.
 #pragma once
 
 #include <map>
@@ -9,8 +10,8 @@
 
 namespace mlstack::health {
 
-// Probes the machine so that no caller hangs with sysfs. A device on which a read hangs is
-// described without its files, with `hung_on` set, until that read returns.
+// While a read of a device hangs, the device is listed with `hung_on` set, and its files are
+// skipped.
 class Scanner {
  public:
   Scanner(std::string sysroot, catalog::CatalogSource& catalog, std::chrono::milliseconds patience,
@@ -24,7 +25,7 @@ class Scanner {
 
  private:
   std::shared_ptr<const Inventory> ScanNow();
-  // The folder to keep out of, after a read of `path` has hung.
+  // Returns the folder to skip after a read of `path` has hung.
   std::string FolderOf(const std::string& path) const;
 
   const std::string sysroot_;
@@ -33,7 +34,7 @@ class Scanner {
   const std::vector<Adapter> adapters_;
   base::SharedWork<Inventory> scans_;
   std::shared_ptr<const Inventory> last_;
-  // By that folder.
+  // The readers that are stuck, by the folder to skip.
   std::map<std::string, std::shared_ptr<base::TimedReader>> hung_;
 };
 

@@ -1,3 +1,4 @@
+// Reads a card's sensors from sysfs: temperatures, power, load, clocks and link state.
 #pragma once
 
 #include <optional>
@@ -23,7 +24,7 @@ struct Temperature {
   bool limit_unreadable = false;
 };
 
-// Everything that takes the card's own attention to read.
+// All the readings that need the card to be awake.
 struct Sensors {
   // In seconds from 1970. RAS is read less often than the rest.
   int64_t time = 0;
@@ -51,13 +52,13 @@ struct Sensors {
 // The hwmon folder of a PCI device. Finding it does not wake the card.
 std::optional<std::string> HwmonFolder(const std::string& device);
 
-// A name or an id, made safe to show.
+// Reads a name or an id, and makes it safe to print.
 std::optional<std::string> ReadLabel(base::TimedReader& reader, const std::string& path);
 
-// All but `ras`. It wakes a sleeping card, so the caller looks first.
+// Reads everything except `ras`. This wakes a sleeping card, so check IsAsleep first.
 Sensors ReadSensors(base::TimedReader& reader, const std::string& device);
 
-// Copies those that `mlstack gpus` shows.
+// Copies into `gpu` the readings that `mlstack gpus` shows.
 void AddSensors(const Sensors& sensors, v1::Gpu& gpu);
 
 }  // namespace mlstack::health

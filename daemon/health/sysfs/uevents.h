@@ -1,11 +1,11 @@
+// Listens for uevents, the kernel's notices that a device was added, removed or changed.
 #pragma once
 
 #include "common/base/unique_fd.h"
 
 namespace mlstack::health {
 
-// A socket for the kernel's notices of devices that come, go or change. It is closed where the
-// kernel gives none.
+// Returns a netlink socket for uevents, or a closed descriptor if the kernel refuses one.
 UniqueFd OpenUevents();
 
 // Takes the waiting notices, and says whether any may concern a GPU.

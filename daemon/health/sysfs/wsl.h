@@ -1,3 +1,5 @@
+// Finds the GPUs under WSL2, which has neither amdgpu nor KFD. The GPUs belong to Windows, and only
+// libdxcore can list them.
 #pragma once
 
 #include <string>
@@ -7,16 +9,15 @@
 #include "daemon/jobs/workers.h"
 #include "mlstack/internal/report.pb.h"
 
-// WSL2 has neither amdgpu nor KFD. Its GPUs are Windows's, and only libdxcore can name them.
-
 namespace mlstack::health {
 
 using report::Adapter;
 
-// None outside WSL2. The library is loaded in a worker.
+// Returns no adapters outside WSL2. libdxcore is loaded in a worker, not in the daemon.
 StatusOr<std::vector<Adapter>> ListAdapters(const std::string& sysroot, jobs::Workers& workers);
 
-// Each that ROCm supports there also gets a node, in the order in which Windows lists them.
+// Adds the AMD adapters to `inventory`. Each one that ROCm supports under WSL2 also gets a KfdNode,
+// in the order in which Windows lists them.
 void AddAdapters(const std::vector<Adapter>& adapters, const Catalog& catalog,
                  Inventory& inventory);
 

@@ -1,3 +1,4 @@
+// Builds the telemetry payload, an anonymous summary of the machine and of one stability run.
 #pragma once
 
 #include "daemon/catalog/catalog.h"
@@ -12,8 +13,8 @@ struct HostSize {
   uint32_t ram_gb = 0;
 };
 
-// No text of the machine's or the site's gets in: a name is looked up in the `builtin` catalog, and
-// left out if that lacks it. `run` may be empty.
+// No text from the machine or the site's catalog gets into the payload: each name comes from the
+// `builtin` catalog, or is left out. `run` may be empty.
 telemetry::Payload PayloadOf(const Catalog& builtin, const v1::Machine& machine, HostSize size,
                              const v1::Run& run);
 

@@ -27,7 +27,7 @@ std::string WithoutSecrets(const std::string& url) {
 
 std::string Telemetry::StatePath() const { return JoinPath(config_.state_dir(), "telemetry.json"); }
 
-// Consent that cannot be read was not given.
+// A missing or damaged file means that telemetry is off.
 StatusOr<telemetry::State> Telemetry::ReadState() const {
   telemetry::State state;
   if (!Exists(StatePath())) return state;

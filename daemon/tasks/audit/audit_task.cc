@@ -66,7 +66,7 @@ class Auditor {
       Inspect(files_[index]);
       return absl::OkStatus();
     }));
-    // Of two packages that hold one name, only one has its file in the generation.
+    // If two packages have a file at the same path, the generation has only one of the two.
     std::set<std::string> sound;
     for (const Expected& file : files_) {
       if (file.problem == nullptr) sound.insert(Place(file.row));
@@ -123,7 +123,8 @@ class Auditor {
     }
   }
 
-  // A whole one ends with its own row.
+  // Returns the rows of the package's RECORD, or nothing if it is missing or cut short. A complete
+  // RECORD ends with its own row.
   static std::optional<std::vector<RecordRow>> RowsIn(const std::string& site, const Strings& names,
                                                       const v1::Package& package) {
     for (const std::string& name : names) {
@@ -166,7 +167,7 @@ class Auditor {
     file.problem = ProblemWith(installed, file.row.digest);
     const std::string entry = EntryOf(*file.package);
     if (file.row.digest.empty() && ParentOf(place) == "bin") {
-      // A script is the stored text under a first line of its generation's.
+      // An installed script is the stored text under a shebang for the generation's Python.
       const auto body = ReadFile(JoinPath(entry, store::kScriptsFolder, BaseName(place)));
       file.stored = body.ok();
       if (body.ok() && file.problem == nullptr &&
@@ -181,7 +182,7 @@ class Auditor {
                                  : JoinPath(entry, store::kSiteFolder, file.row.path);
     file.stored = (IsSameFile(installed, copy) ? file.problem
                                                : ProblemWith(copy, file.row.digest)) == nullptr;
-    // The linker leaves such an archive out.
+    // A stub archive is left out of a generation on purpose.
     if (file.problem != nullptr && !Exists(installed) && IsStubArchive(copy))
       file.problem = nullptr;
   }

@@ -1,3 +1,5 @@
+// The worker task that finds damage in a generation. It compares the files, and their copies in the
+// store, with the hashes taken when they were unpacked.
 #pragma once
 
 #include <optional>
@@ -8,16 +10,14 @@
 namespace mlstack::tasks {
 
 struct RecordRow {
-  // From site-packages.
+  // Relative to site-packages.
   std::string path;
   // SHA-256 in URL-safe base64, or "".
   std::string digest;
 };
-// A line of a RECORD that the store wrote.
+// Parses a line of a RECORD file that the store wrote.
 std::optional<RecordRow> ParseRecordRow(string_view line);
 
-// Compares a generation's files, and their copies in the store, with the hashes that were taken
-// when they were unpacked.
 Status RunAudit(const worker::AuditTask& task, const base::Emit& emit);
 
 }  // namespace mlstack::tasks

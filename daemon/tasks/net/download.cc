@@ -29,7 +29,8 @@ bool IsHtml(const Response& response) {
   return absl::StartsWithIgnoreCase(response.Header("content-type"), "text/html");
 }
 
-// Where a disk was cut off without a reboot, what never reached it shows as holes.
+// Whether the file has every extent that `state` lists. If a disk was cut off without a reboot, the
+// data that never reached it shows as holes.
 bool HoldsAll(const std::string& path, const worker::DownloadState& state) {
   const auto file = mlstack::Open(path, O_RDONLY | O_NOFOLLOW);
   return file.ok() && std::ranges::all_of(state.extents(), [&](const auto& extent) {
@@ -110,8 +111,8 @@ StatusOr<std::unique_ptr<Download>> Download::Open(Http& http, const std::string
     download->Restore(sha256);
     ASSIGN_OR_RETURN(download->file_, mlstack::Open(store::DownloadPath(folder, url),
                                                     O_RDWR | O_CREAT | O_NOFOLLOW, 0600));
-    // A complete copy with a hash to check against needs no question. The size of a partial one may
-    // have come from a server that was misbehaving.
+    // A complete copy with a known hash needs no HEAD request. A partial one does, since its size
+    // may have come from a misbehaving server.
     const bool complete = download->size() && download->Missing().empty();
     Status status = complete && !sha256.empty() ? absl::OkStatus() : download->Inspect();
     if (status.ok()) return download;
@@ -221,7 +222,7 @@ Status Download::Transfer(Range range) {
       {.url = url_, .range = range, .sink = [&](const Response& head, string_view data) {
          return receiver.Take(head, data);
        }});
-  // What came before a cut is kept.
+  // Keep the bytes that arrived before the connection broke.
   if (response.ok() || Is(Reason::kTransient, response.status())) RETURN_IF_ERROR(receiver.Flush());
   const std::lock_guard lock(mutex_);
   if (response.ok() && response->status == 200 && !state_.has_size())

@@ -1,3 +1,4 @@
+// A resumable download: a remote file, and a sparse local copy of the parts that have arrived.
 #pragma once
 
 #include <chrono>
@@ -13,9 +14,9 @@
 
 namespace mlstack::tasks {
 
-// A remote file and the sparse local copy of what has arrived. The resolver reads a wheel's
-// directory through it and the fetcher fills in the rest, in this job or a later one, so no byte
-// travels twice. Several threads may fill different ranges.
+// The resolver reads a wheel's zip directory through this class, and the fetch task fills in the
+// rest, in this job or a later one. So no byte is fetched twice. Several threads may fill different
+// ranges.
 class Download {
  public:
   // The package's hash and size may be unknown. Opening asks the server for the size and whether it
@@ -30,12 +31,12 @@ class Download {
   uint64_t Received() const;
   std::vector<Range> Missing() const;
 
-  // Makes the size known. A server without ranges sends the whole file for that.
+  // Finds out the file's size. If the server does not serve ranges, this downloads the whole file.
   Status Start();
   // Fetches what is missing of `range`. If the file has changed on the server, it fails as kChanged
   // and the copy is discarded.
   Status Fill(Range range);
-  // Fetches first, and reads ahead while the reads are in sequence.
+  // Fills `buffer` from `offset`, fetching what is missing. Sequential reads also fetch ahead.
   Status Read(uint64_t offset, std::span<char> buffer);
   // Closes the complete file, and gives its SHA-256. A file with the wrong one is discarded.
   StatusOr<std::string> Verify();
@@ -56,7 +57,7 @@ class Download {
   Http& http_;
   const std::string folder_;
   const std::string url_;
-  // As the index or the lock gives it, or 0.
+  // The size according to the index or the lock, or 0.
   const uint64_t declared_size_;
   UniqueFd file_;
   uint64_t read_ahead_ = 0;

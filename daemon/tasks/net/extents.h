@@ -1,3 +1,4 @@
+// The set of byte ranges of a download that have arrived.
 #pragma once
 
 #include <vector>
@@ -6,11 +7,10 @@
 
 namespace mlstack::tasks {
 
-// The parts of a file that have arrived.
 class Extents {
  public:
   void Add(Range range);
-  // The parts of `wanted` that have not, in order.
+  // Returns the parts of `wanted` that have not arrived, in order.
   std::vector<Range> Missing(Range wanted) const;
   uint64_t Bytes() const;
   // In order, and none touching the next.

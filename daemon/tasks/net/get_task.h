@@ -1,3 +1,5 @@
+// The worker task that fetches one small text, such as a signed catalog, and sends it to the
+// daemon.
 #pragma once
 
 #include <string>
@@ -6,7 +8,6 @@
 
 namespace mlstack::tasks {
 
-// Fetches a signed catalog.
 Status RunGet(const std::string& url, const base::Emit& emit);
 
 }  // namespace mlstack::tasks

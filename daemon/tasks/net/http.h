@@ -1,3 +1,4 @@
+// The workers' HTTP(S) client, on libcurl, with range requests, retries and index logins.
 #pragma once
 
 #include <chrono>
@@ -46,9 +47,8 @@ struct Request {
   std::function<Status(const Response&, string_view)> sink;
 };
 
-// An HTTP(S) client for many threads. Each request in flight has a connection of its own, so that
-// a server's limit per connection does not bind them all. Proxies and extra CAs come from the
-// environment.
+// Thread-safe. Each request in flight has a connection of its own, so that a server's speed limit
+// per connection does not slow them all. Proxies and extra CAs come from the environment.
 class Http {
  public:
   // The logins and tokens in these URLs are sent to their own origins, and to no other.
@@ -57,9 +57,9 @@ class Http {
   Http(const Http&) = delete;
   Http& operator=(const Http&) = delete;
 
-  // One attempt. What may pass by itself, such as a cut connection or a 503, is kTransient.
+  // Makes one attempt. A temporary failure, such as a broken connection or a 503, is kTransient.
   StatusOr<Response> SendOnce(const Request& request);
-  // For a request without a sink.
+  // Retries transient failures. The request must have no sink.
   StatusOr<Response> Send(const Request& request);
 
   const base::Logins& logins() const { return logins_; }
@@ -73,7 +73,7 @@ class Http {
 
   const base::Logins logins_;
   std::mutex mutex_;
-  // By origin.
+  // The end of each origin's Retry-After pause.
   std::map<std::string, Clock::time_point> not_before_;
   std::vector<void*> idle_;
 };
@@ -83,7 +83,7 @@ class Http {
 Status Retrying(const std::function<Status()>& attempt,
                 const std::function<bool()>& advanced = nullptr);
 
-// "cannot fetch URL: the server answered 404".
+// Returns the error for an HTTP status, such as "cannot fetch URL: the server answered 404".
 Status Refusal(const std::string& url, long status);
 
 }  // namespace mlstack::tasks

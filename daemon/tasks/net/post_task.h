@@ -1,3 +1,4 @@
+// The worker task that sends a JSON body by HTTP POST, for telemetry.
 #pragma once
 
 #include "daemon/base/worker_events.h"

@@ -1,3 +1,5 @@
+// A package index on loopback, inside the resolving worker. It is the only index that uv sees, and
+// it serves `Projects` and nothing else.
 #pragma once
 
 #include <memory>
@@ -10,10 +12,9 @@ struct MHD_Daemon;
 
 namespace mlstack::tasks {
 
-// The only index that uv sees: a server on loopback, inside the resolving worker, that shows
-// `Projects` and nothing else. uv has no way to bind a pattern of names to one index, to skip a
-// download when a hash is missing, or to resolve a source package without running it. Here it
-// cannot do otherwise, since every release appears as a wheel with metadata and no contents.
+// uv cannot be told to bind a pattern of names to one index, to skip a download when a hash is
+// missing, or to resolve a source package without running it. The gateway enforces all three: it
+// shows every release as a wheel with metadata and no contents.
 class Gateway {
  public:
   static StatusOr<std::unique_ptr<Gateway>> Start(Projects& projects);
@@ -21,9 +22,9 @@ class Gateway {
   Gateway(const Gateway&) = delete;
   Gateway& operator=(const Gateway&) = delete;
 
-  // It holds a secret, which keeps other local users out.
+  // The URL contains a secret, which keeps other local users out.
   const std::string& index_url() const { return index_url_; }
-  // The first request that failed for another reason than a missing project.
+  // Returns the first error of any request. A missing project is not an error.
   Status first_failure() const;
 
   struct Reply {

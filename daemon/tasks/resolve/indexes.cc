@@ -27,7 +27,7 @@ bool IsJson(const Response& response) {
   return absl::StrContains(response.Header("content-type"), "json");
 }
 
-// Some servers send a name that they lack on to PyPI, and the files are then that index's.
+// Some servers redirect a name that they lack to PyPI. The files then count as PyPI's.
 std::string IndexThatAnswered(const std::string& index, const std::string& name,
                               const Response& response) {
   if (base::OriginOf(response.url) == base::OriginOf(index)) return index;
@@ -159,7 +159,8 @@ StatusOr<worker::Listing> Indexes::Search(const std::string& name) {
   if (Contains(indexes, installed->index())) return Read(installed->index(), name, if_missing);
   if (indexes.size() == 1) return Read(indexes[0], name, if_missing);
 
-  // Its index was not recorded, or has moved. It is the one that lists its file or that holds it.
+  // The package's index was not recorded, or has moved. Use the index that lists the installed
+  // file, else the one whose URL best matches the file's.
   for (const std::string& index : indexes) {
     ASSIGN_OR_RETURN(worker::Listing listing, Read(index, name, IfMissing::kAskNextIndex));
     if (std::ranges::any_of(listing.files(),

@@ -1,3 +1,4 @@
+// Finds a project's files on the right package index.
 #pragma once
 
 #include <map>
@@ -10,16 +11,16 @@
 
 namespace mlstack::tasks {
 
-// Finds a project's files on the right index. It moves on to the next index only when the one
-// before has shown that it lacks the project, since the next may have another project of that name.
-// Any thread may call it.
+// Asks the next index only when the one before has shown that it lacks the project, since the next
+// may have an unrelated project of that name. Thread-safe.
 class Indexes {
  public:
   Indexes(Http& http, const worker::Routing& routing) : http_(http), routing_(routing) {}
 
   // The listing has no files if no index has the project.
   StatusOr<worker::Listing> List(const std::string& name);
-  // Call it last. It fails if an index was passed over that has served no project at all.
+  // Call it last. Fails if an index was skipped for lacking a project and then served no project at
+  // all, which suggests that it is broken.
   Status CheckPassedOver();
 
  private:
@@ -29,7 +30,8 @@ class Indexes {
     long status = 0;
     worker::Listing listing;
   };
-  // What depends on the answer of an index that says it lacks a project.
+  // What happens if an index says that it lacks a project. The more harm a false answer would do,
+  // the more Read checks it.
   enum class IfMissing : uint8_t { kGiveUp, kAskNextIndex, kLoseInstalledPackage };
 
   StatusOr<worker::Listing> Search(const std::string& name);
@@ -45,7 +47,7 @@ class Indexes {
 
   Http& http_;
   const worker::Routing& routing_;
-  // It is held during a request, so that each of these facts is asked for once.
+  // Held during a request, so that each fact below is fetched only once.
   std::mutex facts_mutex_;
   std::map<std::string, std::set<std::string>> contents_;
   std::map<std::string, bool> forbids_unknown_;

@@ -70,15 +70,15 @@ Status Projects::Load(const std::string& name, Project& project) {
   const auto locked = std::ranges::find(task_.locked(), name, &v1::Package::name);
   if (locked != task_.locked().end() && provided == nullptr) {
     const Version version = Version::Parse(locked->version()).value_or(Version());
-    const bool pinned = Contains(task_.offer().only(), StrCat(name, "==", locked->version()));
-    worker::Offer pins;
-    *pins.mutable_only() = task_.offer().only();
-    if (catalog::IsOffered(pins, name, version)) {
+    const bool is_exact = Contains(task_.offer().only(), StrCat(name, "==", locked->version()));
+    worker::Offer constraints;
+    *constraints.mutable_only() = task_.offer().only();
+    if (catalog::IsOffered(constraints, name, version)) {
       Release& release = project.releases.emplace_back(Release{.version = version});
       release.package = *locked;
       release.package.clear_store_key();
       release.package.clear_required_by();
-      if (pinned) return absl::OkStatus();
+      if (is_exact) return absl::OkStatus();
     }
   }
   if (task_.offline()) return absl::OkStatus();
@@ -166,7 +166,7 @@ StatusOr<std::string> Projects::ReadWheel(Download& download, v1::Package& packa
   };
   auto metadata = read();
   if (Is(Reason::kDamaged, metadata.status())) {
-    // A wrong hash says more than what the zip reader makes of it.
+    // If the hash is wrong, report that: it is more useful than the zip reader's error.
     const bool verifiable = download.Missing().empty() && package.has_sha256();
     const Status hashed = verifiable ? download.Verify().status() : Status();
     store::DiscardDownload(task_.downloads_dir(), package.url());

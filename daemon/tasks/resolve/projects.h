@@ -1,3 +1,5 @@
+// The releases that one resolution may choose from: for each project, the versions that its index
+// has and the plan allows, with one file each.
 #pragma once
 
 #include <map>
@@ -15,8 +17,7 @@
 
 namespace mlstack::tasks {
 
-// What one resolution may choose from: for each name, the versions that the right index has and
-// the plan allows, with one file each. Any thread may call it.
+// Thread-safe.
 class Projects {
  public:
   struct Release {
@@ -33,15 +34,16 @@ class Projects {
 
   // The result lives as long as this object.
   StatusOr<std::vector<Release>*> Releases(const std::string& name);
-  // From the store if it is there. A refused name and a source package that is not built yet get
-  // metadata without dependencies: nothing of theirs is fetched or run.
+  // Returns the release's METADATA, from the store if it is there. A refused name and a source
+  // package that is not built yet get a stub with only the catalog's requirements: nothing of
+  // theirs is fetched or run.
   StatusOr<std::string> Metadata(Release& release);
   // Fills in the download and disk sizes, reading at most the wheel's directory.
   Status Measure(Release& release);
 
   Indexes& indexes() { return indexes_; }
 
-  // Adds every requirement that was seen, and the names that were nowhere. Call it last.
+  // Adds every requirement that was seen, and the names that no index had. Call it last.
   void Report(worker::Resolution& resolution) const;
 
  private:

@@ -1,3 +1,5 @@
+// The worker task that resolves requirements into exact packages, by running uv against the
+// Gateway.
 #pragma once
 
 #include <string>

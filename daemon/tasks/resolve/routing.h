@@ -1,3 +1,5 @@
+// Decides which package indexes may serve which project, so that a package of the same name on
+// another index cannot stand in for a ROCm build.
 #pragma once
 
 #include <string>

@@ -23,7 +23,7 @@ def offer_login() -> None:
     if "\n" in user + password or "\0" in user + password:
         sys.exit("the login holds a control character")
     os.environ["MLSTACK_GIT_LOGIN"] = f"username={user}\npassword={password}"
-    # The system's own helpers might store it.
+    # Turn off the system's credential helpers, which might store the login.
     SETTINGS.extend(["-c", "credential.helper="])
     SETTINGS.extend(["-c", f"credential.{PLACE.scheme}://{PLACE.netloc}.helper={HELPER}"])
 
@@ -46,7 +46,7 @@ def fetch(commit: str) -> None:
     submodules = ["submodule", "update", "--quiet", "--init", "--recursive"]
     if not git(*submodules, "--depth=1", check=False):
         git(*submodules, "--force")
-    # They would make some builds run git.
+    # Remove the .git entries, which would make some builds run git.
     for records in list(Path().rglob(".git")):
         if records.is_dir():
             shutil.rmtree(records)

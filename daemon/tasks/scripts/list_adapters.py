@@ -13,7 +13,7 @@ dxcore = ctypes.CDLL(sys.argv[1])
 
 
 def ask(adapter: int, question: int, layout: str) -> tuple[int, ...]:
-    """What Windows does not answer is zeros."""
+    """Queries an adapter, and returns zeros if the query fails."""
     size = struct.calcsize(layout)
     answer = ctypes.create_string_buffer(size)
     query = struct.pack("IIPI0P", adapter, question, ctypes.addressof(answer), size)

@@ -29,7 +29,7 @@ constexpr uint64_t kWriteBackEvery = uint64_t{8} << 20U;
 
 struct Wheel {
   const worker::UnpackTask::Wheel* spec = nullptr;
-  // From the top of the store entry.
+  // Relative to the store entry.
   std::string dist_info;
   std::vector<Script> scripts;
   // One for each thread.
@@ -189,7 +189,7 @@ Status Record(const File& file, const v1::Python& python) {
   }
   wheel.record += RecordLine(placement.path, file.digest, StrCat(placement.entry.size));
   if (!file.IsSource()) return absl::OkStatus();
-  // A source that did not compile has none.
+  // A source that did not compile has no bytecode.
   const std::string bytecode = StrCat(
       ParentOf(placement.path), "/__pycache__/", absl::StripSuffix(BaseName(placement.path), ".py"),
       ".cpython-", absl::StripSuffix(absl::StripPrefix(python.abi(), "cp"), "t"), ".pyc");

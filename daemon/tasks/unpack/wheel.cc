@@ -107,7 +107,7 @@ StatusOr<std::vector<Script>> EntryPointScripts(string_view entry_points) {
 }
 
 uint64_t DiskBytes(const std::vector<ZipEntry>& entries) {
-  // A declared size is anyone's claim, and the sum must not wrap around.
+  // Declared sizes are untrusted, so each is capped to keep the sum from overflowing.
   const auto blocks = [](uint64_t size) {
     constexpr uint64_t kBlock = 4096;
     return (std::min(size, uint64_t{1} << 40U) + kBlock - 1) / kBlock * kBlock;

@@ -1,3 +1,5 @@
+// The wheel format: where the metadata is, where each file is installed, and which scripts the
+// entry points need.
 #pragma once
 
 #include <string>
@@ -13,7 +15,7 @@ StatusOr<ZipEntry> FindMetadata(const std::vector<ZipEntry>& entries, const std:
 
 struct Placement {
   ZipEntry entry;
-  // From the top of the store entry.
+  // Relative to the store entry.
   std::string path;
 };
 

@@ -1,3 +1,5 @@
+// Reads a zip file, local or remote. libzip parses the structure, and ISA-L inflates, about three
+// times as fast as zlib.
 #pragma once
 
 #include <cstdint>
@@ -21,8 +23,7 @@ struct ZipEntry {
   uint32_t crc = 0;
 };
 
-// A zip file, local or remote. libzip reads the structure, and ISA-L inflates, about three times
-// as fast as zlib does. One thread at a time may use it.
+// Not thread-safe.
 class Zip {
  public:
   // Fills the whole buffer from that offset.
@@ -36,7 +37,7 @@ class Zip {
   Zip& operator=(const Zip&) = delete;
 
   StatusOr<std::vector<ZipEntry>> Entries();
-  // Streams one entry. It stops at the declared size, and checks that and the CRC.
+  // Streams one entry to `sink`, never past its declared size, and checks the size and the CRC.
   Status Extract(const ZipEntry& entry, const Sink& sink);
   StatusOr<std::string> ReadText(const ZipEntry& entry);
 

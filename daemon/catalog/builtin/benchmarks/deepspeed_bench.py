@@ -14,7 +14,7 @@ def main() -> None:
     os.environ["DS_ACCELERATOR"] = device.type
     import deepspeed
 
-    # On a CPU it would compile this on start-up, though a single process has no use for it.
+    # On a CPU, DeepSpeed would compile this op at start-up, though one process does not need it.
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
     model = torch.nn.Sequential(
         torch.nn.Linear(WIDTH, WIDTH), torch.nn.ReLU(), torch.nn.Linear(WIDTH, WIDTH)

@@ -1,4 +1,4 @@
-"""The installed flash_attn package, with either back end, against attention that is written out."""
+"""Times the installed flash_attn package, with either back end, against unfused attention."""
 
 import importlib.util
 import os
@@ -41,7 +41,7 @@ def main() -> None:
     if bench.gpu() is None:
         bench.skipped("flash-attn needs a GPU")
     device = bench.torch_device()
-    # The package goes by this variable, not by what it was built with.
+    # flash_attn picks its back end from this variable, not from what it was built with.
     triton = importlib.util.find_spec("flash_attn_2_cuda") is None
     os.environ.setdefault("FLASH_ATTENTION_TRITON_AMD_ENABLE", "TRUE" if triton else "FALSE")
     import flash_attn

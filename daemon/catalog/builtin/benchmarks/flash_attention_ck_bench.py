@@ -43,7 +43,7 @@ def main() -> None:
         bench.skipped("flash-attn is installed with its Triton back end, not with CK")
     device = bench.torch_device()
     os.environ["FLASH_ATTENTION_TRITON_AMD_ENABLE"] = "FALSE"
-    # If this fails inside flash_attn, it may fall back to Triton.
+    # Import CK first: if flash_attn's own import of it fails, it may fall back to Triton.
     importlib.import_module("flash_attn_2_cuda")
     import flash_attn
 

@@ -38,7 +38,7 @@ def settings(layers: int, width: int) -> dict[str, Union[str, int, float]]:
 
 
 def shapes(layers: int, width: int) -> dict[str, tuple[int, ...]]:
-    """As GGUF has them: the length of a row comes first."""
+    """Returns each tensor's shape in GGUF's order, with the length of a row first."""
     square, narrow = (width, width), (width, width // HEADS * KV_HEADS)
     layer = {
         "attn_norm": (width,),
@@ -100,7 +100,7 @@ def llama_bench(*options: str) -> list[dict[str, Any]]:
 
 
 def gpu_name() -> Optional[str]:
-    """The GPU that this build will use, if one was asked for and it has a back end for any."""
+    """Returns the name of the GPU in use, or None for a CPU run or a CPU-only build."""
     if bench.gpu() is None:
         return None
     write_model(*CPU_MODEL)
@@ -109,7 +109,7 @@ def gpu_name() -> Optional[str]:
     if not back_ends:
         return None
     if back_ends != {"ROCm"}:
-        # They number the GPUs in their own ways, so they might measure another one.
+        # Other back ends number the GPUs differently, so they might measure the wrong one.
         bench.skipped(f"llama.cpp was built for {test['backends']}, not for ROCm alone")
     if not test["gpu_info"]:
         sys.exit("llama.cpp cannot see the GPU, and would fall back to the CPU")

@@ -32,7 +32,7 @@ def gpu() -> int | None:
 
 
 def hide_other_gpus() -> None:
-    """For libraries that take the first GPU, or all. Call it before HIP is first used."""
+    """Hides all GPUs but the measured one. Call it before HIP is first used."""
     if (number := gpu()) is None:
         return
     visible = os.environ.get("HIP_VISIBLE_DEVICES") or os.environ.get("CUDA_VISIBLE_DEVICES")
@@ -42,13 +42,13 @@ def hide_other_gpus() -> None:
 
 
 def runs_on(gpu_name: str | None) -> None:
-    """Says what really does the work: a GPU by its name, or None for the CPU."""
+    """Records the device that does the work: a GPU's name, or None for the CPU."""
     global _device
     _device = {"name": "CPU", "cpu": True} if gpu_name is None else {"name": gpu_name}
 
 
 def torch_device() -> torch.device:
-    """The device to measure. From here on, timings wait for it and the outcome names it."""
+    """Returns the device to measure. Later timings wait for it, and the outcome names it."""
     global _torch_gpu
     import torch
 
@@ -71,7 +71,7 @@ def process_group() -> None:
     import torch
 
     os.environ.update(RANK="0", WORLD_SIZE="1", LOCAL_RANK=str(gpu() or 0))
-    # There is no other interface, and the host's name may not resolve.
+    # The sandbox has only the loopback interface, and the host's name may not resolve.
     os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
     back_end = "gloo" if gpu() is None else "nccl"
     store = torch.distributed.HashStore()
@@ -86,7 +86,7 @@ def _now() -> float:
 
 
 def timings(run: Callable[[], object], samples: int = 7) -> list[float]:
-    """The seconds that one call takes once it is warm. A sample is the mean of many short calls."""
+    """Returns samples of the seconds that a warm call takes. Short calls are averaged."""
 
     def sample(calls: int) -> float:
         start = _now()

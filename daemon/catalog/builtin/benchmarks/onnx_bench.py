@@ -109,7 +109,7 @@ def open_session(encoded: bytes, provider: str) -> ort.InferenceSession:
 
 
 def gpu_name() -> str:
-    """onnxruntime does not tell it, but the HIP runtime that its provider has loaded does."""
+    """Asks the provider's HIP runtime for the GPU's name, which onnxruntime does not report."""
     maps = Path("/proc/self/maps").read_text().splitlines()
     hip = ctypes.CDLL(next(line.split(maxsplit=5)[5] for line in maps if "/libamdhip64" in line))
     name = ctypes.create_string_buffer(256)
@@ -135,7 +135,7 @@ def measure(name: str, encoded: bytes, provider: str, inputs: Any, expected: Any
     durations = [[duration() for _ in range(1000)] for _ in range(7)]
     for share in (50, 95, 99):
         bench.latency(f"{name} p{share}", np.percentile(durations, share, axis=1).tolist())
-    # Its idle threads spin, which would slow the new sessions.
+    # Close the session: its idle threads spin, which would slow the new sessions.
     session = None
     bench.latency(f"{name} new session", bench.timings(lambda: open_session(encoded, provider), 5))
 

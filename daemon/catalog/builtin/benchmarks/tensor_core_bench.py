@@ -5,7 +5,7 @@ import torch
 
 DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}
 GPU_SIZES = (512, 1024, 2048, 4096)
-# A CPU without half-precision instructions is hundreds of times slower in it.
+# Small, because half precision is hundreds of times slower on a CPU without instructions for it.
 CPU_SIZES = (128, 256)
 
 

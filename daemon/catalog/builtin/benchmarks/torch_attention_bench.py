@@ -1,4 +1,4 @@
-"""torch's own fused attention against attention that is written out."""
+"""Times torch's fused attention against unfused attention."""
 
 from collections.abc import Callable
 

@@ -30,7 +30,7 @@ ENVIRONMENT = {
     "NCCL_SOCKET_IFNAME": "lo",
     "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
     "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
-    # In GiB. By default it takes most of the memory.
+    # In GiB. By default vLLM takes most of the memory.
     "VLLM_CPU_KVCACHE_SPACE": "1",
 }
 

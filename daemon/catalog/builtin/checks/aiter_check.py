@@ -15,7 +15,7 @@ def work(gpu: Optional[check.Gpu]) -> str:
     # An unrelated package has the same import name.
     name = f"amd-aiter {importlib.metadata.version('amd-aiter')}"
     if not gpu:
-        # Importing it asks rocminfo for a GPU.
+        # Only look for aiter: importing it asks rocminfo for a GPU.
         if not importlib.util.find_spec("aiter"):
             sys.exit(f"{name} has no module aiter")
         return f"{name} is installed, and has nothing to run"

@@ -17,10 +17,10 @@ def work(gpu: Optional[check.Gpu]) -> str:
 
     device = bench.torch_device()
     ck = importlib.util.find_spec(CK) is not None
-    # The package goes by this variable, not by what it was built with.
+    # flash_attn picks its back end from this variable, not from what it was built with.
     os.environ["FLASH_ATTENTION_TRITON_AMD_ENABLE"] = "FALSE" if ck else "TRUE"
     if ck:
-        # If this fails inside flash_attn, it may fall back to Triton.
+        # Import CK first: if flash_attn's own import of it fails, it may fall back to Triton.
         importlib.import_module(CK)
     import flash_attn
 

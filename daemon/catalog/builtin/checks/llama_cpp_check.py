@@ -11,9 +11,10 @@ from typing import Optional
 import mlstack_check as check
 
 WIDTH, VOCABULARY = 256, 259
-# A long prompt is a batch, and one more token after it takes the kernels of generation.
+# The first prompt uses the batch kernels. The second adds one token, which uses those of
+# generation.
 PROMPTS = [list(range(40, 104)), list(range(40, 105))]
-# In the logarithm of a probability. Back ends round the activations in different ways.
+# The allowed error in a log-probability. Back ends round the activations in different ways.
 TOLERANCE = 0.25
 U32, F32, STRING, ARRAY = 4, 6, 8, 9
 

@@ -35,7 +35,7 @@ def gpus() -> list[Gpu]:
 
 
 def passed(gpu: Gpu) -> None:
-    """Says that the work on this GPU was right. Without it, the GPU is not verified."""
+    """Reports that the check passed on this GPU. A GPU that is not reported stays unverified."""
     print("mlstack-report:", json.dumps({"check_passed": gpu.device}), flush=True)
 
 
@@ -93,7 +93,7 @@ def on_each_gpu(work: Callable[[Optional[Gpu]], str]) -> None:
             sys.exit(status)
         # A library that exits early with status 0 leaves no file, and must not pass.
         text = summary.read_text()
-        # It may also have left a line open.
+        # The child may have printed a line without a newline.
         print()
         if gpu:
             passed(gpu)

@@ -1,4 +1,4 @@
-"""Sums a buffer over two MPI ranks. It uses no GPU: the wheels of MPI know of none."""
+"""Sums a buffer over two MPI ranks, on the CPU: the MPI wheels have no GPU support."""
 
 import os
 import subprocess

@@ -13,7 +13,8 @@ import sys
 import mlstack_check
 import torch
 
-# Of the largest value. It leaves room for TF32, which Instinct cards may use for convolutions.
+# A share of the largest value. It leaves room for TF32, which Instinct cards may use for
+# convolutions.
 TOLERANCE = 1e-2
 COMPANIONS = ("torchvision", "torchaudio")
 

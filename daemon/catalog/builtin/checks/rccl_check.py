@@ -1,7 +1,7 @@
 """Runs an all_reduce between two processes, with one GPU each.
 
 RCCL can load, and every GPU can work alone, while the first collective fails. Without two cards
-the same probe runs on the CPU, which shows only that torch.distributed works.
+the same test runs on the CPU, which shows only that torch.distributed works.
 """
 
 import importlib.util
@@ -18,10 +18,10 @@ import mlstack_check
 from mlstack_check import Gpu
 
 LIMIT_S = 300.0
-# The rank that ends first may only have lost its peer, which has yet to say why.
+# The first rank to fail may only have lost its peer, so the peer gets this long to print the cause.
 GRACE_S = 2.0
 MASK = "ROCR_VISIBLE_DEVICES"
-# They would apply on top of the mask, by numbers that it has changed.
+# These are removed: they would apply on top of MASK, which renumbers the GPUs.
 OTHER_MASKS = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
 KFD_NODES = Path("/sys/class/kfd/kfd/topology/nodes")
 # The flags of a link without 32-bit and without 64-bit atomics.
@@ -91,7 +91,7 @@ def wait(ranks: "list[subprocess.Popen[bytes]]") -> list[Optional[int]]:
 
 
 def probe(backend: str, pair: tuple[Optional[Gpu], Optional[Gpu]]) -> Optional[str]:
-    """Returns what went wrong, after printing all that the ranks said."""
+    """Runs one all_reduce. On failure, prints the ranks' output and returns the problem."""
     with tempfile.TemporaryDirectory(dir=os.getcwd()) as folder:
         logs = [Path(folder, f"{number}.log") for number in range(2)]
         ranks: list[subprocess.Popen[bytes]] = []
@@ -127,7 +127,7 @@ def probe(backend: str, pair: tuple[Optional[Gpu], Optional[Gpu]]) -> Optional[s
 
 
 def pairs(gpus: list[Gpu]) -> list[tuple[Gpu, Gpu]]:
-    """Covers every GPU. Two partitions of one card would not try the path between cards."""
+    """Puts every GPU in a pair. Each pair spans two cards, to test the path between them."""
     found = []
     waiting = list(gpus)
     while waiting:

@@ -16,7 +16,7 @@ SOURCE = b'extern "C" __global__ void square(int* x) { x[threadIdx.x] *= x[threa
 
 
 def library(name: str) -> ctypes.CDLL:
-    """From AMD's wheels, else from a torch wheel that carries ROCm, else from the system."""
+    """Loads a ROCm library from AMD's wheels, else from torch's wheel, else from the system."""
     specs = map(importlib.util.find_spec, ("_rocm_sdk_core", "torch"))
     roots = [Path(spec.origin).parent for spec in specs if spec and spec.origin]
     for root in (*roots, Path(os.environ.get("ROCM_PATH", "/opt/rocm"))):
@@ -47,7 +47,7 @@ def compile_for(target: str) -> "ctypes.Array[ctypes.c_char]":
 
 
 def work(gpu: Optional[check.Gpu]) -> str:
-    # The other two ask for it by name, and it is not on the loader's path.
+    # HIP and hipRTC load comgr by name, and it is not on the loader's path.
     library("amd_comgr")
     hip = library("amdhip64")
     if not gpu:

@@ -16,7 +16,7 @@ ANY_TARGET = "gfx1100"
 
 @triton.jit
 def add(left: tl.tensor, right: tl.tensor, out: tl.tensor) -> None:
-    # This is BLOCK: how a kernel may read a constant differs between Triton's releases.
+    # 256 is BLOCK, spelled out because Triton's releases differ in how a kernel reads a constant.
     offsets = tl.program_id(0) * 256 + tl.arange(0, 256)
     tl.store(out + offsets, tl.load(left + offsets) + tl.load(right + offsets))
 

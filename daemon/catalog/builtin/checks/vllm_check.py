@@ -42,7 +42,7 @@ def work(gpu: Optional[check.Gpu]) -> str:
         max_num_seqs=1,
         # vLLM refuses to start unless this share is free, and a desktop may be using the GPU.
         gpu_memory_utilization=0.1,
-        # It would otherwise fill that share.
+        # Without this limit, the KV cache would fill that share.
         kv_cache_memory_bytes=2**26,
     )
     sampling = vllm.SamplingParams(

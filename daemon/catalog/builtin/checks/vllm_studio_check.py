@@ -1,4 +1,4 @@
-"""Goes as far as it can offline: the app fetches its JavaScript packages when it first starts."""
+"""Checks vLLM Studio's files and Node.js. Starting the app would need the network."""
 
 import json
 import re

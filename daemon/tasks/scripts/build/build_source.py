@@ -1,4 +1,4 @@
-"""Builds ./built.whl by a catalog's recipe, with no network.
+"""Builds ./built.whl from a component's `build` table, with no network.
 
 The arguments are a file with the order (mlstack.worker.BuildOrder), and the requirements that this
 Python has. Whatever is built becomes a wheel, so the store, locks and bundles need know no more.
@@ -117,7 +117,7 @@ def sdk_variables(sdk: str, targets: str) -> dict[str, str]:
 def main() -> None:
     blanks = {"targets": ";".join(ORDER["targets"]), "jobs": str(ORDER["jobs"])}
     blanks["version"] = ORDER["version"]
-    # It differs wherever kernels that were compiled at run time would.
+    # The edition changes whenever kernels that are compiled at run time would change.
     against = sorted(path.name for path in Path(sys.prefix).glob("lib/*/site-packages/torch-*"))
     blanks["edition"] = hashlib.sha256(
         f"{ORDER['version']}{ORDER['targets']}{against}".encode()

@@ -30,7 +30,8 @@ def need(requirements: list[str]) -> None:
 
 
 def unpack(archive: str, folder: Path) -> Path:
-    # The sandbox, not this function, is what holds in an archive whose code runs next.
+    # A hostile archive is contained by the sandbox, not by this function: its code runs next
+    # anyway.
     if zipfile.is_zipfile(archive):
         with zipfile.ZipFile(archive) as zipped:
             zipped.extractall(folder)
@@ -62,7 +63,7 @@ def load_backend(build_system: dict[str, Any]) -> Any:
 
 
 def build(output: Path, ask: bool = True) -> Path:
-    """Builds the project in the current folder. With `ask`, it first has what that needs."""
+    """Builds the current folder's project. With `ask`, first requests its build requirements."""
     build_system = read_build_system()
     need(build_system["requires"] if ask else [])
     backend = load_backend(build_system)

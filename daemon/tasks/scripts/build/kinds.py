@@ -1,4 +1,4 @@
-"""What each kind of recipe puts into its wheel. The source is the current folder."""
+"""What each kind of source build puts into its wheel. The source is the current folder."""
 
 from __future__ import annotations
 
@@ -21,12 +21,12 @@ HERE = Path(__file__).parent
 
 
 def python_project(order: Order, wheel: Wheel, top: Path) -> None:
-    # A recipe that lists what the build needs does so in place of the project's own list.
+    # `build_requires` in the `build` table replaces the project's own list.
     wheel.add_wheel(build_wheel.build(top, ask=not order["build"]["build_requires"]))
 
 
 def cmake_project(options: list[str], top: Path) -> Path:
-    """Gives the folder that it is installed in."""
+    """Configures, builds and installs the project, and returns the install prefix."""
     tree, prefix = top / "cmake", top / "prefix"
     usual = [
         "CMAKE_BUILD_TYPE=Release",
@@ -50,7 +50,7 @@ def cmake_project(options: list[str], top: Path) -> Path:
 
 
 def libraries_in(prefix: Path) -> dict[str, Path]:
-    """A wheel has no links, so the fully versioned name, which no loader asks for, is left out."""
+    """Returns the libraries by name, less the fully versioned copies that no loader asks for."""
     files = {path.name: path for path in sorted(prefix.rglob("*.so*")) if path.is_file()}
     return {
         name: path
@@ -95,7 +95,7 @@ def overlay(order: Order, wheel: Wheel, prefix: Path) -> None:
 
 
 def sdk(wheel: Wheel, root: Path) -> None:
-    """With each link's file in its place, since a wheel has no links."""
+    """Adds the SDK's files. A wheel has no symlinks, so each becomes a copy of its target."""
 
     def add(folder: Path, above: list[Path]) -> None:
         for path in sorted(folder.iterdir()):

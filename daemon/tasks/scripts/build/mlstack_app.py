@@ -22,7 +22,7 @@ APP = json.loads((HERE / "app.json").read_bytes())
 
 
 def copy_writable(source: Path, target: Path) -> None:
-    """What the target has already stays as it is."""
+    """Copies a tree as writable files, and keeps any file that the target already has."""
     for folder, subfolders, names in os.walk(source):
         subfolders[:] = [name for name in subfolders if name != "__pycache__"]
         place = target / Path(folder).relative_to(source)
@@ -34,7 +34,7 @@ def copy_writable(source: Path, target: Path) -> None:
 
 
 def hand_over(shipped: Path, own: Path) -> None:
-    """What the app ships there is the user's to begin with."""
+    """Moves what the app ships at a user path to the user's own copy, overwriting nothing."""
     if shipped.is_file() or own.suffix in (".yaml", ".yml", ".json", ".toml"):
         own.parent.mkdir(parents=True, exist_ok=True)
         if shipped.exists() and not os.path.lexists(own):
@@ -76,7 +76,7 @@ def once(mark: Path, command: list[str]) -> bool:
 
 
 def install_plugins() -> None:
-    """Into the user's own venv, keeping the stack's torch and all that the app requires."""
+    """Installs plugins' requirements in the user's venv, keeping torch and the app's packages."""
     venv, pattern = Path(sys.prefix), APP["plugin_requirements"]
     files = sorted(Path().glob(pattern)) if pattern else []
     if not (venv / "mlstack-venv.json").exists():

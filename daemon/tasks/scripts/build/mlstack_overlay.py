@@ -31,7 +31,7 @@ _DT_NEEDED, _DT_STRTAB, _DT_SONAME = 1, 5, 14
 
 
 class _Elf:
-    """Only 64-bit files, as ROCm has no others."""
+    """Reads a 64-bit ELF file. ROCm has no 32-bit libraries."""
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -85,7 +85,7 @@ def _has_overlay(search_path: str) -> bool:
 
 
 def _is_starting() -> bool:
-    """A running program can read .pth files too, with site.addsitedir."""
+    """Whether Python is starting up. site.addsitedir can also read .pth files later."""
     frame = sys._getframe()
     while frame.f_back is not None:
         frame = frame.f_back
@@ -93,7 +93,7 @@ def _is_starting() -> bool:
 
 
 def _is_plain_python(program: str, command: list[str]) -> bool:
-    """A program that embeds Python has done work of its own by now."""
+    """Whether this is python itself. A program that embeds Python is unsafe to restart."""
     return (
         os.path.basename(program).startswith("python")
         and program == os.path.realpath(sys.executable)
@@ -102,9 +102,9 @@ def _is_plain_python(program: str, command: list[str]) -> bool:
 
 
 def _enter() -> bool:
-    """Whether the loader searches the overlay. Does not return if a restart brings that about."""
+    """Returns whether the loader searches the overlay, after restarting Python if that helps."""
     program, command = os.readlink("/proc/self/exe"), _own("cmdline")
-    # As it was at the start, since Python and other .pth files have changed it.
+    # Use the environment of the process's start, since Python and other .pth files have changed it.
     environment = dict(entry.split("=", 1) for entry in _own("environ") if entry.find("=") > 0)
     search_path = environment.get("LD_LIBRARY_PATH", "")
     # The command line shows a restart, by this overlay or another, and no child inherits it.
@@ -131,7 +131,7 @@ def _enter() -> bool:
 
 
 def _refuse(reason: object) -> NoReturn:
-    """Not an exception: programs that treat torch as optional would swallow it."""
+    """Exits the process. Programs that treat torch as optional would swallow an exception."""
     try:
         message = f"mlstack: {_TITLE} cannot be used: {reason}. Run `mlstack repair`.\n"
         os.write(2, os.fsencode(message))
@@ -141,7 +141,7 @@ def _refuse(reason: object) -> NoReturn:
 
 
 def _verified_names() -> list[str]:
-    """The shortest name of each library: its SONAME comes with it, and a copy must not load too."""
+    """Checks the hashes, and returns each library's shortest name, so that no copy loads too."""
     import hashlib
     import json
 
@@ -193,7 +193,7 @@ def _warn(reason: str) -> None:
 
 
 class _TorchLoader:
-    """Waits for the import itself, since many programs only ask whether torch is there."""
+    """Loads the overlay only when torch is imported: many programs just look for torch."""
 
     def __init__(self, real: Any, finder: _TorchFinder) -> None:
         self._real, self._finder = real, finder

@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def system_sdk(built_with: Path, series: str) -> Path:
-    """A point release takes the place of the folder that it was built with."""
+    """Finds the system's ROCm of this series. A point release may have replaced `built_with`."""
     others = sorted([*built_with.parent.glob("*"), *Path("/opt").glob("rocm*")], reverse=True)
     for root in [built_with, *others]:
         version = root / ".info/version"

@@ -42,7 +42,7 @@ class Wheel:
             self._copy(name, file, path.stat().st_mode)
 
     def add_wheel(self, path: Path) -> None:
-        """All but what it says of its own version and requirements."""
+        """Copies in another wheel's contents, except for its version and requirements."""
         with zipfile.ZipFile(path) as built:
             for entry in built.infolist():
                 top, _, rest = entry.filename.partition("/")
