@@ -1,7 +1,7 @@
 mlstack_sources(sources *.cc)
 list(FILTER sources EXCLUDE REGEX "^probe/")
 add_library(mlstack_gpu STATIC ${sources})
-# Static where possible, for a lone copy of the client.
+# Link statically where possible, so that the client works when copied to another machine.
 find_library(ZSTD_LIBRARY NAMES libzstd.a zstd REQUIRED)
 find_library(Z_LIBRARY NAMES libz.a z REQUIRED)
 # Debian 13's libelf.a lacks one of its own objects.

@@ -20,7 +20,7 @@ constexpr int kMostTargets = 400;
 
 Status Damaged(string_view what) { return Failure(Reason::kDamaged, StrCat("a bundle ", what)); }
 
-// Gives where the bundle ends.
+// Adds the bundle's targets to `file`, and returns the offset at which the bundle ends.
 StatusOr<uint64_t> ReadDirectory(string_view bytes, uint64_t size, v1::KernelFile& file) {
   if (!absl::StartsWith(bytes, kPlainMagic) || bytes.size() < 32)
     return Damaged("has no directory");
@@ -51,7 +51,7 @@ std::string Decompressed(uint64_t method, std::string input) {
                  reinterpret_cast<Bytef*>(input.data()), input.size());
     return output.substr(0, size);
   }
-  // The window is only reserved: no more of it is touched than is written here.
+  // A large window costs only address space, since zstd touches no more of it than it outputs.
   constexpr int kLargestWindowLog = 30;
   const std::unique_ptr<ZSTD_DCtx, size_t (*)(ZSTD_DCtx*)> zstd(ZSTD_createDCtx(), ZSTD_freeDCtx);
   ZSTD_DCtx_setParameter(zstd.get(), ZSTD_d_windowLogMax, kLargestWindowLog);

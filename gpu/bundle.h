@@ -1,3 +1,5 @@
+// Reads the GPU targets of clang's offload bundles, the containers that hold a HIP program's code
+// for each GPU.
 #pragma once
 
 #include "gpu/file_span.h"

@@ -45,7 +45,7 @@ class ElfReader {
 
  private:
   void ReadStackFlags(const GElf_Ehdr& header) {
-    // On x86-64, a library that does not say is given an executable stack.
+    // On x86-64, a library without PT_GNU_STACK gets an executable stack.
     result_.executable_stack = header.e_machine == EM_X86_64 && header.e_type == ET_DYN;
     GElf_Phdr segment;
     for (int i = 0; i < header.e_phnum && gelf_getphdr(elf_.get(), i, &segment) != nullptr; ++i) {

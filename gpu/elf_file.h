@@ -1,3 +1,4 @@
+// Reads an ELF file's GPU code sections and dynamic linking data, without running anything in it.
 #pragma once
 
 #include <optional>
@@ -8,9 +9,8 @@
 
 namespace mlstack {
 
-// What an ELF file says of itself. Nothing in it is run.
 struct ElfFile {
-  // Set if it is a code object for an AMD GPU.
+  // Set if the file is a code object for an AMD GPU.
   std::optional<std::string> gpu_target;
   std::optional<FileSpan> fatbin;
   std::optional<FileSpan> kpack_reference;
@@ -24,14 +24,14 @@ struct ElfFile {
   Strings versions_defined;
 
   bool executable_stack = false;
-  // Where the flags of PT_GNU_STACK are, if it has that header.
+  // The file offset of PT_GNU_STACK's flags, if the file has that header.
   std::optional<uint64_t> stack_flags_at;
 };
 
 bool IsElf(string_view head);
-// DATA_LOSS if it is damaged.
+// Fails with kDamaged if the file is not valid ELF.
 StatusOr<ElfFile> ReadElf(const FileSpan& file);
-// Without the spans, since the file is closed again.
+// Leaves `fatbin` and `kpack_reference` unset, since the file is closed on return.
 StatusOr<ElfFile> ReadElf(const std::string& path);
 
 }  // namespace mlstack

@@ -1,3 +1,4 @@
+// Bounds-checked reads from a part of a binary file.
 #pragma once
 
 #include <fcntl.h>
@@ -11,7 +12,8 @@
 
 namespace mlstack {
 
-// A part of an open file. Nothing is mapped, so a file that shrinks gives an error and no signal.
+// A part of an open file. It is not memory-mapped, so a file that shrinks gives a short read and no
+// SIGBUS.
 struct FileSpan {
   int fd = -1;
   uint64_t offset = 0;
@@ -27,7 +29,8 @@ struct FileSpan {
   FileSpan From(uint64_t at) const { return {fd, offset + at, size - std::min(at, size)}; }
 };
 
-// The whole of a regular file, which `owner` keeps open. A pipe is refused without waiting.
+// Opens a regular file into `owner`, and returns a span of all of it. A pipe is refused without
+// blocking.
 inline StatusOr<FileSpan> OpenSpan(const std::string& path, UniqueFd& owner) {
   ASSIGN_OR_RETURN(owner, Open(path, O_RDONLY | O_NONBLOCK));
   struct stat info{};
@@ -36,7 +39,7 @@ inline StatusOr<FileSpan> OpenSpan(const std::string& path, UniqueFd& owner) {
   return FileSpan{.fd = owner.get(), .size = static_cast<uint64_t>(info.st_size)};
 }
 
-// Little-endian. What lies past the end reads as zero.
+// Reads a little-endian number of `width` bytes. Bytes past the end count as zero.
 inline uint64_t NumberAt(string_view bytes, size_t at, size_t width) {
   uint64_t number = 0;
   for (size_t i = 0; i < width && at + i < bytes.size(); ++i) {

@@ -18,14 +18,14 @@ namespace mlstack {
 namespace {
 
 constexpr char kArchiveMagic[] = "KPAK";
-// The parser recurses, a level for each byte at worst.
+// The limit on a kpack reference. The MessagePack parser recurses, at worst once for each byte.
 constexpr size_t kLargestReference = 4096;
 
 void AddTarget(const std::string& target, v1::KernelFile& file) {
   if (!Contains(file.targets(), target)) file.add_targets(target);
 }
 
-// The runtime picks an archive by its name, so that is what counts.
+// The runtime picks an archive by its file name, so the target is taken from the name too.
 Status ReadArchive(const FileSpan& span, const std::string& path, v1::KernelFile& file) {
   const std::string header = span.Read(0, 16);
   if (!absl::StartsWith(header, kArchiveMagic) || NumberAt(header, 8, 8) < 16 ||
@@ -37,7 +37,7 @@ Status ReadArchive(const FileSpan& span, const std::string& path, v1::KernelFile
     AddTarget(*target, file);
     return absl::OkStatus();
   }
-  // One for a family lists its members near the start of its contents.
+  // An archive for a GPU family lists its targets near the start of its table of contents.
   static const RE2 kMember(R"((gfx\d{2,3}[0-9a-f](?::(?:sramecc|xnack)[+-])*)(?:[^\w]|$))",
                            RE2::Latin1);
   const std::string contents = span.Read(NumberAt(header, 8, 8), kLargestReference);

@@ -1,3 +1,4 @@
+// Finds out which GPU targets the kernels in a file or a package were built for.
 #pragma once
 
 #include <functional>
@@ -7,12 +8,10 @@
 #include "common/base/text.h"
 #include "mlstack/v1/diagnosis.pb.h"
 
-// Which GPUs a file was built for.
-
 namespace mlstack {
 
-// Absent if it is not a kind of file that holds kernels, or holds none. A damaged one has
-// `problem`, and the targets that were found before it.
+// Returns nothing if the file holds no kernels. For a damaged file, the result has `problem` set
+// and lists the targets found before the damage.
 std::optional<v1::KernelFile> InspectFile(const std::string& path);
 
 // Whether a file of this name may hold kernels.
@@ -21,12 +20,13 @@ bool MayHoldKernels(string_view name);
 void ForEachFile(const std::string& top,
                  const std::function<void(const std::string& path, string_view name)>& visit);
 
-// Those of `paths` that hold kernels. A Tensile folder counts as one file, by its files' names.
+// Reports on those of `paths` that hold kernels. A Tensile folder is reported as one file, with the
+// targets that its files' names show.
 v1::Inspection InspectFiles(const Strings& paths);
 
-// The targets that a package can run on: those of its `decisive` file if that has any, since the
-// libraries beside it may have more, and else those of all. Absent if it has no kernels that can be
-// read, and empty if they are all in archives that are missing.
+// Returns the targets that a package can run on. If it has a file named in `decisive`, only that
+// file counts, since the libraries beside it may have more targets. Returns nothing if no kernels
+// can be read, and an empty list if that file's kernels are all in missing archives.
 std::optional<Strings> TargetsOf(const v1::Inspection& package, const Strings& decisive);
 
 }  // namespace mlstack

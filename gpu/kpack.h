@@ -1,3 +1,5 @@
+// Detects a packaging fault in kpack archives, the files in which ROCm keeps a library's GPU
+// kernels apart from the library.
 #pragma once
 
 #include <string>

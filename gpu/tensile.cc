@@ -28,7 +28,7 @@ void AddTargetsIn(const std::string& folder, std::set<std::string>& targets) {
 
 std::optional<std::string> TensileFolderOf(const std::string& path) {
   if (!BaseName(path).starts_with("librocblas.so")) return std::nullopt;
-  // The order is rocBLAS's own. Wheels use the last.
+  // rocBLAS searches these folders in this order. Wheels use the last one.
   const std::string folder = ParentOf(path);
   for (const char* relative : {"library", "../rocblas/library"}) {
     if (Exists(JoinPath(folder, relative))) return JoinPath(folder, relative);

@@ -1,12 +1,11 @@
+// Finds the GPU targets for which rocBLAS has Tensile libraries, the separate files that hold its
+// matrix kernels. rocBLAS aborts the process at the first matrix product if the GPU's is missing.
 #pragma once
 
 #include <optional>
 #include <string>
 
 #include "common/base/text.h"
-
-// rocBLAS keeps its matrix kernels outside its library, in a Tensile library for each GPU target.
-// It aborts the process at the first matrix product if the GPU's Tensile library is missing.
 
 namespace mlstack {
 

@@ -1,3 +1,4 @@
+// Parses a program's options with CLI11, with help that fits a terminal of 80 columns.
 #pragma once
 
 #include <CLI/CLI.hpp>
@@ -7,7 +8,6 @@
 
 namespace mlstack {
 
-// A program's options. Its help fits a terminal of 80 columns.
 class CommandLine : public CLI::App {
  public:
   CommandLine(std::string summary, std::string program)
@@ -15,7 +15,8 @@ class CommandLine : public CLI::App {
     formatter(std::make_shared<Narrow>());
   }
 
-  // The exit status, if the program should end here: after its help, or after a mistake.
+  // Parses the arguments. Returns an exit status if the program should end now, because it has
+  // printed its help or a usage error.
   std::optional<int> Read(int argc, char** argv) {
     try {
       parse(argc, argv);

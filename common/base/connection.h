@@ -1,3 +1,5 @@
+// What the daemon and its clients agree on below gRPC: the Unix socket, the metadata keys, and how
+// a connection is refused.
 #pragma once
 
 #include <optional>
@@ -6,12 +8,10 @@
 #include "common/base/status.h"
 #include "common/base/unique_fd.h"
 
-// What the daemon and the client agree on below gRPC.
-
 namespace mlstack {
 
-// These take a path of any length, which a sockaddr_un does not. They fail with UNAVAILABLE
-// when nobody listens and with PERMISSION_DENIED when the socket is out of reach.
+// Both functions take a path of any length, unlike sockaddr_un. ConnectSocket fails with
+// UNAVAILABLE if nobody listens, and with PERMISSION_DENIED if this user may not open the socket.
 StatusOr<UniqueFd> ConnectSocket(const std::string& path);
 StatusOr<UniqueFd> ListenOnSocket(const std::string& path);
 
@@ -23,13 +23,14 @@ inline constexpr char kInteractiveHeader[] = "mlstack-interactive";
 
 inline constexpr size_t kMostRequestBytes = size_t{64} << 10U;
 
-// The HTTP/2 frames that turn a connection away, for any gRPC client, with `why` as their text.
+// Returns HTTP/2 frames that make any gRPC client give up the connection, with `why` as the reason.
 std::string RefusalFrames(string_view why);
-// That text, if a connection's first bytes are such frames.
+// Returns the reason if a connection's first bytes are RefusalFrames.
 std::optional<std::string> RefusalIn(string_view first_bytes);
 
-// Where this user's daemon listens if it cannot make its `usual` socket, as in a home that is
-// read-only. It is in a folder in memory, which no other user may have made or be able to enter.
+// Returns where this user's daemon listens if it cannot create its `usual` socket, as in a
+// read-only home. The folder is in /dev/shm, and is refused if another user owns it or can enter
+// it.
 StatusOr<std::string> SpareSocket(const std::string& usual, bool make_folder);
 
 }  // namespace mlstack

@@ -1,3 +1,4 @@
+// Helpers for paths, and for reading, writing and atomically replacing files.
 #pragma once
 
 #include <sys/types.h>
@@ -36,7 +37,7 @@ inline constexpr size_t kDefaultReadLimit = size_t{16} << 20U;
 // Refuses a file that is longer than `limit`.
 StatusOr<std::string> ReadFile(const std::string& path, size_t limit = kDefaultReadLimit);
 StatusOr<std::string> ReadAll(int fd, string_view name, size_t limit = kDefaultReadLimit);
-// A short sysfs or procfs value without surrounding space. Unreadable or blank is absent.
+// Returns a short sysfs or procfs value, trimmed, or nothing if the file is unreadable or blank.
 std::optional<std::string> ReadValue(const std::string& path);
 std::optional<uint64_t> ReadNumber(const std::string& path);
 
@@ -55,10 +56,10 @@ Status FlushFolder(const std::string& path);
 
 // Creates the folder and its missing parents.
 Status MakeDirs(const std::string& path, mode_t mode = 0755);
-// Sorted names, without "." and "..". A folder that cannot be read is empty.
+// Returns the sorted names, without "." and "..". The list is empty if the folder cannot be read.
 Strings ListDir(const std::string& path);
 
-// Differs after every boot.
+// Returns the kernel's boot id, which changes at every boot.
 std::string BootId();
 
 }  // namespace mlstack

@@ -1,3 +1,4 @@
+// Embeds a file's bytes in the executable at build time.
 #pragma once
 
 // Defines `name` as the bytes of the file at `path`, with a zero after them, and `name`_end as

@@ -14,7 +14,7 @@ using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 using Json = nlohmann::ordered_json;
 
-// Ten digits leave out the noise of arithmetic, and a whole number gets no fraction.
+// Rounds to ten digits to hide floating-point noise. A whole number is printed without a fraction.
 Json JsonNumber(double value) {
   return std::isfinite(value) ? Json::parse(absl::StrFormat("%.10g", value)) : Json();
 }

@@ -1,3 +1,4 @@
+// Prints Protocol Buffers messages as the JSON that `--json` shows.
 #pragma once
 
 #include <google/protobuf/generated_enum_reflection.h>
@@ -10,18 +11,18 @@
 
 namespace mlstack {
 
-// The JSON of --json. It departs from Protocol Buffers' own mapping where scripts would trip:
-// 64-bit integers are numbers, enums are lower-case words, and empty lists are shown. A field
-// that is declared optional is absent when it is unknown. A message whose only field is `items`
-// is shown as that list, which is how a list can be absent.
+// Returns indented JSON. It departs from Protocol Buffers' own mapping to suit scripts: 64-bit
+// integers are numbers, enums are lower-case words, and empty lists are shown. An optional field is
+// left out if it is not set. A message whose only field is `items` is shown as that list, so that a
+// list can be optional too.
 std::string ToJson(const google::protobuf::Message& message);
-// The same without line breaks, for a stream of messages.
+// Like ToJson, but on one line, for a stream of messages.
 std::string ToJsonLine(const google::protobuf::Message& message);
 
-// The same as a value, for a larger document.
+// Like ToJson, but returns a value to put in a larger document.
 nlohmann::ordered_json JsonValue(const google::protobuf::Message& message);
 
-// OUTCOME_PASS is "pass".
+// Returns the value's name in lower case without its prefix: "pass" for OUTCOME_PASS.
 std::string EnumWord(const google::protobuf::EnumValueDescriptor& value);
 template <typename Enum>
 std::string Word(Enum value) {

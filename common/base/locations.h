@@ -1,10 +1,10 @@
+// The default paths of a daemon's configuration, site catalog, socket and state.
 #pragma once
 
 #include <string>
 
 namespace mlstack {
 
-// Where a daemon keeps its things when its configuration does not say.
 struct Locations {
   std::string config;
   std::string catalog_dir;
@@ -13,9 +13,9 @@ struct Locations {
 };
 
 Locations SystemLocations();
-// Under this user's XDG folders.
+// Returns paths under this user's XDG folders.
 Locations UserLocations();
-// The system's for root, else the user's.
+// Returns SystemLocations for root, and UserLocations for anyone else.
 Locations DefaultLocations();
 
 bool RunsUnderSystemd();

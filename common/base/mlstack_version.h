@@ -1,3 +1,4 @@
+// The version of mlstack itself, and the hint to show when the daemon is too old.
 #pragma once
 
 namespace mlstack {

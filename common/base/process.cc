@@ -99,7 +99,7 @@ StatusOr<pid_t> Spawn(const Command& command) {
 int Exec(const Strings& argv, const Variables& environment) {
   CStrings arguments(argv);
   CStrings assignments(Assignments(environment));
-  // execvp searches the PATH of this process, not that of the one it starts.
+  // execvp searches this process's PATH, so the new environment is put in place first.
   char** const before = std::exchange(environ, assignments.get());
   ::execvp(argv[0].c_str(), arguments.get());
   environ = before;

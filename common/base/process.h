@@ -1,3 +1,4 @@
+// Starts and waits for child processes, and reads environment variables and /proc.
 #pragma once
 
 #include <sys/types.h>
@@ -20,11 +21,11 @@ inline constexpr char kSystemPath[] =
     "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 Variables CurrentVariables();
-// Unset or empty is absent.
+// Returns nothing if the variable is unset or empty.
 std::optional<std::string> GetVariable(const char* name);
 
 struct Command {
-  // The first is the path of the program.
+  // argv[0] is the program's path. PATH is not searched.
   Strings argv;
   Variables environment;
   // What the child gets as descriptors 0, 1, 2 and so on; -1 is /dev/null. It gets no others.
@@ -36,10 +37,12 @@ struct Command {
 StatusOr<pid_t> Spawn(const Command& command);
 // Replaces this process, searching the PATH of `environment`. Returns errno.
 int Exec(const Strings& argv, const Variables& environment);
-// The exit status as a shell gives it: 128 plus the signal for a killed process.
+// Waits for the child and returns its exit status as a shell would: 128 plus the signal if it was
+// killed.
 int Wait(pid_t pid);
 int ShellStatus(int wait_status);
-// Fails as kKilled if that status is SIGKILL's, which says nothing of the work that was being done.
+// Fails with kKilled if the shell status means SIGKILL. Such an exit does not show that the work
+// was at fault.
 Status CheckNotKilled(string_view what, int status);
 
 struct Finished {
@@ -59,7 +62,7 @@ StatusOr<UniqueFd> MemoryFile(string_view contents);
 
 struct ProcessFacts {
   pid_t parent = 0;
-  // In clock ticks since boot. With the pid it names one process for good.
+  // In clock ticks since boot. The pid and this time identify a process even if the pid is reused.
   uint64_t start_time = 0;
 };
 std::optional<ProcessFacts> ReadProcessFacts(pid_t pid);

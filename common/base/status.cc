@@ -23,7 +23,7 @@ struct Kind {
   Code code;
 };
 
-// Of the reasons that share a code, the first stands for a status that has only the code.
+// A status that has a code but no reason gets the first reason listed with that code.
 constexpr std::array kKinds = {
     Kind{Reason::kUnknown, "unknown", Code::kUnknown},
     Kind{Reason::kOk, "ok", Code::kOk},

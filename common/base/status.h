@@ -1,3 +1,5 @@
+// Errors. Each has a reason, a message and perhaps a hint, and code branches only on the reason.
+// The gRPC code and the exit status are derived from the reason.
 #pragma once
 
 #include <absl/status/status.h>
@@ -9,9 +11,6 @@
 #include <optional>
 #include <string>
 #include <utility>
-
-// Every error has a reason, and code branches only on that. The gRPC code and the exit status are
-// derived from it.
 
 namespace mlstack {
 
@@ -33,7 +32,7 @@ enum class Reason : uint8_t {
   kNotFound,
   kDenied,
   kNeedsPassword,
-  // The daemon, the bus, a host or a GPU is not there to ask.
+  // The daemon, the bus, a host or a GPU cannot be reached.
   kUnavailable,
 
   // A server is down or busy, or the network is.
@@ -48,7 +47,7 @@ enum class Reason : uint8_t {
   kBuildFailed,
   kCheckFailed,
 
-  // What was agreed to, or was being read, is no longer so.
+  // Something changed after the user agreed to a plan, or while it was being read.
   kChanged,
   // The job has a further plan, and waits for the user to agree to it.
   kNeedsConsent,
@@ -66,12 +65,12 @@ enum class Reason : uint8_t {
 };
 
 Status Failure(Reason reason, string_view message, string_view hint = {});
-// A status that a library made has the reason that its code suggests.
+// For a status that a library made, the reason is derived from its code.
 Reason ReasonOf(const Status& status);
 inline bool Is(Reason reason, const Status& status) { return ReasonOf(status) == reason; }
-// Keeps the message and the hint. A success stays one.
+// Replaces the reason, and keeps the message and the hint. An OK status is returned unchanged.
 Status WithReason(Reason reason, const Status& status);
-// Such as "check_failed".
+// Returns the name that clients see, such as "check_failed".
 string_view ReasonName(Reason reason);
 
 // Whether the failure shows a fault in the packages, and not in the network or the machine.
@@ -79,7 +78,7 @@ bool BlamesPackages(const Status& status);
 // 0 for success, 2 if the request could not be tried, and 1 if it failed.
 int ExitStatus(const Status& status);
 
-// Attaches the next step, which each front end shows in its own way.
+// Attaches a hint, which tells the user what to do next. Each front end shows it in its own way.
 Status WithHint(Status status, string_view hint);
 std::optional<std::string> HintOf(const Status& status);
 
@@ -91,10 +90,10 @@ Status Failure(string_view message, string_view hint = {});
 // The request cannot be tried as it is written.
 Status BadInput(string_view message, string_view hint = {});
 
-// "`attempt`: <the text of `error`>". A full disk gets its own reason and hint.
+// Returns the error "`attempt`: <the text of `error`>". A full disk gets its own reason and hint.
 Status SystemError(int error, string_view attempt);
 
-// The same for errno, which is read before the message is built.
+// Calls SystemError with errno, which is read before building the message can change it.
 template <typename... Parts>
 Status ErrnoError(const Parts&... attempt) {
   const int error = errno;
@@ -109,7 +108,7 @@ Status FromProto(const v1::Error& error);
 #define MLSTACK_PASTE_(a, b) a##b
 #define MLSTACK_PASTE(a, b) MLSTACK_PASTE_(a, b)
 
-// Each use gets a variable of its own, so that one may stand in a lambda inside another.
+// Each use declares a uniquely named variable, so that the macros can nest through a lambda.
 #define RETURN_IF_ERROR(...) \
   MLSTACK_RETURN_IF_ERROR(MLSTACK_PASTE(status_, __COUNTER__), __VA_ARGS__)
 #define ASSIGN_OR_RETURN(target, ...) \

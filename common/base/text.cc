@@ -31,7 +31,7 @@ size_t PrintableLength(string_view text) {
       .in(state, begin, begin + text.size(), end, &code, &code + 1, written);
   const bool surrogate = code >= 0xd800 && code <= 0xdfff;
   const bool direction = (code >= 0x202a && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-  // D-Bus refuses these.
+  // D-Bus refuses strings that hold Unicode noncharacters.
   const bool noncharacter = (code >= 0xfdd0 && code <= 0xfdef) || (code & 0xfffeU) == 0xfffe;
   return code >= 0xa0 && !surrogate && !direction && !noncharacter ? end - begin : 0;
 }

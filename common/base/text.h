@@ -1,3 +1,4 @@
+// Helpers to sanitize, format and parse text, and to search containers.
 #pragma once
 
 #include <absl/strings/str_join.h>
@@ -14,8 +15,8 @@ namespace mlstack {
 
 using Strings = std::vector<std::string>;
 
-// Valid UTF-8 that cannot steer a terminal: colour codes are dropped, and other control
-// characters and invalid bytes become U+FFFD. Line feeds and tabs stay.
+// Returns valid UTF-8 that is safe to print on a terminal. Colour codes are dropped, and other
+// control characters and invalid bytes become U+FFFD. Line feeds and tabs stay.
 std::string Printable(string_view text);
 
 // "512 B", "3.4 MiB", "24.0 GiB".
@@ -27,18 +28,18 @@ std::string Counted(size_t count, string_view noun);
 
 // One printable line of at most `most` bytes, which ends in "..." if it was cut.
 std::string OneLine(string_view text, size_t most);
-// Lines of at most `width` bytes, except that a longer word stays whole, as a path must.
+// Wraps text into lines of at most `width` bytes. A longer word, such as a path, is not broken.
 Strings Wrapped(string_view text, size_t width);
 
-// The candidate that `word` is most likely a misspelling of.
+// Returns the candidate that `word` most likely misspells, if any is close.
 std::optional<std::string> Nearest(string_view word, const Strings& candidates);
 // "did you mean `x`?", or `otherwise` if no candidate is near.
 std::string SuggestOr(string_view word, const Strings& candidates, string_view otherwise);
 
-// One word for a POSIX shell, whatever it holds.
+// Quotes any text as one word for a POSIX shell.
 std::string ShellQuote(string_view text);
 
-// Lower case, without surrounding spaces: how names that people type are compared.
+// Returns the text trimmed and in lower case. Names that people type are compared in this form.
 std::string Folded(string_view text);
 
 std::optional<uint64_t> ParseUnsigned(string_view text);

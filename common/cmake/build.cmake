@@ -2,7 +2,7 @@
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-# These two are only headers.
+# These two libraries are header-only.
 find_path(JSON_HEADERS nlohmann/json.hpp REQUIRED)
 find_path(CLI11_HEADERS CLI/CLI.hpp REQUIRED)
 
@@ -61,7 +61,7 @@ if(MLSTACK_SANITIZE)
   unset(MLSTACK_CLIENT_LINK_OPTIONS)
 endif()
 
-# In a file of its own, so that a new version compiles nothing else.
+# The version has a source file of its own, so that changing it recompiles nothing else.
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/version.cc CONTENT [[
 #include "common/base/mlstack_version.h"
 const char* const mlstack::kVersion = "@PROJECT_VERSION@";
@@ -103,7 +103,7 @@ function(mlstack_embed header function)
     VERBATIM)
 endfunction()
 
-# For a source that uses MLSTACK_INCLUDE_FILE on the other files. ccache does not cache such a one.
+# Declares that `source` embeds the other files with MLSTACK_INCLUDE_FILE. ccache does not cache it.
 function(mlstack_includes_files source)
   set_source_files_properties(${source} PROPERTIES OBJECT_DEPENDS "${ARGN}"
                                                    SKIP_PRECOMPILE_HEADERS ON

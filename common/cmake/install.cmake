@@ -21,7 +21,7 @@ function(mlstack_install_template path destination)
     endif()
     configure_file("${template}" "${target}" @ONLY NO_SOURCE_PERMISSIONS)
     file(READ "${target}" after)
-    # bootstrap restarts the service only after this word.
+    # bootstrap restarts the service only if it sees "Installing:".
     if(NOT before STREQUAL after)
       message(STATUS "Installing: ${target}")
     endif()]])

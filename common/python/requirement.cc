@@ -9,7 +9,8 @@
 namespace mlstack {
 namespace {
 
-// uv and pip recurse for each bracket of a marker. Those in quotes count as if they opened.
+// uv and pip recurse for each bracket of a marker. To be safe, an opening bracket in quotes counts,
+// and a closing one does not.
 bool IsNestedTooDeep(string_view text) {
   constexpr int kDeepestMarker = 32;
   int depth = 0;
@@ -81,7 +82,7 @@ Strings MetadataValues(string_view metadata, string_view header) {
 }
 
 std::string StampOf(const Version& version, bool version_is_stamp) {
-  // Without dots, as in vLLM's +rocm100, it names no one build.
+  // A label without dots, such as vLLM's +rocm100, does not identify a release, and is no stamp.
   static const RE2 kStamp(R"(rocm(?:sdk)?(\d+(?:\.\d+)+(?:(?:a|b|rc)\d+)?))");
   std::string stamp;
   if (RE2::PartialMatch(version.Local(), kStamp, &stamp)) return stamp;

@@ -1,3 +1,4 @@
+// Python package names, requirements and wheel metadata, and the ROCm release named in a version.
 #pragma once
 
 #include <optional>
@@ -8,7 +9,7 @@
 
 namespace mlstack {
 
-// "Foo_Bar" is "foo-bar" (PEP 503).
+// Normalizes a package name by PEP 503: "Foo_Bar" becomes "foo-bar".
 std::string NormalName(string_view name);
 
 // Whether a normalized name matches a pattern such as "rocm*".
@@ -24,7 +25,7 @@ struct Requirement {
   // Refuses URLs, paths, options and line breaks, so a parsed line is safe in a requirements file.
   static std::optional<Requirement> Parse(string_view text);
 
-  // Normalized.
+  // As NormalName returns it.
   std::string name;
   Specifier specifier;
 };
@@ -35,8 +36,9 @@ std::string RequiredName(string_view requirement);
 // The values of one header in a wheel's METADATA.
 Strings MetadataValues(string_view metadata, string_view header);
 
-// The ROCm build stamp of a version: 10.1.0 in "2.14.0+rocm10.1.0", or the version itself for
-// ROCm's own packages. Empty if it has none.
+// Returns a version's stamp, which is the ROCm release that the package was built for: 10.1.0 in
+// "2.14.0+rocm10.1.0". Returns "" if there is none. Set `version_is_stamp` for ROCm's own packages,
+// whose whole version is the stamp.
 std::string StampOf(const Version& version, bool version_is_stamp);
 
 }  // namespace mlstack

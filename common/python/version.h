@@ -1,3 +1,4 @@
+// Parses and compares the versions of Python packages, and ranges of them (PEP 440).
 #pragma once
 
 #include <compare>
@@ -10,16 +11,15 @@
 
 namespace mlstack {
 
-// A version of a Python package (PEP 440).
 class Version {
  public:
   static std::optional<Version> Parse(string_view text);
 
-  // The normal form.
+  // Returns PEP 440's normalized form.
   std::string ToString() const;
   // The first two numbers, such as "2.14".
   std::string Series() const;
-  // What follows the plus sign.
+  // Returns the local version, which follows the plus sign.
   std::string Local() const;
   Version WithoutLocal() const;
   uint64_t epoch() const { return epoch_; }
@@ -44,8 +44,8 @@ class Version {
   Strings local_;
 };
 
-// Clauses such as ">=2.4,<3". The empty one allows everything. Whether a pre-release is wanted is
-// the caller's decision.
+// A range of versions, such as ">=2.4,<3". An empty specifier allows every version. The caller must
+// decide whether it wants pre-releases.
 class Specifier {
  public:
   static std::optional<Specifier> Parse(string_view text);
@@ -63,8 +63,8 @@ class Specifier {
   std::vector<Clause> clauses_;
 };
 
-// False if the version cannot be read. A specifier that cannot be read allows everything, as it
-// does for pip and uv when an index holds one.
+// Whether the specifier allows the version. An invalid version gives false. An invalid specifier
+// allows everything, as it does when pip or uv finds one in an index.
 bool Satisfies(string_view version, string_view specifier);
 
 }  // namespace mlstack

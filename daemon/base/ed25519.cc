@@ -25,7 +25,7 @@ unsigned char* WritableBytes(std::string& text) {
   return reinterpret_cast<unsigned char*>(text.data());
 }
 
-// Empty unless it is the one spelling of so many bytes.
+// Returns the bytes, or "" unless `text` is the canonical base64 of exactly `size` bytes.
 std::string Decoded(const std::string& text, size_t size) {
   std::string bytes;
   return absl::Base64Unescape(text, &bytes) && bytes.size() == size &&

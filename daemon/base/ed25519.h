@@ -1,3 +1,5 @@
+// Makes and verifies Ed25519 signatures. Public keys and signatures are in base64, and private keys
+// in PEM.
 #pragma once
 
 #include <string>
@@ -5,8 +7,6 @@
 #include "common/base/status.h"
 
 namespace mlstack::base {
-
-// Public keys and signatures are in base64, and private keys in PEM.
 
 bool IsPublicKey(const std::string& key);
 bool IsSignatureOf(const std::string& key, string_view message, const std::string& signature);

@@ -25,7 +25,7 @@ v1::Package GitPackage(const std::string& name, const std::string& version,
   package.set_name(name);
   package.set_version(version);
   package.set_url(StrCat("git+", WithoutCredentials(origin.repository), "@", origin.commit));
-  // A commit is a hash of all its files already.
+  // The commit id already covers every file, so its hash stands for the package's.
   package.set_sha256(Sha256Of(origin.commit));
   package.set_built_from_source(true);
   return package;

@@ -12,7 +12,8 @@ namespace {
 
 constexpr size_t kPlaceholderDigits = 4;
 
-// Names and versions are short runs such as "simple", "MyTeam", "gfx110X" and "0a20261115".
+// Guesses whether a path segment is a secret. Names and versions, by contrast, are short runs such
+// as "simple", "MyTeam", "gfx110X" and "0a20261115".
 bool LooksLikeToken(const std::string& segment) {
   constexpr size_t kShortestToken = 6;
   constexpr size_t kLongestWord = 20;

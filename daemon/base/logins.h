@@ -1,3 +1,4 @@
+// Keeps the passwords and tokens in index URLs out of everything that is shown, logged or stored.
 #pragma once
 
 #include <string>
@@ -8,21 +9,22 @@
 
 namespace mlstack::base {
 
-// With four digits after it, this stands for a token in a URL that is shown, logged or stored.
+// A token in a public URL is replaced by this text and four hex digits of the token's hash.
 inline constexpr char kHiddenToken[] = "****";
 
-// The URL of an index without its login, and with each part of its path hidden that looks like a
-// token rather than a word.
+// Returns an index's public URL: the login is removed, and each path segment that looks like a
+// token is hidden.
 std::string PublicIndex(const std::string& url);
 
-// For the output of a program that was given the index's full URL.
+// Hides the tokens of `index` in `text`, such as the output of a program that was given the full
+// URL.
 std::string WithoutTokensOf(const std::string& index, std::string text);
 
 // Returns the URL of every index, each with its login.
 Strings IndexUrls(const worker::Routing& routing);
 
-// The secrets in the configured URLs. All other code sees only public URLs, and the HTTP client
-// puts the secrets back, for their own origin alone.
+// Holds the secrets of the configured URLs. Other code sees only public URLs. The HTTP client puts
+// a secret back only in requests to the origin that it was configured for.
 class Logins {
  public:
   explicit Logins(const Strings& urls);
@@ -40,7 +42,8 @@ class Logins {
     Strings tokens;
   };
 
-  // One server may hold several indexes, each with its own login.
+  // Returns the login whose URL shares the longest prefix with `url`, or null. One server may hold
+  // several indexes, each with its own login.
   const Login* Closest(const std::string& url, bool with_tokens) const;
 
   std::vector<Login> logins_;

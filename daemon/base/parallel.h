@@ -1,3 +1,4 @@
+// Runs a loop on several threads.
 #pragma once
 
 #include <cstddef>
@@ -7,7 +8,7 @@
 
 namespace mlstack::base {
 
-// The cores that this process may use, but no more than `most`.
+// Returns the number of cores that this process may use, up to `most`.
 size_t Cores(size_t most);
 
 // Calls `work(index, thread)` for each index below `count`, in order, on up to `threads` threads.

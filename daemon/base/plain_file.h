@@ -1,3 +1,4 @@
+// Reads a file without the risk of blocking on a named pipe.
 #pragma once
 
 #include <fcntl.h>
@@ -7,7 +8,7 @@
 
 namespace mlstack::base {
 
-// As ReadFile, but it refuses a pipe, which would have the daemon wait for a writer.
+// Like ReadFile, but refuses a pipe, on which the daemon would wait for a writer.
 inline StatusOr<std::string> ReadPlainFile(const std::string& path,
                                            size_t limit = kDefaultReadLimit) {
   ASSIGN_OR_RETURN(const UniqueFd file, Open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY));

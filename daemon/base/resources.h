@@ -1,3 +1,4 @@
+// The data files and scripts that the build embeds in the daemon.
 #pragma once
 
 #include <map>
@@ -6,7 +7,7 @@
 
 namespace mlstack::base {
 
-// The text of every .toml and .py file under daemon/, by its path from there.
+// Returns the text of every .toml, .py, .css and .ps1 file under daemon/, by relative path.
 const std::map<string_view, string_view>& Resources();
 
 inline std::string Resource(string_view path) { return std::string(Resources().at(path)); }

@@ -13,7 +13,7 @@
 namespace mlstack::base {
 
 Sha256::Sha256() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
-  // Going on would call every file's hash the same.
+  // Without a digest context, every file would get the same hash.
   if (!context_ || EVP_DigestInit_ex(context_.get(), EVP_sha256(), nullptr) != 1) std::abort();
 }
 

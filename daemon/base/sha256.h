@@ -1,3 +1,4 @@
+// SHA-256 hashes of strings, streams and files.
 #pragma once
 
 #include <memory>
@@ -14,9 +15,9 @@ class Sha256 {
   Sha256();
 
   void Update(string_view data);
-  // In lower-case hex.
+  // Returns the hash in lower-case hex.
   std::string Finish();
-  // The 32 bytes themselves.
+  // Returns the hash as 32 raw bytes.
   std::string FinishRaw();
 
  private:
@@ -24,7 +25,7 @@ class Sha256 {
 };
 
 std::string Sha256Of(string_view data);
-// The 32 bytes of a regular file's hash. It follows no link.
+// Returns a file's hash as 32 raw bytes. Fails if `path` is a symbolic link.
 StatusOr<std::string> RawSha256OfFile(const std::string& path);
 bool IsSha256(string_view text);
 

@@ -1,3 +1,4 @@
+// Lets concurrent callers share one run of an expensive function without getting a stale result.
 #pragma once
 
 #include <absl/cleanup/cleanup.h>
@@ -8,8 +9,8 @@
 
 namespace mlstack::base {
 
-// Gives every caller a result that was begun after it asked, with one run at a time. Those who
-// ask during a run share the next one, so nobody waits for more than two, however many ask.
+// Each caller gets the result of a run that began after its call. Only one run happens at a time,
+// and callers that arrive during a run share the next one, so none waits for more than two runs.
 template <typename T>
 class SharedWork {
  public:

@@ -57,7 +57,7 @@ StatusOr<std::unique_ptr<Sqlite>> Sqlite::Open(const std::string& path,
   Status opened = database->OpenFile();
   if (opened.ok()) return database;
   if (Is(Reason::kDamaged, opened) || Is(Reason::kNewerFormat, opened)) return opened;
-  // What cannot be looked at may well be there.
+  // Only ENOENT proves that there is no file to copy.
   RETURN_IF_ERROR(database->OpenCopy(Exists(path) || errno != ENOENT));
   return database;
 }
@@ -79,7 +79,7 @@ Status Sqlite::Connect(const std::string& name, int flags) {
 }
 
 Status Sqlite::OpenFile() {
-  // To open a pipe would wait for ever.
+  // Opening a pipe would block for ever.
   if (struct stat info{}; ::stat(path_.c_str(), &info) == 0 && !S_ISREG(info.st_mode)) {
     return Failure(Reason::kDamaged, StrCat("the database ", path_, " is not a file"), if_damaged_);
   }
@@ -91,8 +91,8 @@ Status Sqlite::OpenFile() {
 Status Sqlite::OpenCopy(bool of_file) {
   RETURN_IF_ERROR(Connect(":memory:", SQLITE_OPEN_READWRITE));
   if (of_file) {
-    // An exclusive reader keeps the log's index in memory, where others need a file for it. It can
-    // take no lock on a read-only file, and needs none, since nothing can write.
+    // In exclusive mode SQLite keeps the WAL index in memory, and needs no -shm file. It cannot
+    // lock a read-only file, and need not, since nothing can write to it.
     const char* way = Exists(path_ + "-wal")       ? "vfs=unix-none"
                       : Exists(path_ + "-journal") ? "mode=ro"
                                                    : "immutable=1";

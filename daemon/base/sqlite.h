@@ -1,3 +1,5 @@
+// A thread-safe SQLite connection with schema migrations, which stays readable on a full or
+// read-only disk.
 #pragma once
 
 #include <cstdint>
@@ -18,13 +20,13 @@ struct sqlite3_stmt;
 
 namespace mlstack::base {
 
-// One SQLite connection that threads take turns on. Values are always bound, never pasted in.
+// A mutex serializes all calls. Values are always bound as parameters, never pasted into SQL.
 class Sqlite {
  public:
   struct Blob {
     string_view bytes;
   };
-  // Absent is NULL.
+  // An empty `value` is stored as NULL.
   struct Real {
     std::optional<double> value;
   };
@@ -35,22 +37,22 @@ class Sqlite {
     explicit Row(sqlite3_stmt* statement) : statement_(statement) {}
     int64_t Integer(int column) const;
     std::optional<double> Real(int column) const;
-    // Of a text or a blob.
+    // Returns the contents of a TEXT or BLOB column.
     std::string Bytes(int column) const;
 
    private:
     sqlite3_stmt* statement_;
   };
 
-  // Schema version N is what the first N `migrations` make. An older schema is brought up to date,
-  // and a newer one is refused untouched. `if_damaged` is the hint for a damaged file.
+  // Schema version N is the result of the first N `migrations`. An older database is migrated, and
+  // a newer one is refused untouched. `if_damaged` is the hint to show for a damaged file.
   //
-  // A file that cannot be written, as on a read-only or full disk, is read from a copy in memory.
-  // Each write then tries the file again, and fails for as long as that does.
+  // If the file cannot be written, as on a read-only or full disk, reads use a copy in memory. Each
+  // write then tries to reopen the file, and fails if it still cannot.
   static StatusOr<std::unique_ptr<Sqlite>> Open(const std::string& path,
                                                 std::span<const char* const> migrations,
                                                 const char* if_damaged);
-  // The same with an empty copy, for a file that cannot even be read.
+  // Like Open, but starts from an empty database in memory. Use it if the file cannot even be read.
   static StatusOr<std::unique_ptr<Sqlite>> OpenEmpty(const std::string& path,
                                                      std::span<const char* const> migrations,
                                                      const char* if_damaged);
@@ -58,16 +60,16 @@ class Sqlite {
   Sqlite(const Sqlite&) = delete;
   Sqlite& operator=(const Sqlite&) = delete;
 
-  // One statement.
+  // Runs one SQL statement.
   Status Run(const char* sql, std::initializer_list<Value> values = {},
              const std::function<void(const Row&)>& each_row = nullptr);
-  // The first column of the last row, or 0.
+  // Runs a query, and returns the first column of its last row, or 0 if there is no row.
   StatusOr<int64_t> Integer(const char* sql);
-  // Keeps all that `work` runs, or none of it.
+  // Commits if `work` succeeds, and otherwise rolls back.
   Status Transaction(const std::function<Status()>& work);
   // Runs a PRAGMA, and does so again after a Reattach.
   Status Tune(const char* pragma);
-  // Gives up the copy, if there is one, for the file.
+  // Switches from the copy in memory back to the file. Does nothing if the file is already in use.
   Status Reattach();
 
  private:

@@ -14,7 +14,7 @@ std::string ToStoredJson(const google::protobuf::Message& message) {
   options.add_whitespace = true;
   options.preserve_proto_field_names = true;
   std::string json;
-  // It fails only for a type that is not linked in.
+  // The conversion fails only for a message type that is not linked in.
   if (!google::protobuf::util::MessageToJsonString(message, &json, options).ok()) std::abort();
   return json;
 }

@@ -1,3 +1,5 @@
+// Reads and writes state files that later releases must understand. They use Protocol Buffers' JSON
+// mapping, and have a `format` field for their version.
 #pragma once
 
 #include <google/protobuf/message.h>
@@ -9,11 +11,9 @@
 
 namespace mlstack::base {
 
-// Files that outlive a release are in Protocol Buffers' JSON mapping, with a `format` field.
-
 std::string ToStoredJson(const google::protobuf::Message& message);
 
-// It is on disk when this returns, and a crash leaves the old file or the new.
+// Replaces the file atomically and flushes it, so a crash leaves the old contents or the new.
 Status WriteStoredJson(const std::string& path, const google::protobuf::Message& message,
                        mode_t mode = 0644);
 

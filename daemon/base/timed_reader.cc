@@ -15,8 +15,8 @@ namespace {
 // The list of bad pages is the longest file.
 constexpr size_t kLargestSysfsFile = size_t{1} << 20U;
 
-// A driver that lacks a feature may still make its file, and refuse the read. EPERM and EBUSY,
-// which it gives during a reset, are not among these.
+// A driver that lacks a feature may still create its file, and refuse the read. EPERM and EBUSY are
+// not listed, since the driver returns them during a reset.
 bool MeansNotOffered(int error) {
   return error == ENOENT || error == ENOTDIR || error == EINVAL || error == EOPNOTSUPP ||
          error == ENODATA;
@@ -32,7 +32,7 @@ Reading<std::string> ReadSysfsFile(const std::string& path, bool is_text) {
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) return {.offered = !MeansNotOffered(errno)};
     contents.append(page.data(), count);
-    // The kernel gives a text attribute whole.
+    // The kernel returns a text attribute in one read, so a short read is complete.
     if (count == 0 || (is_text && std::cmp_less(count, page.size() / 2))) {
       return {.offered = true, .value = std::move(contents)};
     }
@@ -46,7 +46,7 @@ std::pair<ino_t, mode_t> FileIdentity(const std::string& path) {
   return {info.st_ino, info.st_mode};
 }
 
-// The C library keeps stacks this small for the next thread, where it would unmap the usual ones.
+// The stack is small so that the C library reuses it for the next thread, and does not unmap it.
 bool RunDetached(std::function<void()> work) {
   constexpr size_t kStackBytes = size_t{512} << 10U;
   pthread_attr_t attributes;
@@ -80,7 +80,7 @@ std::shared_ptr<TimedReader> TimedReader::Start(std::function<void(TimedReader&)
     reader->finished_.notify_all();
   };
   if (!RunDetached(run)) {
-    // With no thread to be had, everything is unreadable.
+    // If no thread can be started, every file counts as unreadable.
     reader->hung_ = true;
     reader->hung_on_ = "(the daemon cannot start a thread)";
     run();

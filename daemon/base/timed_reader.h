@@ -1,3 +1,4 @@
+// Reads sysfs with a timeout, so that a hung GPU driver cannot hang the daemon.
 #pragma once
 
 #include <sys/types.h>
@@ -14,7 +15,8 @@
 
 namespace mlstack::base {
 
-// A reading that tells "the card has none" from "the card should have one".
+// The result of a read. `offered` is false if the driver has no such attribute. If it is true and
+// there is no value, the attribute exists but could not be read.
 template <typename T>
 struct Reading {
   bool unreadable() const { return offered && !value; }
@@ -23,11 +25,11 @@ struct Reading {
   std::optional<T> value;
 };
 
-// A run of sysfs reads on a thread of its own. A read from a wedged driver may never return, and
-// no signal ends it, so whoever waits for a reader can leave it behind.
+// Runs a series of reads on a thread of its own. A read from a hung driver may never return, and no
+// signal interrupts it, so the caller can abandon the thread.
 //
-// The thread shares no descriptors with the daemon, and so cannot keep its lock or its socket
-// alive. `work` must therefore use none but those it opens, and own all that it refers to.
+// The thread shares no descriptors with the daemon, and so cannot keep the daemon's lock or socket
+// open. `work` must therefore use only descriptors that it opens, and own all that it refers to.
 class TimedReader {
  public:
   using Clock = std::chrono::steady_clock;
@@ -37,20 +39,21 @@ class TimedReader {
   static std::shared_ptr<TimedReader> Start(std::function<void(TimedReader&)> work,
                                             Strings avoided = {});
 
-  // For `work`. Bytes gives a file as it is, and Text a value without surrounding space.
+  // `work` reads through these functions. Bytes returns a file unchanged, and Text trims it.
   Reading<std::string> Bytes(const std::string& path) { return Read(path, false); }
   Reading<std::string> Text(const std::string& path);
   Reading<uint64_t> Number(const std::string& path);
   std::optional<std::string> Value(const std::string& path) { return Text(path).value; }
   bool Avoids(const std::string& path) const;
 
-  // Returns when it is done, when one read has lasted `patience`, or at `deadline`. A reader
-  // that was found hung reads nothing more, even if that read returns.
+  // Waits until `work` is done (kDone), one read has lasted `patience` (kHung), or `deadline`
+  // passes (kSlow). A reader that has hung reads nothing more, even if that read returns.
   State Wait(Clock::duration patience, Clock::time_point deadline = Clock::time_point::max());
 
-  // The file of the read that hung.
+  // Returns the path of the file whose read hung.
   std::string HungOn() const;
-  // Whether to keep away from that file. Its replacement, as by a new driver, is worth a try.
+  // Whether the reader is still stuck and the file should be avoided. False once the file has been
+  // replaced, as by reloading the driver.
   bool StillHung() const;
 
  private:
@@ -61,7 +64,7 @@ class TimedReader {
   std::condition_variable finished_;
   bool done_ = false;
   bool hung_ = false;
-  // Empty between reads.
+  // The file that is being read, or "" between reads.
   std::string path_;
   Clock::time_point read_start_;
   std::string hung_on_;

@@ -13,8 +13,8 @@
 namespace mlstack::base {
 namespace {
 
-// Empties one folder of files, and moves its subfolders up beside `top`'s other entries. A tree of
-// any depth is so removed without recursion.
+// Removes the files in one folder, and moves its subfolders up into `top`. Repeating this removes a
+// tree of any depth without recursion.
 Status Flatten(int top, dev_t device, const std::string& name, std::deque<std::string>& pending,
                uint64_t& moved) {
   ASSIGN_OR_RETURN(const UniqueFd folder, OpenFolderAt(top, name));
@@ -105,7 +105,7 @@ Status RemoveTree(const std::string& path) {
 Status Retire(const std::string& folder, const std::string& trash) {
   const std::string away = JoinPath(trash, "retired");
   RETURN_IF_ERROR(RemoveTree(away));
-  // Moving a folder writes to it.
+  // Moving a folder rewrites its ".." entry, which needs write permission.
   if (::geteuid() != 0) ::chmod(folder.c_str(), 0755);
   RETURN_IF_ERROR(Rename(folder, away));
   RETURN_IF_ERROR(FlushFolder(ParentOf(folder)));

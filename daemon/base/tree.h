@@ -1,3 +1,5 @@
+// Walks, moves and removes folder trees without following symbolic links, since their contents may
+// be untrusted.
 #pragma once
 
 #include <cstdint>
@@ -27,11 +29,11 @@ StatusOr<std::vector<DirEntry>> ReadFolder(int folder);
 // one filesystem. A path that does not exist is no error.
 Status RemoveTree(const std::string& path);
 
-// Takes a folder out of its place in one step that outlasts a crash, and then removes it. What a
-// crash leaves of it is in `trash`.
+// Moves a folder into `trash` atomically and durably, and then removes it. A crash can leave
+// remains only in `trash`.
 Status Retire(const std::string& folder, const std::string& trash);
 
-// Calls `visit` for all below `folder`, with its path from there. It follows no link.
+// Calls `visit` for every entry below `folder`, with its relative path. Links are not followed.
 Status WalkTree(
     const std::string& folder,
     const std::function<void(int parent, const DirEntry&, const std::string& path)>& visit);
@@ -42,7 +44,7 @@ Status FlushFilesystem(const std::string& path);
 Status Rename(const std::string& from, const std::string& to);
 Status Symlink(const std::string& target, const std::string& link);
 
-// What an unprivileged user may still write.
+// Returns the disk space that is available to an unprivileged user.
 StatusOr<uint64_t> FreeBytes(const std::string& path);
 
 // Whether a path from an archive stays inside the folder that it is unpacked in.

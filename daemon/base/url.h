@@ -1,3 +1,4 @@
+// Validates, resolves and takes apart http and https URLs, with libcurl's parser.
 #pragma once
 
 #include <optional>
@@ -8,8 +9,8 @@
 namespace mlstack::base {
 
 bool IsWebUrl(const std::string& url);
-// Also false if a login seems to hold an unescaped "/", which would make its rest a part of the
-// path.
+// Like IsWebUrl, but also false if the login seems to hold an unescaped "/". The rest of such a
+// login would be taken for the path.
 bool IsIndexUrl(const std::string& url);
 inline constexpr char kIndexUrlHint[] =
     R"(write it like "https://user:token@host/simple", with a "/" in the token as %2F)";
@@ -22,7 +23,7 @@ std::optional<std::string> ResolveLink(const std::string& base, const std::strin
 std::string WithoutCredentials(const std::string& url);
 // "user:password", decoded, or "".
 std::string CredentialsOf(const std::string& url);
-// "https://host:443".
+// Returns the scheme, host and port, as in "https://host:443".
 std::string OriginOf(const std::string& url);
 // The last part of the path, decoded.
 std::string FileNameOf(const std::string& url);

@@ -1,3 +1,5 @@
+// The callback through which a task reports to the daemon from a worker, which is the sandboxed
+// child process that runs the task.
 #pragma once
 
 #include <functional>
@@ -7,7 +9,7 @@
 
 namespace mlstack::base {
 
-// How a built-in worker reports to the daemon. Any thread may call it.
+// Any thread may call an Emit.
 using Emit = std::function<void(const worker::Event&)>;
 
 }  // namespace mlstack::base

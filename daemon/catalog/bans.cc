@@ -3,7 +3,8 @@
 namespace mlstack::catalog {
 namespace {
 
-// A component that only the missing catalog defined stays, so that a lock cannot bring it in.
+// Returns the component to ban. If only the unusable catalog defined it, a stub is added, so that
+// importing a lock cannot bring the component in.
 catalog::Component& Banned(Catalog& catalog, const std::string& id) {
   const bool is_new = !catalog.component().contains(id);
   catalog::Component& component = (*catalog.mutable_component())[id];

@@ -1,3 +1,5 @@
+// Applies only the bans of a signed catalog whose other contents cannot be used. A ban is a
+// known-bad rule, a blocked tier or a `refuse` key.
 #pragma once
 
 #include "daemon/base/config/toml_reader.h"
@@ -5,11 +7,12 @@
 
 namespace mlstack::catalog {
 
-// Adds what `file.bans` forbid to the catalog, with the blocks among `file.tiers`. It takes nothing
-// else from them, and lifts no block.
+// Merges the bans in `file.bans`, and the blocked tiers in `file.tiers`, into the catalog. Nothing
+// else is taken from them, and no block is lifted.
 Status MergeBans(const CatalogFile& file, Catalog& catalog, base::Origins& origins);
 
-// Drops each `on.NAME.refuse` for a channel that went with the rest of its catalog.
+// Drops each `on.NAME.refuse` whose channel is unknown, because only the unusable catalog defined
+// it.
 void DropStrayRefusals(Catalog& catalog);
 
 }  // namespace mlstack::catalog

@@ -83,7 +83,8 @@ void DropIncomplete(Catalog& catalog) {
   }
 }
 
-// `asked` gets the scripts that the files name. One that `texts` lacks is taken as empty.
+// Appends to `asked` the path of each script that the files name. A script that is not in `texts`
+// is taken as empty.
 StatusOr<std::shared_ptr<const Catalog>> Load(const CatalogFile* overlay, const SiteTexts& texts,
                                               Strings& asked) {
   std::vector<CatalogFile> files;
@@ -101,12 +102,12 @@ StatusOr<std::shared_ptr<const Catalog>> Load(const CatalogFile* overlay, const 
     return **file->text;
   };
   ASSIGN_OR_RETURN(const Catalog catalog, BuildCatalog(files, read));
-  // Reflection leaves each map as a list, which its first reader converts. A copy holds only the
-  // maps, so the threads that share it write nothing.
+  // Reflection leaves each map stored as a list, which the first read converts in place. A copy
+  // holds real maps, so threads can share it without a data race.
   return std::make_shared<const Catalog>(catalog);
 }
 
-// The tests hold that the built-in catalog is valid.
+// The tests check that the built-in catalog is valid.
 std::shared_ptr<const Catalog> LoadBuiltin() {
   Strings asked;
   return Load(nullptr, {}, asked).value();
@@ -167,8 +168,9 @@ CatalogSource::CatalogSource(Strings folders, Overlay overlay)
       files_(std::move(folders)),
       loaded_(builtin_) {}
 
-// Only a catalog says which scripts it needs, so a change takes up to three rounds: to learn of
-// them, to read them, and to let go of those that an error has made needless.
+// The scripts to read are known only once the catalog is parsed. So a change takes up to three
+// rounds: one to learn their names, one to read them, and one to drop those that an error made
+// needless.
 void CatalogSource::Reload(SiteFiles::Clock::duration patience) {
   constexpr int kMostRounds = 8;
   for (int round = 0; round < kMostRounds; ++round) {

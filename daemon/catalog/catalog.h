@@ -1,3 +1,6 @@
+// Builds the catalog: the data that describes every component (a thing to install) and channel (a
+// source of PyTorch and ROCm builds). The site's signed catalog and the admin's files are merged
+// over the built-in one.
 #pragma once
 
 #include <condition_variable>
@@ -22,13 +25,15 @@ namespace mlstack::catalog {
 struct CatalogFile {
   std::string path;
   std::string text;
-  // It came from another machine, and may name no file of this one. Without a text it stands for
-  // one that cannot be had, and what later files build on it is left out.
+  // True for a signed catalog, which comes from another machine and may not name local files. If
+  // `text` is empty, that catalog is unavailable, and entries of later files that depend on it are
+  // dropped.
   bool remote = false;
-  // These replace the tiers as they stand after it.
+  // Tiers to set after `text` is merged, by component. A tier says how far a component is trusted:
+  // validated, candidate, experimental or blocked.
   std::map<std::string, v1::Tier> tiers;
-  // Catalogs of which only the bans count: known_bad, blocked tiers and `refuse`. They are merged
-  // after `text`, and may be of a newer mlstack.
+  // The texts of catalogs from which only the bans are taken: known_bad, blocked tiers and
+  // `refuse`. They are merged after `text`, and may be written for a newer mlstack.
   Strings bans;
   // If this is an error, no catalog can be built.
   Status problem;
@@ -37,33 +42,34 @@ struct CatalogFile {
 // Gives the text of a check_file or script_file.
 using ScriptReader = std::function<StatusOr<std::string>(const std::string& path)>;
 
-// The built-in catalog with `files` merged over it in order, and checked. Each check_file
-// and script_file has been read into its check or script.
+// Merges `files` over the built-in catalog in order, and validates the result. Each check_file and
+// script_file is read into its `check` or `script`.
 StatusOr<Catalog> BuildCatalog(const std::vector<CatalogFile>& files);
 StatusOr<Catalog> BuildCatalog(const std::vector<CatalogFile>& files, const ScriptReader& read);
 
-// The id of the component that `name` means, with the nearest name suggested if there is none.
+// Returns the id of the component with this id or alias. The error suggests the nearest id.
 StatusOr<std::string> FindComponent(const Catalog& catalog, string_view name);
 
 // Returns "wheels", "source", "cmake", "overlay", "app" or "system".
 std::string KindOf(const catalog::Component& component);
 
-// The catalog as it is on disk now: an admin's edit needs no restart.
+// Reloads the catalog whenever its files change, so that an admin's edit needs no restart.
 class CatalogSource {
  public:
-  // `overlay` gives what comes between the built-in catalog and the folders, or null.
+  // Returns the file to merge between the built-in catalog and the folders, or null.
   using Overlay = std::function<std::shared_ptr<const CatalogFile>()>;
   explicit CatalogSource(Strings folders, Overlay overlay = [] { return nullptr; });
 
-  // It fails after three seconds if a file does not answer, and at once from then on.
+  // Returns the current catalog. If reading a file hangs, the call fails after three seconds, and
+  // later calls fail at once.
   StatusOr<std::shared_ptr<const Catalog>> Get();
-  // For what must keep working: the built-in catalog while the admin's files are wrong, and the
-  // last good one, after a second, while one of them does not answer.
+  // Like Get, but never fails. Returns the built-in catalog while the admin's files are invalid. If
+  // reading one of them hangs, returns the last good catalog after a second.
   std::shared_ptr<const Catalog> GetOrBuiltin();
   const Catalog& builtin() const { return *builtin_; }
 
  private:
-  // Gives up the lock while it reads.
+  // Reloads the catalog, with `lock` released meanwhile.
   void Update(std::unique_lock<std::mutex>& lock, SiteFiles::Clock::duration patience);
   void Reload(SiteFiles::Clock::duration patience);
 
@@ -72,10 +78,10 @@ class CatalogSource {
   std::mutex mutex_;
   std::condition_variable idle_;
   std::shared_ptr<const Catalog> fallback_;
-  // The thread that sets this has all that follows to itself.
+  // The thread that sets busy_ has sole use of the members below.
   bool busy_ = false;
   SiteFiles files_;
-  // What `loaded_` was made of.
+  // The inputs from which `loaded_` was built.
   std::shared_ptr<const CatalogFile> loaded_overlay_;
   SiteTexts texts_;
   Strings scripts_;

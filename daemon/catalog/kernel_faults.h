@@ -1,3 +1,4 @@
+// Helps to read the catalog's kernel_fault rules, which recognize GPU faults in the kernel log.
 #pragma once
 
 #include <absl/strings/str_split.h>
@@ -7,7 +8,7 @@
 
 namespace mlstack::catalog {
 
-// The ids in a rule's `ends`, which separates them with commas.
+// Returns the ids of the faults that `rule` ends, from its comma-separated `ends` key.
 inline Strings FaultsEndedBy(const catalog::KernelFault& rule) {
   Strings ids;
   for (const string_view id : absl::StrSplit(rule.ends(), ',')) ids.push_back(Folded(id));

@@ -14,7 +14,7 @@
 namespace mlstack::catalog {
 namespace {
 
-// One pass over the files. The thread that makes it shares it with the one that waits.
+// One pass over the files. The reading thread shares it with the waiting thread.
 class Survey {
  public:
   struct Call {
@@ -35,7 +35,7 @@ class Survey {
     const std::lock_guard lock(mutex_);
     return call_;
   }
-  // Once it has ended.
+  // Valid only after Run has returned.
   const SiteTexts& texts() const { return texts_; }
 
  private:
@@ -53,7 +53,7 @@ class Survey {
   void List(const std::string& folder) {
     Status listed = Begin(folder, "list " + folder);
     if (listed.ok()) {
-      // To take an error for an empty folder would drop the site's bans.
+      // Treating an unreadable folder as empty would drop the site's bans.
       DIR* stream = ::opendir(folder.c_str());
       if (stream == nullptr && (errno == ENOENT || errno == ENOTDIR)) return;
       if (stream == nullptr) listed = ErrnoError("cannot read ", folder);
@@ -107,7 +107,7 @@ class Survey {
 };
 
 bool EndsBy(base::TimedReader& reader, SiteFiles::Clock::time_point deadline) {
-  // The first limit is for the reader's own reads, which are not used here.
+  // The one-hour limit applies only to TimedReader's own read functions, which are not used here.
   return reader.Wait(std::chrono::hours(1), deadline) != base::TimedReader::State::kSlow;
 }
 
@@ -124,7 +124,7 @@ bool SiteTexts::HoldsTheSameAs(const SiteTexts& other) const {
 
 SiteTexts SiteFiles::Read(const Strings& scripts, const SiteTexts& earlier,
                           Clock::duration patience) {
-  // What an impatient caller gave up on may only be slow.
+  // A call that an earlier caller gave up on may only be slow, so wait up to this caller's limit.
   std::erase_if(stuck_, [&](const auto& entry) {
     return EndsBy(*entry.second.reader, entry.second.begun + patience);
   });
@@ -142,12 +142,12 @@ SiteTexts SiteFiles::Read(const Strings& scripts, const SiteTexts& earlier,
     do {
       call = survey->LatestCall();
       if (EndsBy(*reader, call.begun + patience)) return survey->texts();
-      // Before the first call, the thread only waits for a processor.
+      // Until its first call the thread is not hung, but only waiting to be scheduled.
       if (call.name.empty()) std::this_thread::yield();
     } while (call.name.empty() || survey->LatestCall().name != call.name);
 
-    // The mount may be replaced under a call that never returns. Each try can cost a thread, so
-    // they grow ever rarer.
+    // Retry later, since the mount may be replaced while the old call still hangs. Each retry can
+    // leak a thread, so the interval grows.
     constexpr auto kFirstRest = std::chrono::seconds(10);
     Stuck& stuck = stuck_.try_emplace(call.name, Stuck{.first_begun = call.begun}).first->second;
     stuck.reader = reader;

@@ -1,3 +1,5 @@
+// Reads the admin's catalog files with a timeout, so that a dead network mount cannot hang the
+// daemon.
 #pragma once
 
 #include <chrono>
@@ -10,27 +12,29 @@
 
 namespace mlstack::catalog {
 
-// What the site's catalog files, and the scripts that they name, held at one moment.
+// A snapshot of the site's catalog files and of the scripts that they name.
 struct SiteTexts {
   struct File {
-    // It differs once the file may have changed. Empty if it cannot be relied on.
+    // The file's inode, size and change time, or "" if it changed too recently for these to reveal
+    // another edit.
     std::string stamp;
     StatusOr<std::shared_ptr<const std::string>> text;
   };
 
   bool HoldsTheSameAs(const SiteTexts& other) const;
 
-  // In the order in which they are merged. A folder that cannot be listed is among them.
+  // The catalogs' paths, in merge order. A folder that cannot be listed is included, with its error
+  // in `files`.
   Strings catalogs;
   std::map<std::string, File> files;
-  // Why one of them does not answer. No more were read after it.
+  // An error if access to a file hung. No file was read after that one.
   Status blocked;
 };
 
-// Reads those files without ever waiting long. On a network mount whose server is gone, a stat or
-// a read may never return, so all of that is done on a thread that can be left behind.
+// On a network mount whose server is gone, a stat or a read may never return. So all of them run on
+// a thread that can be abandoned.
 //
-// One thread at a time may use it.
+// Only one thread at a time may use a SiteFiles.
 class SiteFiles {
  public:
   using Clock = std::chrono::steady_clock;
@@ -42,7 +46,7 @@ class SiteFiles {
   SiteTexts Read(const Strings& scripts, const SiteTexts& earlier, Clock::duration patience);
 
  private:
-  // A call that has not returned.
+  // A system call that has not returned.
   struct Stuck {
     std::shared_ptr<base::TimedReader> reader;
     Clock::time_point first_begun;

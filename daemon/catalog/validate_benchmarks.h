@@ -1,3 +1,4 @@
+// Validates the catalog's benchmarks and its paths to the system's HIP runtimes.
 #pragma once
 
 #include "daemon/base/config/toml_reader.h"
@@ -5,7 +6,7 @@
 
 namespace mlstack::catalog {
 
-// It also fills in their defaults.
+// Also fills in the benchmarks' defaults.
 Status ValidateBenchmarks(Catalog& catalog, const base::Origins& origins);
 
 }  // namespace mlstack::catalog

@@ -17,19 +17,19 @@ namespace {
 
 using Texts = google::protobuf::RepeatedPtrField<std::string>;
 
-// Keeps the first mistake.
-class RecipeValidator {
+// Runs every check, and returns the first error.
+class BuildValidator {
  public:
-  RecipeValidator(Catalog& catalog, const base::Origins& origins)
+  BuildValidator(Catalog& catalog, const base::Origins& origins)
       : catalog_(catalog), origins_(origins) {}
 
   Status Run() {
-    Each("component", *catalog_.mutable_component(), &RecipeValidator::CheckComponent);
-    Each("set", *catalog_.mutable_set(), &RecipeValidator::CheckSet);
-    Each("patch", *catalog_.mutable_patch(), &RecipeValidator::CheckPatch);
-    Each("repair", *catalog_.mutable_repair(), &RecipeValidator::CheckRepair);
-    Each("system", *catalog_.mutable_system(), &RecipeValidator::CheckSystem);
-    Each("repository", *catalog_.mutable_repository(), &RecipeValidator::CheckRepository);
+    Each("component", *catalog_.mutable_component(), &BuildValidator::CheckComponent);
+    Each("set", *catalog_.mutable_set(), &BuildValidator::CheckSet);
+    Each("patch", *catalog_.mutable_patch(), &BuildValidator::CheckPatch);
+    Each("repair", *catalog_.mutable_repair(), &BuildValidator::CheckRepair);
+    Each("system", *catalog_.mutable_system(), &BuildValidator::CheckSystem);
+    Each("repository", *catalog_.mutable_repository(), &BuildValidator::CheckRepository);
     for (const auto& [id, channel] : catalog_.channel()) {
       for (const auto& [names, url] : channel.indexes())
         Url(StrCat("channel.", id, ".indexes"), url);
@@ -230,14 +230,15 @@ class RecipeValidator {
     }
   }
 
-  void CheckSystem(const std::string& key, catalog::SystemPackageSet& recipe) {
-    if (!recipe.repository().empty())
-      Refer(key + ".repository", *recipe.mutable_repository(), catalog_.repository(), "repository");
-    Path(key + ".program", recipe.program());
+  void CheckSystem(const std::string& key, catalog::SystemPackageSet& package_set) {
+    if (!package_set.repository().empty())
+      Refer(key + ".repository", *package_set.mutable_repository(), catalog_.repository(),
+            "repository");
+    Path(key + ".program", package_set.program());
   }
 
-  // These end up in root's configuration files, so nothing but a URL and plain words may be in
-  // them.
+  // A repository's values are written to the package manager's configuration, so they may hold only
+  // a URL and plain words.
   void CheckRepository(const std::string& key, catalog::Repository& repository) {
     static const RE2 kPlace(R"((https?://[\w.:/~+%-]+( [\w./-]+)*)?)");
     static const RE2 kFingerprint("[0-9A-F]{40}|[0-9A-F]{64}");
@@ -260,7 +261,7 @@ class RecipeValidator {
 }  // namespace
 
 Status ValidateBuilds(Catalog& catalog, const base::Origins& origins) {
-  return RecipeValidator(catalog, origins).Run();
+  return BuildValidator(catalog, origins).Run();
 }
 
 }  // namespace mlstack::catalog

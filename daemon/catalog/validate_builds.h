@@ -1,3 +1,5 @@
+// Validates the catalog's source builds, patches, repairs, sets of components, system package sets
+// and repositories.
 #pragma once
 
 #include "daemon/base/config/toml_reader.h"
@@ -5,7 +7,7 @@
 
 namespace mlstack::catalog {
 
-// Of builds, patches, repairs, sets and system packages. It also fills in their defaults.
+// Also normalizes those tables and fills in their defaults.
 Status ValidateBuilds(Catalog& catalog, const base::Origins& origins);
 
 }  // namespace mlstack::catalog

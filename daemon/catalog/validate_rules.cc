@@ -26,7 +26,7 @@ Status CheckSign(const std::string& key, const std::string& sign, const base::Or
 Status CheckSigns(const std::string& key,
                   const google::protobuf::RepeatedPtrField<std::string>& signs,
                   const base::Origins& origins) {
-  // The tests hold that those are valid, and compiling them would slow every start.
+  // The tests check the built-in patterns, and compiling them here would slow every start.
   if (origins.Of(key).starts_with("catalog/builtin/")) return absl::OkStatus();
   for (const std::string& sign : signs) RETURN_IF_ERROR(CheckSign(key, sign, origins));
   return absl::OkStatus();

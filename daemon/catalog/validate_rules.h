@@ -1,3 +1,4 @@
+// Validates the catalog's diagnoses and rules, which `doctor` and `explain` use.
 #pragma once
 
 #include "daemon/base/config/toml_reader.h"
@@ -5,7 +6,6 @@
 
 namespace mlstack::catalog {
 
-// The tables of `doctor` and `explain`.
 Status ValidateRules(const Catalog& catalog, const base::Origins& origins);
 
 }  // namespace mlstack::catalog

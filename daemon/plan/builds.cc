@@ -14,7 +14,7 @@
 namespace mlstack::plan {
 namespace {
 
-// An annotated tag is listed twice, and its commit is the second.
+// An annotated tag is listed twice, and the second line has its commit.
 std::map<std::string, std::string> CommitsByName(const Strings& references) {
   static const RE2 kLine(R"(([0-9a-f]{40})\s+(\S+?)(?:\^\{\})?)");
   std::map<std::string, std::string> commits;
@@ -35,15 +35,15 @@ std::optional<Version> VersionInTag(const std::string& tag) {
 }  // namespace
 
 std::vector<SourceBuild> SourceBuildsOf(const Catalog& catalog, const v1::Recipe& recipe) {
-  std::vector<SourceBuild> recipes;
+  std::vector<SourceBuild> builds;
   for (const v1::InstalledComponent& installed : recipe.components()) {
     const catalog::Component* known = Find(catalog.component(), installed.id());
     if (known == nullptr || !known->has_build() || installed.requirements().empty()) continue;
-    recipes.push_back({.component = installed.id(),
-                       .package = RequiredName(installed.requirements(0)),
-                       .build = known->build()});
+    builds.push_back({.component = installed.id(),
+                      .package = RequiredName(installed.requirements(0)),
+                      .build = known->build()});
   }
-  return recipes;
+  return builds;
 }
 
 std::optional<SourceBuild> SourceBuildFor(const Catalog& catalog, const v1::Recipe& recipe,
@@ -54,11 +54,11 @@ std::optional<SourceBuild> SourceBuildFor(const Catalog& catalog, const v1::Reci
   return std::nullopt;
 }
 
-StatusOr<v1::Package> ChooseCommit(const SourceBuild& recipe, const Strings& references) {
-  const catalog::Build& build = recipe.build;
+StatusOr<v1::Package> ChooseCommit(const SourceBuild& source, const Strings& references) {
+  const catalog::Build& build = source.build;
   const auto commits = CommitsByName(references);
   const auto found = [&](const std::string& version, const std::string& commit) {
-    return base::GitPackage(recipe.package, Version::Parse(version)->ToString(),
+    return base::GitPackage(source.package, Version::Parse(version)->ToString(),
                             {build.git(), commit});
   };
   const auto untagged = [&](const std::string& commit) {
@@ -87,7 +87,7 @@ StatusOr<v1::Package> ChooseCommit(const SourceBuild& recipe, const Strings& ref
                  StrCat(base::WithoutCredentials(build.git()), " has no ",
                         build.ref().empty() ? "release whose tag is like " + build.tags()
                                             : "branch or tag named " + build.ref()),
-                 StrCat("set component.", recipe.component,
+                 StrCat("set component.", source.component,
                         ".build.ref in a site catalog; a commit needs all 40 digits"));
 }
 
@@ -111,7 +111,7 @@ std::string BuildInputsOf(const Catalog& catalog, const v1::Recipe& recipe,
     parts.insert(parts.end(), {patch.file(), patch.sha256(), patch.old(), patch.new_()});
   if (const auto own = SourceBuildFor(catalog, recipe, package.name())) {
     catalog::Build build = own->build;
-    // These only say where the source is, or how fast it may be compiled.
+    // These keys only locate the source or limit the compile jobs, so they stay out of the digest.
     build.clear_git();
     build.clear_ref();
     build.clear_tags();
@@ -121,7 +121,7 @@ std::string BuildInputsOf(const Catalog& catalog, const v1::Recipe& recipe,
     build.clear_tools();
     parts.insert(parts.end(), {own->component, build.SerializeAsString()});
     if (build.sdk()) parts.insert(parts.end(), {recipe.rocm(), Commas(recipe.targets())});
-    // A project that asks for its own build requirements may ask for torch.
+    // Without `build_requires`, a wheel's own build requirements apply, and may include torch.
     const std::string& anchor = catalog.packages().anchor();
     const auto torch = std::ranges::find(all, anchor, &v1::Package::name);
     const bool uses_torch =

@@ -1,3 +1,5 @@
+// Plans the packages that mlstack builds from source or patches: which commit to build, when to
+// rebuild, and which repair to add after a failed check.
 #pragma once
 
 #include <optional>
@@ -6,8 +8,6 @@
 
 #include "daemon/catalog/catalog.h"
 #include "mlstack/internal/worker.pb.h"
-
-// The decisions about packages that a catalog's recipe builds or patches.
 
 namespace mlstack::plan {
 
@@ -21,29 +21,31 @@ std::vector<SourceBuild> SourceBuildsOf(const Catalog& catalog, const v1::Recipe
 std::optional<SourceBuild> SourceBuildFor(const Catalog& catalog, const v1::Recipe& recipe,
                                           const std::string& package);
 
-// The package that the recipe means, given the lines of `git ls-remote`. A commit needs none.
-StatusOr<v1::Package> ChooseCommit(const SourceBuild& recipe, const Strings& references);
+// Chooses the commit and version to build, given the lines of `git ls-remote`. `references` may be
+// empty if the build's `ref` is a commit.
+StatusOr<v1::Package> ChooseCommit(const SourceBuild& source, const Strings& references);
 
 std::vector<catalog::Patch> PatchesFor(const Catalog& catalog, const v1::Package& package,
                                        bool windows = false);
 
-// A digest of all that decides the package's files besides its source: the recipe, the targets, the
-// ROCm and the torch that it is built against, and the patches. Empty if nothing does.
+// Returns a digest of everything but the source that determines the package's files: the `build`
+// table, the GPU targets, the ROCm and torch that it is built against, and the patches. Returns ""
+// if the package has no `build` table and no patch.
 std::string BuildInputsOf(const Catalog& catalog, const v1::Recipe& recipe,
                           const google::protobuf::RepeatedPtrField<v1::Package>& all,
                           const v1::Package& package);
 
-// As many as the cores and the memory that is free both allow.
+// Returns how many compilers the cores and the free memory allow to run at once.
 uint32_t CompileJobs(const catalog::Build& build, size_t cores, uint64_t free_bytes);
 
-// What speaks against binaries that must use HIP, or "". `needed` are the libraries that they ask
-// for.
+// Returns why built binaries are not a proper HIP build, or "" if they are. `needed` lists the
+// shared libraries that they link to.
 std::string FlawInBinaries(const Catalog& catalog, const Strings& needed, bool has_kernels);
 
 struct RepairChoice {
   // The component to add, or "".
   std::string component;
-  // Why none, where the fault is known.
+  // The reason for the repair, or why a repair that matches the fault cannot be used.
   std::string notice;
 };
 RepairChoice ChooseRepair(const Catalog& catalog, const v1::Recipe& recipe,

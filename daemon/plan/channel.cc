@@ -57,8 +57,8 @@ class Chooser {
     for (const std::string& gfx : targets_) {
       const auto present = [&](const v1::Gpu& gpu) { return IsWorking(gpu) && gpu.gfx() == gfx; };
       if (std::ranges::any_of(gpus_, present)) continue;
-      // A card that is out of reach, as in the build of a container image, counts as absent, and
-      // is served by its target once it works.
+      // A card that cannot be used now, as while building a container image, is treated as absent.
+      // The stack still gets kernels for its target, which it can run later.
       std::erase_if(gpus_, [&](const v1::Gpu& gpu) {
         if (gpu.gfx() == gfx)
           AddNotice(plan_, StrCat(base::DescribeGpu(gpu), " cannot be used now: ", gpu.problem()));
@@ -155,7 +155,8 @@ class Chooser {
                    "give --target gfxN or --channel");
   }
 
-  // Empty if the channel (or, for "", some channel) can run the GPU.
+  // Returns why the channel cannot run the GPU, or "" if it can. An empty `channel` means any
+  // channel.
   std::string Obstacle(const v1::Gpu& gpu, const std::string& channel) const {
     if (gpu.has_problem()) return gpu.problem();
     if (!gpu.has_gfx()) return "neither the driver nor the catalog knows its gfx target";
@@ -282,7 +283,7 @@ Status ChooseChannel(const Catalog& catalog, const v1::Machine& machine,
                      const ChannelRequest& request, const v1::Recipe* previous, v1::Plan& plan) {
   std::string channel = Folded(request.channel);
   std::string reason = "it was asked for";
-  // A target turns a stack without ROCm into one with it.
+  // Giving --target to a stack without ROCm moves it to a channel with ROCm.
   if (channel.empty() && previous != nullptr && (previous->has_rocm() || request.targets.empty())) {
     channel = previous->channel();
     reason = "the stack is on it already";
@@ -295,7 +296,7 @@ Status ChooseChannel(const Catalog& catalog, const v1::Machine& machine,
 
   ASSIGN_OR_RETURN(Strings targets,
                    ParseTargets(catalog, {.channel = channel, .targets = request.targets}));
-  // A driver that is down for the moment must not cost the stack its kernels.
+  // Keep the previous targets if the driver is down, so that the stack does not lose its kernels.
   const bool inherit = request.targets.empty() && previous != nullptr &&
                        (previous->explicit_targets() || HasLostItsGpu(*previous, machine));
   if (inherit) targets = UsedTargets(*previous);

@@ -1,3 +1,5 @@
+// Chooses a stack's channel and the GPUs to build for. A stack is a named Python environment that
+// mlstack manages, and a channel is the package index that its PyTorch and ROCm come from.
 #pragma once
 
 #include <string>
@@ -8,11 +10,11 @@
 
 namespace mlstack::plan {
 
-// As a target, it makes a stack follow the hardware again.
+// `--target auto` drops a stack's explicit targets, so that it follows the machine's GPUs again.
 inline constexpr char kAutomaticTarget[] = "auto";
 
 struct ChannelRequest {
-  // Empty: the stack's own, or the best for the GPUs.
+  // If empty, the stack keeps its channel, or a new stack gets the best one for the GPUs.
   std::string channel;
   Strings targets;
 };
@@ -22,7 +24,7 @@ struct ChannelRequest {
 Status ChooseChannel(const Catalog& catalog, const v1::Machine& machine,
                      const ChannelRequest& request, const v1::Recipe* previous, v1::Plan& plan);
 
-// Ranked channels first.
+// Returns the ids of all channels by rank, with the unranked ones last.
 Strings ChannelsInOrder(const Catalog& catalog);
 
 }  // namespace mlstack::plan

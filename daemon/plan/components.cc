@@ -37,7 +37,7 @@ Components ById(const v1::Recipe& recipe) {
   return all;
 }
 
-// One that names a target stands for one for each.
+// A requirement with "{target}" in it is repeated for each of the recipe's GPU targets.
 void SetRequirements(const catalog::Component& source, const v1::Recipe& recipe,
                      v1::InstalledComponent& component) {
   component.clear_requirements();
@@ -180,7 +180,7 @@ const v1::Package* MainPackage(const Catalog& catalog, const v1::InstalledCompon
                                const google::protobuf::RepeatedPtrField<v1::Package>& packages) {
   const catalog::Component* source = Find(catalog.component(), component.id());
   Strings patterns = {source != nullptr ? source->main_package() : ""};
-  // The catalog may have changed since it was installed.
+  // The catalog's main package may have changed since the component was installed.
   if (!component.requirements().empty())
     patterns.push_back(RequiredName(component.requirements(0)));
   for (const std::string& pattern : patterns) {

@@ -1,3 +1,5 @@
+// Adds components (the catalog's installable items) to a recipe and removes them, with their
+// dependencies. A recipe is the record of all that a plan decided for a stack.
 #pragma once
 
 #include <string>
@@ -14,28 +16,30 @@ const v1::InstalledComponent* FindInstalled(const v1::Recipe& recipe, const std:
 Status AddComponents(const Catalog& catalog, const v1::Recipe& previous, const Strings& ids,
                      v1::Plan& plan);
 
-// `previous` without `ids`, and without what was there only for them.
+// Returns `previous` without `ids`, and without the dependencies that only they needed.
 StatusOr<v1::Recipe> RemoveComponents(const v1::Recipe& previous, const Strings& ids);
 
-// The ids of the installed components that `names` mean.
+// Maps names and aliases to component ids. A component need not be installed, and an installed one
+// need not be in the catalog.
 StatusOr<Strings> InstalledIds(const Catalog& catalog, const v1::Recipe& recipe,
                                const Strings& names);
 
-// The same, but NOT_FOUND for one that is not installed.
+// Like InstalledIds, but fails with NOT_FOUND if a component is not installed.
 StatusOr<Strings> RequireInstalled(const Catalog& catalog, const v1::Generation& generation,
                                    const Strings& names);
 
-// What the components ask for themselves, without the pins.
+// Returns what the components require and recommend, without the PyTorch set's exact versions.
 Strings DirectRequirements(const v1::Recipe& recipe);
 
-// The package whose version is the component's, or null.
+// Returns the package whose version is shown as the component's, or null.
 const v1::Package* MainPackage(const Catalog& catalog, const v1::InstalledComponent& component,
                                const google::protobuf::RepeatedPtrField<v1::Package>& packages);
-// Whether that is torch, Triton or part of ROCm.
+// Whether the component's main package is a core package: torch, Triton or part of ROCm.
 bool IsCore(const Catalog& catalog, const v1::Generation& generation, const std::string& id);
 
-// A candidate whose last check here passed is validated, and a validated one whose check failed is
-// a candidate.
+// Returns the component's tier (how far it is trusted) on this machine. `passed` holds the result
+// of each component's last check here: a pass makes a candidate validated, and a failure makes a
+// validated component a candidate.
 v1::Tier LocalTier(const Catalog& catalog, const std::string& id,
                    const std::map<std::string, bool>& passed);
 

@@ -1,3 +1,4 @@
+// Notices when the machine has a GPU that the installed PyTorch was not built for.
 #pragma once
 
 #include "daemon/catalog/catalog.h"
@@ -6,8 +7,7 @@
 
 namespace mlstack::plan {
 
-// What stands between an installed PyTorch and this machine's GPUs as they are now, each with the
-// command that mends it.
+// Returns a notice for each such GPU target, with the command that rebuilds the stack for it.
 Strings GpuDrift(const Catalog& catalog, const v1::Generation& generation,
                  const v1::Machine& machine);
 

@@ -1,3 +1,4 @@
+// Records in a plan the choices and notices that explain it to the user.
 #pragma once
 
 #include "common/base/text.h"

@@ -6,7 +6,8 @@
 namespace mlstack::plan {
 namespace {
 
-// What the lock's own machine did with such a GPU, else what its kernels allow.
+// Decides how to use a GPU. If the lock records one with the same target, its override is reused.
+// Otherwise the lock's kernels and the catalog decide.
 v1::GpuIntent IntentHere(const Catalog& catalog, const v1::Recipe& lock, const v1::Gpu& gpu) {
   v1::GpuIntent intent;
   intent.set_pci(gpu.pci());

@@ -1,3 +1,5 @@
+// Checks that a lock (an exported list of a stack's exact packages) suits this machine, and makes a
+// plan from it.
 #pragma once
 
 #include "daemon/catalog/catalog.h"
@@ -7,8 +9,8 @@
 namespace mlstack::plan {
 
 // Refuses a lock that this machine cannot run or its catalog forbids. Otherwise the plan gets the
-// lock's recipe and packages, with this machine's GPUs and `python`. With `targets`, the GPUs that
-// are here need not fit.
+// lock's recipe and packages, with this machine's GPUs and `python`. If `targets` is given, the
+// lock must have kernels for those instead of for this machine's GPUs.
 Status FitLock(const Catalog& catalog, const v1::Machine& machine, const v1::Python& python,
                const Strings& targets, const v1::Generation& lock, v1::Plan& plan);
 

@@ -18,7 +18,7 @@ namespace {
 
 using worker::Edge;
 
-// The whole words of uv's message, so that "torchvision" does not name "torch".
+// Returns the whole words of uv's message, so that "torchvision" is not taken for "torch".
 std::set<std::string> NamesIn(const std::string& message) {
   static const RE2 kName(R"((\w+(?:[.-]+\w+)*))");
   std::set<std::string> names;
@@ -59,7 +59,8 @@ class Judge {
     if (!resolution_.failure().empty()) return Unsolvable();
     Strings tritons;
     for (const v1::Package& package : resolution_.packages()) {
-      // A line of metadata that was not understood leaves no edge, and must leave no gap.
+      // Check the packages as well as the edges, since a requirement that could not be parsed has
+      // no edge.
       if (MatchesAny(package.name(), task_.refused())) return Cuda(package.name());
       if (Contains(packages_.triton(), package.name())) tritons.push_back(package.name());
     }
@@ -127,9 +128,9 @@ class Judge {
     return Refused(StrCat("add the CUDA package ", name, " to a ROCm stack"), ChainTo(name));
   }
 
-  std::optional<std::string> Pinned(const std::string& name) const {
-    for (const std::string& pin : task_.offer().only()) {
-      if (RequiredName(pin) == name) return pin.substr(pin.rfind('=') + 1);
+  std::optional<std::string> ExactVersionOf(const std::string& name) const {
+    for (const std::string& exact : task_.offer().only()) {
+      if (RequiredName(exact) == name) return exact.substr(exact.rfind('=') + 1);
     }
     return std::nullopt;
   }
@@ -139,7 +140,7 @@ class Judge {
       if (!edge->unmet() || !named_.contains(edge->to())) continue;
       const std::string& name = edge->to();
       const bool core = MatchesAny(name, packages_.core());
-      if (const auto version = Pinned(name)) {
+      if (const auto version = ExactVersionOf(name)) {
         return Refused(StrCat("replace ", recipe_.has_rocm() ? "ROCm's " : "", name, " ", *version),
                        Chain(*edge));
       }
@@ -252,7 +253,7 @@ worker::ResolveTask ResolveTaskFor(const Catalog& catalog, const v1::Generation&
     if (CarriesOver(catalog, previous, recipe, package)) {
       *task.add_locked() = package;
     } else if (sealed) {
-      // Another Python needs other files, and not other versions.
+      // A change of Python needs other files, but should keep the same versions.
       task.add_preferred(exact);
     }
     if (sealed && core && KeepsStamp(catalog, previous, recipe)) offer.add_only(exact);

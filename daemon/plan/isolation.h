@@ -1,3 +1,5 @@
+// Restricts and checks dependency resolution, so that a ROCm stack gets no CUDA builds or
+// placeholder packages and keeps its PyTorch.
 #pragma once
 
 #include "daemon/catalog/catalog.h"
@@ -5,12 +7,11 @@
 
 namespace mlstack::plan {
 
-// Keeps CUDA builds and placeholders out of a ROCm stack, and its PyTorch where it is.
-
-// Which index may serve which name. `pypi_index` and the page cache are left for the caller.
+// Returns which index may serve each package. The caller sets `pypi_index` and the page cache.
 worker::Routing RoutingFor(const Catalog& catalog, const catalog::Channel& channel);
 
-// What to resolve and what the resolver may be offered. The paths are left for the caller.
+// Returns the requirements to resolve and the versions that the resolver may see. The caller sets
+// the paths.
 worker::ResolveTask ResolveTaskFor(const Catalog& catalog, const v1::Generation& previous,
                                    const v1::Recipe& recipe, bool wsl);
 

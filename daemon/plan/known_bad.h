@@ -1,3 +1,4 @@
+// Applies the catalog's known-bad rules, which name package versions and ROCm releases to avoid.
 #pragma once
 
 #include <string>
@@ -9,17 +10,17 @@
 
 namespace mlstack::plan {
 
-// The catalog's known-bad rules that concern one machine.
+// The rules that apply to one recipe's GPUs, on WSL or not.
 class KnownBad {
  public:
   KnownBad(const Catalog& catalog, const v1::Recipe& recipe, bool wsl);
 
-  // Why this version must be passed over, or "".
+  // Returns why this version must be skipped, or "" if it may be used.
   std::string Against(const std::string& name, const Version& version,
                       const std::string& stamp) const;
-  // The rules that only warn.
+  // Returns the reasons of the matching rules that only warn.
   Strings Warnings(const std::string& name, const Version& version, const std::string& stamp) const;
-  // Requirements that match the versions to pass over.
+  // Returns requirements that match the versions to skip.
   Strings Excluded() const;
 
  private:

@@ -56,7 +56,7 @@ StatusOr<Strings> ExactVersionsToAdd(const ReleaseInputs& inputs, const worker::
                                      const v1::Plan& plan, const OptionalMember& member) {
   const v1::Recipe& recipe = plan.recipe();
   const std::string name = RequiredName(member.requirement);
-  // Something else requires it.
+  // The plan already has the package, because something else requires it.
   if (PackageNamed(plan.packages(), name) != nullptr) return Strings();
   const std::string& anchor = inputs.catalog.packages().anchor();
   const v1::Package* torch = PackageNamed(plan.packages(), anchor);
@@ -67,31 +67,31 @@ StatusOr<Strings> ExactVersionsToAdd(const ReleaseInputs& inputs, const worker::
   const v1::Package* installed = PackageNamed(inputs.previous.packages(), name);
   if (installed != nullptr && IsSealed(inputs.previous, recipe))
     wanted.requirements.push_back(StrCat(name, "==", installed->version()));
-  auto pins = FindOptionalMember(inputs.catalog, ChannelAsFound(inputs.catalog, recipe), wanted,
-                                 KnownBad(inputs.catalog, recipe, inputs.wsl), listings,
-                                 recipe.python(), *version, name);
-  if (pins.ok()) return pins;
+  auto versions = FindOptionalMember(inputs.catalog, ChannelAsFound(inputs.catalog, recipe), wanted,
+                                     KnownBad(inputs.catalog, recipe, inputs.wsl), listings,
+                                     recipe.python(), *version, name);
+  if (versions.ok()) return versions;
   return Failure(Reason::kNotFound, StrCat("for ", anchor, " ", torch->version(), ", channel ",
-                                           recipe.channel(), " has ", pins.status().message()));
+                                           recipe.channel(), " has ", versions.status().message()));
 }
 
 worker::ResolveTask WithExactVersions(const Catalog& catalog, const v1::Plan& plan,
-                                      const Strings& pins, worker::ResolveTask task) {
-  for (const std::string& pin : pins) {
-    task.add_requirements(pin);
-    task.mutable_offer()->add_only(pin);
+                                      const Strings& versions, worker::ResolveTask task) {
+  for (const std::string& exact : versions) {
+    task.add_requirements(exact);
+    task.mutable_offer()->add_only(exact);
   }
-  // A channel without ROCm has no pins that would hold torch.
+  // Hold torch explicitly, since a recipe without ROCm has no set versions that would.
   if (const v1::Package* torch = PackageNamed(plan.packages(), catalog.packages().anchor()))
     task.mutable_offer()->add_only(StrCat(torch->name(), "==", torch->version()));
   return task;
 }
 
-void AddOptionalMember(const OptionalMember& member, const Strings& pins, v1::Recipe& recipe) {
+void AddOptionalMember(const OptionalMember& member, const Strings& versions, v1::Recipe& recipe) {
   for (v1::InstalledComponent& component : *recipe.mutable_components()) {
     if (component.id() == member.component) component.add_recommends(member.requirement);
   }
-  if (recipe.has_rocm()) recipe.mutable_pins()->Add(pins.begin(), pins.end());
+  if (recipe.has_rocm()) recipe.mutable_pins()->Add(versions.begin(), versions.end());
 }
 
 }  // namespace mlstack::plan

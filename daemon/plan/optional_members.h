@@ -1,3 +1,6 @@
+// Adds optional members of the PyTorch set, such as torchaudio, to a plan. Such a package must
+// never decide which torch a stack gets or whether a plan succeeds, so the plan is made without it,
+// and it is then added if it fits.
 #pragma once
 
 #include <string>
@@ -5,14 +8,10 @@
 
 #include "daemon/plan/release.h"
 
-// An optional member of the PyTorch set, such as torchaudio, must never decide which torch a stack
-// gets or whether a plan succeeds. So a plan is first made without it, and it is then added if it
-// fits.
-
 namespace mlstack::plan {
 
 struct OptionalMember {
-  // The component that recommends it.
+  // The component that recommends the package.
   std::string component;
   std::string requirement;
 };
@@ -30,11 +29,11 @@ Strings NamesToList(const Catalog& catalog, const v1::Recipe& recipe, const Opti
 StatusOr<Strings> ExactVersionsToAdd(const ReleaseInputs& inputs, const worker::Listings& listings,
                                      const v1::Plan& plan, const OptionalMember& member);
 
-// Returns a task that resolves the plan again with these pins, and cannot move its torch.
+// Returns a task that resolves the plan again with these exact versions, and cannot move its torch.
 worker::ResolveTask WithExactVersions(const Catalog& catalog, const v1::Plan& plan,
-                                      const Strings& pins, worker::ResolveTask task);
+                                      const Strings& versions, worker::ResolveTask task);
 
 // Records that the recipe has the member.
-void AddOptionalMember(const OptionalMember& member, const Strings& pins, v1::Recipe& recipe);
+void AddOptionalMember(const OptionalMember& member, const Strings& versions, v1::Recipe& recipe);
 
 }  // namespace mlstack::plan

@@ -21,11 +21,11 @@ bool IsMember(const Catalog& catalog, const std::string& name) {
   return name == catalog.packages().anchor() || catalog.packages().pairs().contains(name);
 }
 
-bool HasPin(const v1::Recipe& recipe, const std::string& name) {
+bool HasSetVersion(const v1::Recipe& recipe, const std::string& name) {
   return std::ranges::count(recipe.pins(), name, RequiredName) > 0;
 }
 
-// ROCm's own packages, and those from a channel's further indexes, such as MIGraphX.
+// True for ROCm's own packages, and for those from a channel's further indexes, such as MIGraphX.
 bool IsBuiltPerRocm(const ReleaseInputs& inputs, const v1::Recipe& recipe,
                     const std::string& name) {
   return IsRocmPackage(inputs.catalog, name) ||
@@ -43,11 +43,11 @@ Strings HardRequirements(const ReleaseInputs& inputs, const v1::Recipe& recipe) 
     std::ranges::remove_copy_if(component.recommends(), std::back_inserter(all), is_optional);
   }
   if (!IsSealed(inputs.previous, recipe)) return all;
-  for (const std::string& pin : inputs.previous.recipe().pins()) {
-    const std::string name = RequiredName(pin);
+  for (const std::string& exact : inputs.previous.recipe().pins()) {
+    const std::string name = RequiredName(exact);
     if (IsMember(inputs.catalog, name) &&
-        (!is_optional(pin) || std::ranges::count(all, name, RequiredName) > 0))
-      all.push_back(pin);
+        (!is_optional(exact) || std::ranges::count(all, name, RequiredName) > 0))
+      all.push_back(exact);
   }
   return all;
 }
@@ -59,7 +59,8 @@ std::string SealedStamp(const ReleaseInputs& inputs, const v1::Recipe& recipe) {
              : "";
 }
 
-// Empty in a channel without ROCm, where uv alone picks the versions.
+// Returns what the set must provide. It is empty in a channel without ROCm, where uv alone picks
+// the versions.
 SetWanted Wanted(const ReleaseInputs& inputs, const v1::Recipe& recipe) {
   if (!recipe.has_rocm()) return {};
   SetWanted wanted{.targets = ToStrings(recipe.targets()), .stamp = SealedStamp(inputs, recipe)};
@@ -76,7 +77,7 @@ SetWanted Wanted(const ReleaseInputs& inputs, const v1::Recipe& recipe) {
   return wanted;
 }
 
-// What rules this Python out before any index is consulted, or "".
+// Returns why the channel or a component rules out this Python, or "". No index is consulted.
 std::string Objection(const ReleaseInputs& inputs, const v1::Recipe& recipe,
                       const v1::Python& python) {
   const catalog::Channel& channel = ChannelOf(inputs, recipe);
@@ -98,25 +99,26 @@ bool KeepsPython(const ReleaseInputs& inputs, const v1::Recipe& recipe) {
          Objection(inputs, recipe, inputs.pythons[0]).empty();
 }
 
-// The previous pins serve as long as they cover the set, and the GPUs and the Python stay. A new
-// requirement that they do not meet is then for the resolver to refuse, which can say who asked.
-bool KeepsPins(const ReleaseInputs& inputs, const v1::Recipe& recipe) {
+// The previous set versions are kept if they cover every wanted member, and the GPUs and the Python
+// are unchanged. If they do not meet a new requirement, the resolver refuses it, since the resolver
+// can say which package asked for it.
+bool KeepsSetVersions(const ReleaseInputs& inputs, const v1::Recipe& recipe) {
   const v1::Recipe& before = inputs.previous.recipe();
-  const auto is_pinned = [&](const std::string& text) {
-    return HasPin(before, RequiredName(text));
+  const auto has_version = [&](const std::string& text) {
+    return HasSetVersion(before, RequiredName(text));
   };
   return IsSealed(inputs.previous, recipe) && !before.pins().empty() &&
          std::ranges::equal(before.targets(), recipe.targets()) &&
-         std::ranges::all_of(Wanted(inputs, recipe).requirements, is_pinned) &&
+         std::ranges::all_of(Wanted(inputs, recipe).requirements, has_version) &&
          KeepsPython(inputs, recipe);
 }
 
 bool NeedsSearch(const ReleaseInputs& inputs, const v1::Recipe& recipe, const SetWanted& wanted) {
-  if (!wanted.requirements.empty()) return !KeepsPins(inputs, recipe);
+  if (!wanted.requirements.empty()) return !KeepsSetVersions(inputs, recipe);
   return wanted.stamp.empty() && !LeaderOf(inputs.catalog, wanted).empty();
 }
 
-// The channel as it is, or in each layout if it does not say which it has.
+// Returns the channel, and also a copy for each known index layout if the channel names none.
 std::vector<catalog::Channel> PossibleLayouts(const ReleaseInputs& inputs,
                                               const v1::Recipe& recipe) {
   std::vector<catalog::Channel> channels = {ChannelOf(inputs, recipe)};
@@ -173,7 +175,7 @@ void UsePython(const v1::Python& python, const Strings& objections, const Releas
 void UseSet(const std::string& leader, const SetSearch& search, const ReleaseSet& set,
             const KnownBad& known_bad, v1::Plan& plan) {
   v1::Recipe& recipe = *plan.mutable_recipe();
-  recipe.mutable_pins()->Assign(set.pins.begin(), set.pins.end());
+  recipe.mutable_pins()->Assign(set.exact_versions.begin(), set.exact_versions.end());
   if (!set.stamp.empty()) {
     recipe.set_stamp(set.stamp);
     recipe.set_rocm(set.stamp);
@@ -194,8 +196,8 @@ void UseSet(const std::string& leader, const SetSearch& search, const ReleaseSet
 void KeepSet(const ReleaseInputs& inputs, v1::Plan& plan) {
   const v1::Recipe& before = inputs.previous.recipe();
   CopySet(before, *plan.mutable_recipe());
-  const std::string& pin = before.pins(0);
-  AddChoice(plan, RequiredName(pin), pin.substr(pin.rfind('=') + 1),
+  const std::string& exact = before.pins(0);
+  AddChoice(plan, RequiredName(exact), exact.substr(exact.rfind('=') + 1),
             "installed already, and moved only by name");
 }
 
@@ -240,7 +242,7 @@ bool IsSealed(const v1::Generation& previous, const v1::Recipe& recipe) {
 }
 
 bool KeepsInstalledSet(const ReleaseInputs& inputs, const v1::Recipe& recipe) {
-  if (recipe.has_rocm()) return KeepsPins(inputs, recipe);
+  if (recipe.has_rocm()) return KeepsSetVersions(inputs, recipe);
   return IsSealed(inputs.previous, recipe) && KeepsPython(inputs, recipe);
 }
 
@@ -321,7 +323,8 @@ Strings MembersOutsideSet(const Catalog& catalog, const v1::Plan& plan) {
   const bool has_set = recipe.has_stamp() || !recipe.pins().empty();
   for (const v1::Package& package : plan.packages()) {
     const std::string& name = package.name();
-    if (IsMember(catalog, name) ? !HasPin(recipe, name) : !has_set && IsRocmPackage(catalog, name))
+    if (IsMember(catalog, name) ? !HasSetVersion(recipe, name)
+                                : !has_set && IsRocmPackage(catalog, name))
       names.push_back(name);
   }
   return names;
@@ -329,16 +332,16 @@ Strings MembersOutsideSet(const Catalog& catalog, const v1::Plan& plan) {
 
 Strings SetVersionsStillNeeded(const Catalog& catalog, const v1::Recipe& recipe,
                                const v1::Plan& plan) {
-  Strings pins;
+  Strings versions;
   bool needed = false;
-  // Each member's pin is followed by those of its device wheels.
-  for (const std::string& pin : recipe.pins()) {
-    if (const std::string name = RequiredName(pin); IsMember(catalog, name)) {
+  // In the list, each member is followed by its device wheels.
+  for (const std::string& exact : recipe.pins()) {
+    if (const std::string name = RequiredName(exact); IsMember(catalog, name)) {
       needed = std::ranges::count(plan.packages(), name, &v1::Package::name) > 0;
     }
-    if (needed) pins.push_back(pin);
+    if (needed) versions.push_back(exact);
   }
-  return pins;
+  return versions;
 }
 
 }  // namespace mlstack::plan

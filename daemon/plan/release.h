@@ -1,3 +1,5 @@
+// Chooses a plan's Python and its PyTorch set (see release_set.h), or keeps those of the previous
+// generation. A generation is one immutable version of a stack.
 #pragma once
 
 #include <vector>
@@ -13,7 +15,7 @@ struct ReleaseInputs {
   // The active generation, or an empty one.
   const v1::Generation& previous;
   bool wsl = false;
-  // In order of preference. One without a path is yet to be installed.
+  // In order of preference. A Python without a path is not installed yet.
   std::vector<v1::Python> pythons;
   // Packages of the set that the resolver met although no component names them.
   Strings also_needed;
@@ -23,24 +25,25 @@ struct ReleaseInputs {
 // within a channel, the planner is shown a generation without them: see Loosened.
 bool IsSealed(const v1::Generation& previous, const v1::Recipe& recipe);
 
-// Whether the previous generation's PyTorch set will serve as it is, so that none is searched for.
+// Whether the previous generation's PyTorch set is kept, so that no search is needed.
 bool KeepsInstalledSet(const ReleaseInputs& inputs, const v1::Recipe& recipe);
 
 // Gives `recipe` the PyTorch set of `before`.
 void CopySet(const v1::Recipe& before, v1::Recipe& recipe);
 
-// The index pages that ChooseRelease needs. There are none while the stack keeps what it has.
+// Returns the packages whose index pages ChooseRelease needs: none if the stack keeps what it has.
 Strings NamesToList(const ReleaseInputs& inputs, const v1::Recipe& recipe);
 
 // Picks the Python and the PyTorch set, or in a stack without PyTorch the ROCm release. It drops
 // the recommended packages that no index has.
 Status ChooseRelease(const ReleaseInputs& inputs, const worker::Listings& listings, v1::Plan& plan);
 
-// The packages of the set that a ROCm plan holds without a pin. Left to the resolver, they would
-// come without their kernels. In a plan with no set at all, ROCm's own packages count too.
+// Returns the set's packages that a ROCm plan holds without an exact version. If the resolver chose
+// them, they would come without their kernels. In a plan with no set at all, ROCm's own packages
+// count too.
 Strings MembersOutsideSet(const Catalog& catalog, const v1::Plan& plan);
 
-// The pins of `recipe` for those packages of the set that the plan still holds.
+// Returns the exact versions in `recipe` for those packages of the set that the plan still holds.
 Strings SetVersionsStillNeeded(const Catalog& catalog, const v1::Recipe& recipe,
                                const v1::Plan& plan);
 

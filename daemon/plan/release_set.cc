@@ -24,7 +24,7 @@ bool HasFiles(const worker::Listings& listings, const std::string& name) {
 
 struct Part {
   std::string name;
-  // It holds the kernels for one target.
+  // Whether the wheel holds the kernels for one GPU target.
   bool per_target = false;
 };
 
@@ -68,7 +68,8 @@ class Search {
     const bool rocm_only = wanted_.requirements.empty();
     const std::string leader = LeaderOf(catalog_, wanted_);
     std::vector<Version> versions = Ranked(leader);
-    // With a release that has PyTorch, adding PyTorch later does not have to move ROCm.
+    // Prefer a ROCm release that has a PyTorch build, so that adding PyTorch later need not move
+    // ROCm.
     if (rocm_only) {
       std::ranges::stable_partition(versions, [&](const Version& version) {
         return HasBuildWithStamp(anchor_, version.ToString());
@@ -95,7 +96,7 @@ class Search {
       return Failure(Reason::kNotFound, StrCat("no ", name, " built for ROCm ", set.stamp));
     if (!AddMember(name, set).empty())
       return Failure(Reason::kNotFound, StrCat("no usable ", name, " that pairs with it"));
-    return set.pins;
+    return set.exact_versions;
   }
 
  private:
@@ -148,7 +149,7 @@ class Search {
       if (!in_bounds || other_stamp || !IsWanted(name, version)) continue;
       const auto stamp = Version::Parse(text);
       const bool prerelease = version.IsPrerelease() || (stamp && stamp->IsPrerelease());
-      // A channel without bounds is taken at its word, where the index lets it be.
+      // If the channel has no `stamps` range, prefer builds for the ROCm version that it declares.
       const bool declared =
           channel_.stamps().empty() && Satisfies(text, StrCat("==", channel_.rocm(), ".*"));
       ranked.emplace_back(declared, channel_.prereleases() || !prerelease, stamp, version);
@@ -160,7 +161,8 @@ class Search {
     return versions;
   }
 
-  // These return what is wrong, or "" after adding their pins to the set.
+  // Complete and the Add functions add exact versions to the set. They return what is missing or
+  // bad, or "" on success.
 
   std::string Complete(ReleaseSet& set) {
     std::string flaw = AddPackage(anchor_, set.anchor, set);
@@ -181,7 +183,7 @@ class Search {
     return flaw;
   }
 
-  // The resolver is offered only this stamp, so ROCm's packages need no pins.
+  // The resolver is offered only this stamp, so ROCm's packages need no exact versions.
   std::string CompleteRocm(const std::string& leader, const ReleaseSet& set) {
     std::string flaw = Flaw(leader, set.anchor, set);
     for (const Part& part : Expand(catalog_, layout_.runtime(), wanted_.targets)) {
@@ -211,12 +213,12 @@ class Search {
     return StrCat("no ", name, " ", version.ToString(), " for Python ", python_.version());
   }
 
-  // A part that the index does not list at all is no part of its builds, unless it is `vital`.
+  // A part that the index does not list at all is skipped, unless it is `vital`.
   std::string AddPart(const Part& part, const Version& version, bool vital, ReleaseSet& set) {
     if (!vital && !IsListed(part.name)) return "";
     std::string flaw = Flaw(part.name, version, set);
     // uv only warns about an extra that does not exist, so the kernels are also asked for by name.
-    if (part.per_target) set.pins.push_back(StrCat(part.name, "==", version.ToString()));
+    if (part.per_target) set.exact_versions.push_back(StrCat(part.name, "==", version.ToString()));
     return flaw;
   }
 
@@ -227,7 +229,7 @@ class Search {
       extras.push_back(absl::StrReplaceAll(layout_.device_extra(), {{"{target}", gfx}}));
     }
     const std::string brackets = extras.empty() ? "" : StrCat("[", absl::StrJoin(extras, ","), "]");
-    set.pins.push_back(StrCat(name, brackets, "==", version.ToString()));
+    set.exact_versions.push_back(StrCat(name, brackets, "==", version.ToString()));
     std::string flaw = Flaw(name, version, set);
     for (const Part& part : parts) {
       if (flaw.empty()) flaw = AddPart(part, version, part.per_target && name == anchor_, set);
@@ -255,7 +257,8 @@ class Search {
     return first_flaw.empty() ? StrCat("no ", name, " that goes with it") : first_flaw;
   }
 
-  // Beside stamped builds, one without a stamp is for the CPU.
+  // Returns the versions with the set's stamp, or all if none has a stamp. Where some builds have a
+  // stamp, those without one are for the CPU.
   std::vector<Version> SameStamp(const std::string& name, const ReleaseSet& set) {
     std::vector<Version> versions = Versions(name);
     const auto stamped = [&](const Version& version) { return !Stamp(name, version).empty(); };
@@ -307,7 +310,8 @@ Strings SetNames(const Catalog& catalog, const catalog::Channel& channel, const 
   for (const std::string& requirement : wanted.rocm_requirements)
     names.insert(RequiredName(requirement));
   Strings members = wanted.requirements;
-  // Even without PyTorch in the stack, its pages show the layout and the releases to prefer.
+  // List torch even for a stack without it, since its pages show the layout and the releases to
+  // prefer.
   members.push_back(catalog.packages().anchor());
   for (const std::string& requirement : members) {
     const Strings own = MemberNames(catalog, channel, RequiredName(requirement), wanted.targets);

@@ -1,3 +1,6 @@
+// Searches a channel's index for a complete PyTorch set: torch (the "anchor") and the packages that
+// must match it, such as torchvision and the device wheels that hold each GPU's kernels. All have
+// one stamp, which is the ROCm release that they were built for.
 #pragma once
 
 #include <optional>
@@ -9,12 +12,12 @@
 
 namespace mlstack::plan {
 
-// One PyTorch build, with every wheel that it needs for some GPUs. For a stack without PyTorch,
-// it is one ROCm release, which has a stamp and no pins.
+// One PyTorch build, with every wheel that it needs for some GPUs. For a stack without PyTorch, it
+// is one ROCm release, which has a stamp and no exact versions.
 struct ReleaseSet {
   Version anchor;
   std::string stamp;
-  Strings pins;
+  Strings exact_versions;
 };
 
 struct SetSearch {
@@ -24,11 +27,11 @@ struct SetSearch {
 };
 
 struct SetWanted {
-  // Requirements on the packages of the set. Unless there is none, one is on the anchor.
+  // Requirements on the packages of the set. If there are any, one of them is on the anchor.
   Strings requirements;
   Strings targets;
   // Requirements on other packages that are built for each ROCm release, such as `rocm` itself and
-  // MIGraphX. The set's stamp must be one that they have too.
+  // MIGraphX. Each must have a build with the set's stamp.
   Strings rocm_requirements;
   // If not empty, the only stamp that the set may have.
   std::string stamp;
@@ -45,7 +48,7 @@ bool IsOptionalMember(const Catalog& catalog, const std::string& name);
 Strings MemberNames(const Catalog& catalog, const catalog::Channel& channel,
                     const std::string& name, const Strings& targets);
 
-// The index pages that the search reads.
+// Returns the packages whose index pages the search reads.
 Strings SetNames(const Catalog& catalog, const catalog::Channel& channel, const SetWanted& wanted);
 
 // Whether the index has the anchor's kernels in wheels of their own, as the channel's layout says.
@@ -58,14 +61,14 @@ SetSearch FindReleaseSet(const Catalog& catalog, const catalog::Channel& channel
                          const SetWanted& wanted, const KnownBad& known_bad,
                          const worker::Listings& listings, const v1::Python& python);
 
-// Returns the pins that add the optional member `name` to the set of `anchor`. If the index has no
-// build of it that pairs, the result is a NotFound error that says why.
+// Returns the exact versions that add the optional member `name` to the set of `anchor`. If the
+// index has no matching build, the result is a NotFound error that says why.
 StatusOr<Strings> FindOptionalMember(const Catalog& catalog, const catalog::Channel& channel,
                                      const SetWanted& wanted, const KnownBad& known_bad,
                                      const worker::Listings& listings, const v1::Python& python,
                                      const Version& anchor, const std::string& name);
 
-// The names whose whole version is the stamp.
+// Returns name patterns for ROCm's own packages, whose whole version is the stamp.
 Strings StampVersioned(const catalog::Layout& layout);
 
 // Whether, in some layout, the package is one of ROCm's own.

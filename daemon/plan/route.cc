@@ -13,7 +13,8 @@ v1::InstallPart& PartFor(const v1::InstallPart& wanted, std::vector<v1::InstallP
   return found != parts.end() ? *found : parts.emplace_back(wanted);
 }
 
-// How many GPUs a new stack would run natively, and how many at all. Absent without ROCm.
+// Returns how many GPUs a new stack would run natively, and how many in all. Returns nothing if no
+// ROCm channel can be chosen.
 std::optional<std::pair<int, int>> GpusServed(const Catalog& catalog, const v1::Machine& machine,
                                               const ChannelRequest& request) {
   v1::Plan plan;
@@ -27,7 +28,8 @@ std::optional<std::pair<int, int>> GpusServed(const Catalog& catalog, const v1::
   return served;
 }
 
-// Empty, for the automatic choice, if that would serve the GPUs better.
+// Returns the request's preferred channel, or "" if the automatic choice would serve the GPUs
+// better.
 std::string PreferredChannel(const Catalog& catalog, const v1::Machine& machine,
                              const v1::RouteRequest& request) {
   if (request.preferred_channel().empty()) return "";
@@ -87,7 +89,8 @@ StatusOr<v1::Route> RouteInstall(
       part.set_channel(component.channel());
     if (part.channel().empty() && before.components().empty()) part.set_channel(preferred);
 
-    // A choice that fails is for the install itself to explain. The driver needs none.
+    // If no channel can be chosen, the install itself reports why. Installing the driver needs no
+    // channel.
     v1::Plan outline;
     const bool chosen =
         ChooseChannel(catalog, machine,

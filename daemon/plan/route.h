@@ -1,3 +1,5 @@
+// Expands the names given to `install`, and decides where each component goes: into a stack or onto
+// the system. Here a "set" is a named group of components in the catalog.
 #pragma once
 
 #include <functional>
@@ -18,7 +20,8 @@ StatusOr<std::vector<WantedComponent>> ExpandNames(const Catalog& catalog, const
                                                    const Strings& optional_names = {});
 
 // Splits an install by where each component goes: the system first, and then each stack. A member
-// of a set that cannot be had here is left out, with a notice. `active` gives a stack's recipe.
+// of a set that cannot be installed here is left out, with a notice. `active` returns a stack's
+// current recipe.
 StatusOr<v1::Route> RouteInstall(const Catalog& catalog, const v1::Machine& machine,
                                  const v1::RouteRequest& request,
                                  const std::function<v1::Recipe(const std::string& stack)>& active);

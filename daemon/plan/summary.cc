@@ -13,7 +13,8 @@
 namespace mlstack::plan {
 namespace {
 
-// A recipe without what may differ between two runs that decide alike.
+// Serializes a recipe without the details that may differ between two plans with the same
+// decisions.
 std::string ComparableForm(v1::Recipe recipe) {
   for (v1::GpuIntent& gpu : *recipe.mutable_gpus()) {
     gpu.clear_name();
@@ -25,7 +26,7 @@ std::string ComparableForm(v1::Recipe recipe) {
   return recipe.SerializeAsString();
 }
 
-// The index that `from` came from, if `to` comes from another.
+// Returns the index that `from` came from, if `to` comes from a different one.
 std::optional<std::string> IndexLeft(const v1::Package& from, const v1::Package& to) {
   if (!to.has_index() || from.index() == to.index()) return std::nullopt;
   if (from.has_index()) return from.index();

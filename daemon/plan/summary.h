@@ -1,3 +1,5 @@
+// Works out what a plan changes, how much it downloads and stores, and the digest that identifies
+// it.
 #pragma once
 
 #include "common/base/status.h"
@@ -5,7 +7,8 @@
 
 namespace mlstack::plan {
 
-// By name. A package that is another file of the same version counts too.
+// Returns the changes, sorted by package name. Another file or build of the same version counts as
+// a change.
 std::vector<v1::PackageChange> ChangesBetween(
     const google::protobuf::RepeatedPtrField<v1::Package>& before,
     const google::protobuf::RepeatedPtrField<v1::Package>& after);

@@ -1,3 +1,4 @@
+// Checks whether a component can be installed with a stack's channel, GPUs and other components.
 #pragma once
 
 #include <string>
@@ -7,15 +8,16 @@
 
 namespace mlstack::plan {
 
-// The component as it is in this channel: with the keys of its `on` table for the channel, else for
-// the channel's layout, else for "cpu".
+// Returns the component with its `on` table for this channel applied. If it has none, the table for
+// the channel's layout applies, or the "cpu" table in a channel without ROCm.
 catalog::Component OnChannel(const Catalog& catalog, const std::string& id,
                              const std::string& channel);
 
-// Why it, or something that it depends on, cannot be had with the recipe's channel and GPUs.
+// Fails if the component, or one that it depends on, does not support the recipe's channel and
+// GPUs.
 Status CheckSupport(const Catalog& catalog, const std::string& id, const v1::Recipe& recipe);
 
-// The first two of the recipe's components that cannot share a stack.
+// Fails if two of the recipe's components cannot share a stack.
 Status CheckConflicts(const Catalog& catalog, const v1::Recipe& recipe);
 
 }  // namespace mlstack::plan

@@ -10,7 +10,8 @@
 namespace mlstack::plan {
 namespace {
 
-// Most exact first: "ubuntu-24.04", "rhel-9", and then the package manager.
+// Returns the most specific row for the distro, trying keys from "ubuntu-24.04" through "rhel-9" to
+// the package manager's name.
 template <typename Map>
 const typename Map::mapped_type* ForDistro(const Map& rows, const v1::Distro& distro) {
   const std::string major = distro.version().substr(0, distro.version().find('.'));
@@ -30,7 +31,7 @@ Strings Joined(Strings first, const Strings& rest) {
 struct Source {
   // Such as "mlstack-rocm-7-2". Empty for the distro's own packages.
   std::string name;
-  // For apt, with the suite and the component after it.
+  // For apt, the suite and the component follow the URL.
   std::string url;
   std::string key;
 };
@@ -55,10 +56,10 @@ Steps AptSteps(const Source& source, const Strings& packages) {
     steps = {
         {.file = key, .contents = source.key},
         {.file = list, .contents = StrCat("deb [signed-by=", key, "] ", source.url, "\n")},
-        // The distro has older packages of the same names.
+        // Give the repository priority, since the distro has older packages of the same names.
         {.file = StrCat("/etc/apt/preferences.d/", absl::StrReplaceAll(source.name, {{".", "-"}})),
          .contents = StrCat("Package: *\nPin: origin \"", host, "\"\nPin-Priority: 600\n")},
-        // If it is down, those must not take its place.
+        // Fail if the repository is down, so that the distro's packages are not installed instead.
         {.command =
              Joined(apt, {"update", "--error-on=any", "--no-list-cleanup", "-o",
                           "Dir::Etc::SourceList=" + list, "-o", "Dir::Etc::SourceParts=-"})}};
@@ -96,7 +97,7 @@ Steps RpmSteps(bool dnf, const std::string& root, const v1::Distro& distro, cons
   return steps;
 }
 
-// It does not refresh the lists, since on Arch that would be half an upgrade.
+// The package lists are not refreshed, since on Arch that would cause a partial upgrade.
 Steps PacmanSteps(const std::string& root, const Strings& packages) {
   Strings command = {"pacman", "-S", "--needed", "--noconfirm"};
   for (const auto& [option, path] : {std::pair{"--root", ""},
@@ -134,9 +135,9 @@ StatusOr<Strings> PackageNames(const catalog::Names& patterns, const v1::Machine
 }  // namespace
 
 StatusOr<const catalog::Repository*> RepositoryFor(const Catalog& catalog,
-                                                   const std::string& recipe,
+                                                   const std::string& package_set,
                                                    const v1::Machine& machine) {
-  const catalog::SystemPackageSet& own = catalog.system().at(recipe);
+  const catalog::SystemPackageSet& own = catalog.system().at(package_set);
   const v1::Distro& distro = machine.distro();
   if (own.kernel_driver() && machine.wsl()) {
     return Failure("WSL2 has no use for a kernel driver",
@@ -152,7 +153,7 @@ StatusOr<const catalog::Repository*> RepositoryFor(const Catalog& catalog,
   const std::string* url = repository != nullptr ? ForDistro(repository->urls(), distro) : nullptr;
   if (ForDistro(own.packages(), distro) == nullptr || (repository != nullptr && url == nullptr)) {
     return Failure(StrCat("the catalog has no packages of it for ", distro.name()),
-                   StrCat("use channel latest's wheels, or add them to [system.", recipe,
+                   StrCat("use channel latest's wheels, or add them to [system.", package_set,
                           "] in a site catalog"));
   }
   if (url == nullptr || url->empty()) return nullptr;
@@ -166,15 +167,15 @@ StatusOr<const catalog::Repository*> RepositoryFor(const Catalog& catalog,
 
 StatusOr<Steps> SystemSteps(const Catalog& catalog, const v1::Machine& machine,
                             const SystemOrder& order) {
-  const catalog::SystemPackageSet& recipe = catalog.system().at(order.recipe);
+  const catalog::SystemPackageSet& package_set = catalog.system().at(order.recipe);
   const v1::Distro& distro = machine.distro();
   ASSIGN_OR_RETURN(const catalog::Repository* repository,
                    RepositoryFor(catalog, order.recipe, machine));
-  ASSIGN_OR_RETURN(const Strings packages,
-                   PackageNames(*ForDistro(recipe.packages(), distro), machine, order.targets));
+  ASSIGN_OR_RETURN(const Strings packages, PackageNames(*ForDistro(package_set.packages(), distro),
+                                                        machine, order.targets));
   Source source;
   if (repository != nullptr)
-    source = {.name = "mlstack-" + recipe.repository(),
+    source = {.name = "mlstack-" + package_set.repository(),
               .url = *ForDistro(repository->urls(), distro),
               .key = order.key};
   const std::string& manager = distro.package_manager();

@@ -1,3 +1,6 @@
+// Turns one of the catalog's system package sets into steps for apt, dnf, zypper or pacman. The
+// commands are written here and not in the catalog, because they run as root and a catalog may come
+// from another machine.
 #pragma once
 
 #include <string>
@@ -5,9 +8,6 @@
 
 #include "daemon/catalog/catalog.h"
 #include "mlstack/v1/machine.pb.h"
-
-// How each package manager installs a catalog's system recipe. The commands are written here and
-// not in the catalog, because they run as root and a catalog may come from another machine.
 
 namespace mlstack::plan {
 
@@ -19,23 +19,26 @@ struct SystemStep {
 };
 
 struct SystemOrder {
+  // The id of the package set: a [system.ID] table of the catalog.
   std::string recipe;
   Strings targets;
-  // The system's root. Another one than "/" is passed to the package manager.
+  // The root folder to install into. It is passed to dnf, zypper or pacman unless it is "/".
   std::string root;
   // The repository's signing key, once it has been fetched.
   std::string key;
 };
 
-// The repository that this distro takes the recipe from, or null for its own.
+// Returns the repository that has the package set for this distro, or null if the distro's own
+// repositories have it.
 StatusOr<const catalog::Repository*> RepositoryFor(const Catalog& catalog,
-                                                   const std::string& recipe,
+                                                   const std::string& package_set,
                                                    const v1::Machine& machine);
 
 StatusOr<std::vector<SystemStep>> SystemSteps(const Catalog& catalog, const v1::Machine& machine,
                                               const SystemOrder& order);
 
-// The files of other repositories that have the same packages in another release.
+// Returns the package manager's source files for other repositories that offer another release of
+// the same packages.
 Strings RivalSources(const Catalog& catalog, const v1::Machine& machine, const SystemOrder& order);
 
 // The fingerprints of the primary keys in the lines of `gpg --show-keys --with-colons`.

@@ -18,7 +18,7 @@ const char* StepName(Step step) {
   return kNames.at(static_cast<size_t>(step));
 }
 
-// What no unattended update may do, not even that of an experimental component. "" if it does none.
+// Returns why the update must not run unattended, even for an experimental component, or "".
 std::string WhyAttended(const UpdateFacts& facts, const v1::UpdateItem& item) {
   if (item.has_failure()) return "it failed here before";
   for (const v1::PackageChange& change : item.changes()) {
@@ -32,7 +32,7 @@ std::string WhyAttended(const UpdateFacts& facts, const v1::UpdateItem& item) {
   return added == item.changes().end() ? "" : StrCat("it adds the package ", added->name());
 }
 
-// "" if there is nothing against it.
+// Returns why the update is guarded, or "" if it is safe.
 std::string WhyGuarded(const UpdateFacts& facts, const v1::UpdateItem& item) {
   if (std::string why = WhyAttended(facts, item); !why.empty()) return why;
   const Step own = StepBetween(item.from(), item.to());

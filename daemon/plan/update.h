@@ -1,3 +1,5 @@
+// The rules for updates: which packages may move, how risky each update is, and which updates are
+// selected. A pin is a user's hold on a component, which keeps it at its version.
 #pragma once
 
 #include <string>
@@ -8,16 +10,16 @@
 
 namespace mlstack::plan {
 
-// What a change may move although it is installed.
+// The installed packages whose versions a change may move.
 struct MovablePackages {
   // torch, Triton and ROCm, which move only together.
   bool core = false;
   Strings packages;
-  // A pinned component whose pin is not to be heeded, to see what it misses.
+  // A component whose pin is ignored, in order to find the update that the pin holds back.
   std::string despite_pin;
 };
 
-// The generation as the planner should see it: without what may move.
+// Returns the generation without its movable packages, so that the planner chooses them anew.
 v1::Generation Loosened(const Catalog& catalog, v1::Generation previous,
                         const MovablePackages& movable);
 
@@ -29,15 +31,15 @@ Strings OwnPackages(const Catalog& catalog, const v1::Generation& generation,
 Status CheckWithin(const std::vector<v1::Package>& allowed, const v1::Generation& previous,
                    const v1::Plan& plan);
 
-// "name==version" for the main package of each pinned component.
+// Returns "name==version" of each pinned component's main package, by component id.
 std::map<std::string, std::string> PinnedVersions(const Catalog& catalog,
                                                   const v1::Generation& generation,
                                                   const Strings& pins);
-// Refuses a plan that moves one of those.
+// Refuses a plan that changes the version of a pinned component.
 Status CheckPins(const Catalog& catalog, const v1::Generation& previous, const Strings& pins,
                  const v1::Plan& plan);
 
-// The smallest step comes first.
+// The kinds of version change, from the least risky to the most.
 enum class Step : uint8_t { kNone, kPatch, kBuild, kPrerelease, kMinor, kMajor, kDowngrade };
 Step StepBetween(const std::string& from, const std::string& to);
 
@@ -46,7 +48,8 @@ struct UpdateFacts {
   bool core = false;
   // The pinned component that stands in the way, or "".
   std::string pinned;
-  // "name==version" of what a rollback has left, and of the update's files that are yanked.
+  // Both hold "name==version": the versions that the user rolled back from, and the update's
+  // versions that are yanked.
   Strings rolled_back;
   Strings yanked;
 };

@@ -62,7 +62,8 @@ std::string WindowsScript(const Catalog& catalog, const v1::Generation& generati
   options.preserve_proto_field_names = true;
   std::string json;
   (void)google::protobuf::util::MessageToJsonString(order, &json, options);
-  // It stands in single quotes, of which PowerShell knows several beyond ASCII.
+  // The JSON goes inside single quotes. PowerShell also takes some non-ASCII characters as such
+  // quotes, so all of those are escaped.
   json = nlohmann::json::parse(json).dump(-1, ' ', true);
   return absl::StrReplaceAll(base::Resource("plan/install.ps1"),
                              {{"@ORDER@", absl::StrReplaceAll(json, {{"'", "\\u0027"}})}});

@@ -1,3 +1,4 @@
+// Plans an install for native Windows, and writes the PowerShell script that performs it there.
 #pragma once
 
 #include <string>
@@ -7,12 +8,13 @@
 
 namespace mlstack::plan {
 
-// The catalog as it holds on native Windows, where nothing is built and Triton is another project.
+// Returns the catalog adapted to native Windows, where nothing is built from source and Triton
+// comes from another project.
 Catalog ForWindows(Catalog catalog);
 
 v1::Python WindowsPython(const Catalog& catalog);
 
-// The PowerShell that installs these packages.
+// Returns the script that installs the generation's packages.
 std::string WindowsScript(const Catalog& catalog, const v1::Generation& generation);
 
 }  // namespace mlstack::plan

@@ -1,3 +1,4 @@
+// Generates docs/components.md from the catalog.
 #pragma once
 
 #include <string>
@@ -6,7 +7,6 @@
 
 namespace mlstack::tools {
 
-// docs/components.md.
 std::string ComponentsPage(const Catalog& catalog);
 
 }  // namespace mlstack::tools

@@ -1,4 +1,5 @@
-// What a site needs to publish a signed catalog.
+// The `mlstack-catalog` program. It makes keys, signs and verifies a site's catalog, and prints the
+// docs pages that are generated from the built-in one.
 
 #include "common/base/command_line.h"
 #include "common/base/files.h"
@@ -72,7 +73,7 @@ StatusOr<std::string> SignCatalog(const SigningOptions& options) {
   if (text.size() > base::kLargestToml)
     return BadInput("the signed catalog would be larger than 1 MiB", "shorten it");
   if (options.output.empty()) return text;
-  // It might be the key, or the catalog itself.
+  // Do not overwrite a file that is not signed: it might be the private key or the source catalog.
   const std::string there = Exists(options.output) ? ReadFile(options.output).value_or("?") : "";
   if (!options.force && !there.empty() && !catalog::ParseSigned(there).ok()) {
     return BadInput(StrCat(options.output, " exists, and is nothing that `sign` wrote"),

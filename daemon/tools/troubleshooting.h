@@ -1,10 +1,10 @@
+// Generates docs/troubleshooting.md from the catalog's diagnoses.
 #pragma once
 
 #include "daemon/catalog/catalog.h"
 
 namespace mlstack::tools {
 
-// docs/troubleshooting.md: the catalog's diagnoses, in Markdown.
 std::string TroubleshootingPage(const Catalog& catalog);
 
 }  // namespace mlstack::tools

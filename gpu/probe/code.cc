@@ -19,7 +19,8 @@
 namespace mlstack::probe {
 namespace {
 
-// Best first. Whether a generic target covers the GPU is for the runtime to say.
+// Returns the code objects that may suit the GPU, best first. The runtime decides whether a generic
+// one really does.
 std::vector<CodeObject> Candidates(const Hip& hip, const std::string& gfx) {
   const int newest = hip.IsAtLeast(6, 4) ? 6 : (hip.IsAtLeast(6, 0) ? 5 : 4);
   std::vector<CodeObject> fitting;
@@ -45,8 +46,8 @@ std::string HashOf(const std::string& text) {
   return Text(std::hex, std::hash<std::string>()(text));
 }
 
-// A runtime is told no length, and so must never see a file that was cut short. Each ends in a line
-// with its hash.
+// Returns the cached code object, or "" if its last line is not its hash. hipModuleLoadData takes
+// no length, so it must never see a truncated file.
 std::string ReadCached(const std::string& path) {
   const std::string file = Contents(path);
   const std::string image = file.substr(0, file.rfind('\n'));

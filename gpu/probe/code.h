@@ -1,3 +1,5 @@
+// Loads the probe's test kernels onto a GPU, from built-in code objects or by compiling them with
+// hipRTC.
 #pragma once
 
 #include <span>
@@ -14,7 +16,7 @@ struct CodeObject {
   const char* image = nullptr;
 };
 
-// The build makes these two. Without clang, there are no objects.
+// CMake generates these two functions. BuiltInCode is empty if the build had no suitable clang.
 std::span<const CodeObject> BuiltInCode();
 const char* KernelSource();
 
@@ -30,12 +32,12 @@ struct Module {
   std::string origin;
 };
 
-// Loads the kernels on the current device: its own code object, else a generic one, else what
-// hipRTC made earlier or makes now. Throws NO_KERNEL.
+// Loads the kernels on the current device. Tries the code object for its target, a generic one, the
+// cache, and then hipRTC. Throws NO_KERNEL if all fail.
 Module LoadKernels(const Hip& hip, const std::string& gfx, const KernelCache& cache);
 
-// Gives the code object. hipRTC may crash or exit on a target that it does not know, so this is for
-// a process of its own.
+// Compiles the kernels with hipRTC, and returns the code object. Call it in a separate process,
+// since hipRTC may crash or exit on a target that it does not know.
 std::string CompileKernels(const Hip& hip, const std::string& gfx);
 
 }  // namespace mlstack::probe

@@ -10,7 +10,7 @@
 namespace mlstack::probe {
 namespace {
 
-// Up to ROCm 6 it is inside the runtime, and from 7 a library beside it.
+// Up to ROCm 6, hipRTC is inside the runtime. From ROCm 7 it is a library beside the runtime.
 void* OpenCompiler(const Hip& hip) {
   if (::dlsym(hip.library, "hiprtcCreateProgram") != nullptr) return hip.library;
   const std::string pattern = std::filesystem::path(hip.path).replace_filename("libhiprtc.so*");

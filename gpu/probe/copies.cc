@@ -1,5 +1,5 @@
-// The tests that move memory. A copy within a device reads and writes that device's memory, so its
-// bytes count twice. One over a link counts once.
+// The tests that move memory. A copy within a device both reads and writes that device's memory, so
+// its bytes count twice. The bytes of a copy over a link count once.
 
 #include <cstring>
 
@@ -66,7 +66,7 @@ void TestHostCopy(const Exercise& exercise) {
     for (size_t i = 0; i < bytes / 4; ++i) ExpectWord(i, host[i]);
   };
   round_trip("pageable", std::vector<uint32_t>(bytes / 4).data());
-  round_trip("pinned", reinterpret_cast<uint32_t*>(gpu.AllocatePinned(bytes).get()));
+  round_trip("pinned", reinterpret_cast<uint32_t*>(gpu.AllocatePageLocked(bytes).get()));
 }
 
 void TestPeerCopy(const Exercise& exercise) {

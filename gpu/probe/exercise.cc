@@ -10,7 +10,8 @@ size_t Exercise::StreamBytes() const {
                             (quick ? 16 : 1024) * kMiB);
 }
 
-// No launch may take so long that the driver takes it for a hang, on the smallest GPU either.
+// Small GPUs get small matrices, so that no launch lasts long enough to look like a hang to the
+// driver.
 size_t Exercise::MatrixSide() const {
   const uint32_t processors = gpu.device().processors;
   if (quick || processors < 2) return 256;

@@ -1,3 +1,4 @@
+// Declares the probe's GPU tests, and the helpers with which they time and verify their work.
 #pragma once
 
 #include <chrono>
@@ -12,19 +13,19 @@ inline double SecondsSince(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-// What a test is given. Sizes follow from the device alone, so that two runs can be compared.
+// The inputs of a test. Sizes depend only on the device, so that two runs can be compared.
 struct Exercise {
   Gpu& gpu;
-  // The next device, or null.
+  // The device to copy to in the peer-copy test, or null.
   Gpu* peer = nullptr;
   // Small sizes and short samples.
   bool quick = false;
   size_t samples = 0;
-  // How long a test goes on that has no natural end.
+  // How long the memory and stress tests run.
   double seconds = 0;
   Trial& trial;
 
-  // Of one buffer: well past the largest cache, where there is room.
+  // Returns the size of a test buffer: well past the largest cache, if the GPU has room.
   size_t StreamBytes() const;
   size_t MatrixSide() const;
 
@@ -36,7 +37,7 @@ struct Exercise {
 inline constexpr char kBytesUnit[] = "GB/s";
 inline constexpr char kOperationsUnit[] = "GFLOP/s";
 
-// From -1 up to 1, and the same for the same `seed` and `place`.
+// Returns a pseudo-random value in [-1, 1) that depends only on `seed` and `place`.
 inline float Noise(uint64_t seed, size_t place) {
   return static_cast<float>(kernel::Scramble((seed << 40U) + place) >> 8U) / (1U << 23U) - 1;
 }
@@ -48,7 +49,7 @@ inline void Expect(const char* what, size_t place, double got, double expected,
   throw Stop(kWrongResult, what, " ", place, " is ", got, ", and the CPU has ", expected);
 }
 
-// Each checks its results against the CPU, after it has timed them.
+// Each test times its work, and then checks the results against the CPU.
 void TestVectorAdd(const Exercise& exercise);
 void TestDeviceCopy(const Exercise& exercise);
 void TestHostCopy(const Exercise& exercise);

@@ -20,10 +20,10 @@ Buffer Gpu::Allocate(size_t bytes) const {
   return buffer;
 }
 
-Buffer Gpu::AllocatePinned(size_t bytes) const {
+Buffer Gpu::AllocatePageLocked(size_t bytes) const {
   void* memory = nullptr;
-  hip_.Check(hip_.allocate_pinned(&memory, bytes, 0), "hipHostMalloc");
-  return {.memory = {static_cast<char*>(memory), hip_.free_pinned}, .bytes = bytes};
+  hip_.Check(hip_.allocate_page_locked(&memory, bytes, 0), "hipHostMalloc");
+  return {.memory = {static_cast<char*>(memory), hip_.free_page_locked}, .bytes = bytes};
 }
 
 size_t Gpu::FreeBytes() const {

@@ -1,3 +1,4 @@
+// Allocates memory, copies data and launches kernels on one GPU, for the probe's tests.
 #pragma once
 
 #include <algorithm>
@@ -25,7 +26,7 @@ struct Buffer {
   char* get() const { return memory.get(); }
 };
 
-// Work on one device. Every call throws Stop if the runtime gives an error.
+// Every call throws Stop if the runtime returns an error.
 class Gpu {
  public:
   Gpu(const Hip& hip, Device device, KernelCache cache)
@@ -33,14 +34,14 @@ class Gpu {
 
   const Hip& hip() const { return hip_; }
   const Device& device() const { return device_; }
-  // Where the kernels came from, if any was asked for since the last call.
+  // Returns where the kernels came from, or "" if none was used since the last call.
   std::string TakeKernelOrigin() { return std::exchange(origin_, ""); }
 
-  // Makes it this thread's device.
+  // Makes this GPU the calling thread's current device.
   void Select() const;
-  // Its bits are all ones, which is no number, so a kernel that writes nothing cannot pass.
+  // Fills the new buffer with one bits, a NaN, so that a kernel that writes nothing cannot pass.
   Buffer Allocate(size_t bytes) const;
-  Buffer AllocatePinned(size_t bytes) const;
+  Buffer AllocatePageLocked(size_t bytes) const;
   size_t FreeBytes() const;
   void Fill(const Buffer& buffer, int byte) const;
   void Copy(void* to, const void* from, size_t bytes, int kind) const;
@@ -48,14 +49,15 @@ class Gpu {
 
   bool HasKernel(const std::string& name);
   void Launch(const std::string& name, size_t blocks, kernel::Arguments arguments);
-  // With a thread for each 16 bytes.
+  // Launches a kernel with one thread for every 16 bytes.
   void Stream(const std::string& name, size_t bytes, const kernel::Arguments& arguments) {
     Launch(name, bytes / 16 / kernel::kBlock, arguments);
   }
-  // Gives what `launch` found, which is to pass its argument to comparing kernels.
+  // Returns the mismatches found by the comparing kernels that `launch` starts. `launch` must pass
+  // `out` to them.
   kernel::Mismatches Compare(const std::function<void(void* out)>& launch) const;
 
-  // These two go piece by piece, so the host never holds a large buffer whole.
+  // Write and Read work piece by piece, so the host never holds a large buffer whole.
   template <typename T, typename ValueAt>
   void Write(const Buffer& buffer, ValueAt value_at) const {
     InPieces<T>(buffer, [&](size_t first, std::vector<T>& piece) {
@@ -90,7 +92,7 @@ class Gpu {
   const Device device_;
   const KernelCache cache_;
   std::optional<Module> module_;
-  // Why there is none, so that hipRTC is tried once.
+  // Why the kernels could not be loaded. It is kept so that hipRTC is tried only once.
   std::string no_module_;
   std::string origin_;
   std::map<std::string, void*> kernels_;

@@ -40,7 +40,7 @@ Hip::Hip(std::string library_path)
   bind(count_devices_, "hipGetDeviceCount");
   bind(pci_of_, "hipDeviceGetPCIBusId");
   bind(error_name_, "hipGetErrorName");
-  // The plain name keeps the old layout in later runtimes too.
+  // The unsuffixed hipGetDeviceProperties keeps the old layout in later runtimes too.
   constexpr char kNewProperties[] = "hipGetDevicePropertiesR0600";
   new_properties_ = ::dlsym(library, kNewProperties) != nullptr;
   bind(properties_of_, new_properties_ ? kNewProperties : "hipGetDeviceProperties");
@@ -49,8 +49,8 @@ Hip::Hip(std::string library_path)
   bind(memory_info, "hipMemGetInfo");
   bind(allocate, "hipMalloc");
   bind(free, "hipFree");
-  bind(allocate_pinned, "hipHostMalloc");
-  bind(free_pinned, "hipHostFree");
+  bind(allocate_page_locked, "hipHostMalloc");
+  bind(free_page_locked, "hipHostFree");
   bind(fill, "hipMemset");
   bind(copy, "hipMemcpy");
   bind(copy_peer, "hipMemcpyPeer");
@@ -109,7 +109,8 @@ Device Hip::Describe(int index) const {
 
 std::vector<Device> Hip::Devices() const {
   int count = 0;
-  // Without a device, ROCm 5's hipInit gives a misleading code, and the count the true one.
+  // Without a device, ROCm 5's hipInit returns a misleading error, and hipGetDeviceCount the right
+  // one.
   const int started = init_(0);
   const int counted = count_devices_(&count);
   if (const int code = counted != 0 ? counted : started; code != 0 || count <= 0)

@@ -1,3 +1,4 @@
+// Loads a HIP runtime with dlopen, so that one probe program works with any ROCm version.
 #pragma once
 
 #include <cstdint>
@@ -12,10 +13,10 @@ struct Device {
   std::string pci;
   int partition = 0;
   std::string name;
-  // Without its features.
+  // The processor without its features, such as "gfx90a".
   std::string gfx;
   uint64_t memory_bytes = 0;
-  // RDNA's are counted in pairs.
+  // The number of compute units. On RDNA, the runtime counts each pair as one.
   uint32_t processors = 0;
   bool integrated = false;
   bool shares_memory = false;
@@ -29,7 +30,7 @@ struct Hip {
   // Throws unless `code` is 0.
   void Check(int code, const char* call) const;
   std::string Explain(int code) const;
-  // Starts the runtime. Throws NO_DEVICE or NO_PERMISSION rather than give none.
+  // Starts the runtime and lists its devices. Throws NO_DEVICE or NO_PERMISSION if there are none.
   std::vector<Device> Devices() const;
   // "6.3.42134".
   std::string VersionText() const;
@@ -45,8 +46,8 @@ struct Hip {
   int (*memory_info)(size_t* free, size_t* total) = nullptr;
   int (*allocate)(void**, size_t) = nullptr;
   int (*free)(void*) = nullptr;
-  int (*allocate_pinned)(void**, size_t, unsigned flags) = nullptr;
-  int (*free_pinned)(void*) = nullptr;
+  int (*allocate_page_locked)(void**, size_t, unsigned flags) = nullptr;
+  int (*free_page_locked)(void*) = nullptr;
   int (*fill)(void*, int, size_t) = nullptr;
   int (*copy)(void* to, const void* from, size_t, int kind) = nullptr;
   int (*copy_peer)(void* to, int to_device, const void* from, int from_device, size_t) = nullptr;

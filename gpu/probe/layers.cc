@@ -1,4 +1,5 @@
-// Softmax, RMSNorm and attention, against the same in double precision.
+// The softmax, RMSNorm and attention tests, which compare with the CPU's results in double
+// precision.
 
 #include <cmath>
 #include <numeric>
@@ -11,7 +12,8 @@ namespace {
 using Row = std::vector<double>;
 
 constexpr size_t kRowLength = 4096;
-// The rows repeat, so the CPU computes few and still checks all. No stride shares this factor.
+// The input rows repeat, so the CPU computes only a few and still checks them all. The period is
+// prime, so that no stride in a kernel lines up with it.
 constexpr size_t kDistinctRows = 61;
 constexpr double kTolerance = 1e-4;
 

@@ -5,7 +5,7 @@
 namespace mlstack::probe {
 namespace {
 
-// With what the page cache can give back.
+// Returns the host's available memory, including page cache that can be reclaimed.
 size_t AvailableOnHost() {
   std::ifstream facts("/proc/meminfo");
   std::string word;
@@ -16,7 +16,7 @@ size_t AvailableOnHost() {
   return kilobytes * 1024;
 }
 
-// The rest is for the desktop, and on an APU for the system.
+// Leaves some memory free for the desktop, and on an APU for the system.
 size_t BytesToTest(const Exercise& exercise) {
   if (exercise.quick) return exercise.StreamBytes();
   const size_t most = exercise.gpu.FreeBytes() / 10 * 8;
@@ -30,7 +30,7 @@ std::vector<Buffer> TakeMemory(const Exercise& exercise) {
   try {
     while (pieces.size() < wanted) pieces.push_back(exercise.gpu.Allocate(piece));
   } catch (const Stop& stop) {
-    // What is free may be in fragments.
+    // Free memory may be fragmented, so settle for fewer pieces.
     if (stop.outcome != kNoMemory || pieces.size() < 2) throw;
     pieces.pop_back();
   }
@@ -44,7 +44,8 @@ kernel::Mismatches CheckPiece(Gpu& gpu, const Buffer& piece, uint32_t pattern, u
   });
 }
 
-// The GPU checks itself, so the CPU makes sure that it writes the pattern and would notice a fault.
+// The GPU checks its own memory, so the CPU verifies that the GPU wrote the pattern and detects a
+// flipped bit.
 void ProveChecker(Gpu& gpu, const Buffer& piece, uint32_t pattern) {
   gpu.Read<uint32_t>(piece, [&](size_t i, uint32_t word) {
     Expect("word", i, word, kernel::PatternWord(pattern, i));

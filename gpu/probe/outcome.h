@@ -1,12 +1,12 @@
+// The outcomes of a GPU test, and the exception that ends a test that does not pass.
 #pragma once
 
 #include <sstream>
 #include <stdexcept>
 #include <string>
 
-// The probe links nothing but the C library dynamically: a HIP runtime may need a newer libstdc++
-// than the system's, and must be able to load its own. So it has no Abseil, and a test that does
-// not pass throws.
+// The probe uses exceptions because it has no Abseil. It links only the C library dynamically, so
+// that a HIP runtime that needs a newer libstdc++ than the system's can load its own.
 
 namespace mlstack::probe {
 

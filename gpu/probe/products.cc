@@ -37,8 +37,8 @@ class Product {
                 {.a = a_.get(), .b = b_.get(), .out = out.get(), .size = uint32_t(side_)});
   }
 
-  // For random weights w, the product times w must be a times (the transpose of b times w). That
-  // finds any wrong value, without the CPU making the product itself.
+  // Freivalds' check: for random weights w, the product times w must equal a times (the transpose
+  // of b times w). This finds a wrong value without computing the product on the CPU.
   void Check() const {
     const auto weight = [](size_t column) -> uint64_t { return kernel::Scramble(column) | 1U; };
     std::vector<uint64_t> folded(side_);
@@ -98,7 +98,7 @@ void TestGemm(const Exercise& exercise, bool half) {
   product.Check();
 }
 
-// Makes the product again and again, and holds each against the one that the CPU has checked.
+// Computes the product repeatedly, and compares each result with the one that the CPU has checked.
 class Repeater {
  public:
   Repeater(Gpu& gpu, size_t side, bool half)
@@ -107,7 +107,7 @@ class Repeater {
     product_.Check();
   }
 
-  // Gives the operations done, in about a tenth of a second.
+  // Runs for about a tenth of a second, and returns the number of operations done.
   double RunBatch() {
     gpu_.Fill(again_, 0xff);
     const auto start = Clock::now();

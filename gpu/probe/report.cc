@@ -13,13 +13,13 @@ namespace {
 
 using nlohmann::json;
 
-// The runtime may have left a line of its own open.
+// Starts with a line feed, since the runtime may have printed an unfinished line.
 std::string Line(const json& event) {
   return Text("\nmlstack-report: ", event.dump(-1, ' ', false, json::error_handler_t::replace),
               "\n");
 }
 
-// One write, which a pipe keeps apart from those of other threads and processes.
+// Uses a single write, so that the pipe does not mix these lines with other threads' or processes'.
 void Write(const std::string& lines) {
   if (::write(STDOUT_FILENO, lines.data(), lines.size()) < 0) ::_exit(1);
 }

@@ -1,11 +1,11 @@
+// Prints the probe's progress and results for the daemon, as lines that each hold a Report
+// (proto/mlstack/internal/report.proto) in JSON. Any thread may call these functions.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "gpu/probe/hip.h"
-
-// Prints lines that each hold a mlstack.worker.ProbeEvent in JSON. Any thread may call these.
 
 namespace mlstack::probe {
 
@@ -29,12 +29,12 @@ struct Trial {
 };
 
 void ReportRuntime(const Hip& hip);
-// Whatever happens to the process from now on is put down to this trial.
+// From this call on, the daemon blames a crash or a hang on this trial.
 void ReportBegin(const Trial& trial);
 void ReportEnd(const Trial& trial);
-// "hits", "compiled" or "failures".
+// Adds one to a counter of the kernel cache: "hits", "compiled" or "failures".
 void CountInKernelCache(const char* counter);
-// Silence is taken for a hang. It prints at most a few times a second.
+// Prints a heartbeat, at most four times a second. The daemon takes silence for a hang.
 void ReportAlive();
 
 }  // namespace mlstack::probe

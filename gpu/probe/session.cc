@@ -22,7 +22,8 @@ const std::map<std::string, Test>& Tests() {
   return kTests;
 }
 
-// The runtime may number a card's partitions as functions of its PCI device, which sysfs lacks.
+// Returns the devices of the card at `pci`. The runtime may list a card's partitions as further PCI
+// functions, which do not exist in sysfs.
 std::vector<Device> DevicesOf(const std::string& pci, const std::vector<Device>& devices,
                               const Session& session) {
   const auto slot = [](const std::string& address) { return address.substr(0, address.find('.')); };
@@ -47,7 +48,7 @@ void ReportUnreached(const std::string& pci, const Stop& stop) {
 
 bool IsSound(const char* outcome) { return outcome == kPass || outcome == kSkipped; }
 
-// Returns the outcome.
+// Runs one test on one GPU, reports it, and returns its outcome.
 const char* RunTrial(const std::string& name, Gpu& gpu, Gpu* peer, const Session& session,
                      double seconds) {
   Trial trial{.name = name, .device = gpu.device(), .outcome = kPass};
@@ -74,7 +75,7 @@ const char* RunTrial(const std::string& name, Gpu& gpu, Gpu* peer, const Session
   });
   // A fault that the runtime reports late belongs to this test, and explains any wrong result.
   if (trial.outcome != kError) attempt([&] { gpu.Select(); });
-  // The speed of a wrong result is no figure.
+  // Timings mean nothing if the test did not pass.
   if (trial.outcome != kPass) trial.measurements.clear();
   trial.kernels = gpu.TakeKernelOrigin();
   ReportEnd(trial);
@@ -97,8 +98,8 @@ bool RunInTurn(std::deque<Gpu>& gpus, const Session& session, bool& passed) {
     passed &= sound;
     if (sound && !gpu.device().integrated) peers.push_back(&gpu);
   }
-  // Last, and between cards that work, since it also fails for the board's or the other card's
-  // sake.
+  // peer-copy runs last, and only between cards that passed, since a fault in the motherboard or in
+  // the other card also makes it fail.
   for (size_t i = 0; i < gpus.size() && std::ranges::count(session.tests, "peer-copy") > 0; ++i) {
     const size_t place = std::ranges::find(peers, &gpus[i]) - peers.begin();
     Gpu* peer =
@@ -110,7 +111,7 @@ bool RunInTurn(std::deque<Gpu>& gpus, const Session& session, bool& passed) {
   return true;
 }
 
-// All at once, since the power supply and the cooling are under test too.
+// Stresses all GPUs at once, since the power supply and the cooling are under test too.
 bool RunStress(std::deque<Gpu>& gpus, const Session& session) {
   std::atomic<bool> passed = true;
   std::deque<std::jthread> threads;
@@ -155,8 +156,9 @@ int RunInThisProcess(const Session& session, const std::vector<std::string>& car
   }
 }
 
-// A fault ends or spoils the whole process. So cards that work at the same time get a process each,
-// and only the card at fault is blamed. This process ends the way that a crashed one did.
+// A GPU fault kills or corrupts the whole process. So cards that work at the same time get a
+// process each, and only the card at fault is blamed. If a child dies of a signal, this process
+// raises the same signal.
 int RunEachCardInAChild(const Session& session) {
   int status = 0;
   for (const std::string& pci : session.gpus) {

@@ -1,3 +1,5 @@
+// One run of `mlstack-probe`, the program that tests GPUs by running kernels on them and checking
+// the results.
 #pragma once
 
 #include <string>
@@ -11,7 +13,7 @@ namespace mlstack::probe {
 struct Session {
   std::string runtime;
   std::vector<std::string> tests;
-  // If this is empty, all that the runtime sees.
+  // If this is empty, every GPU that the runtime sees is tested.
   std::vector<std::string> gpus;
   std::vector<std::string> integrated;
   std::vector<std::string> shared;

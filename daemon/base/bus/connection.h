@@ -1,3 +1,4 @@
+// Publishes objects with read-only properties and signals on the system D-Bus.
 #pragma once
 
 #include <poll.h>
@@ -20,7 +21,7 @@ using BusValue =
 
 struct BusSignal {
   std::string name;
-  // With their names.
+  // The name and value of each argument.
   std::vector<std::pair<std::string, BusValue>> arguments;
 };
 
@@ -28,26 +29,26 @@ struct BusSignal {
 struct BusObject {
   std::string interface;
   std::map<std::string, BusValue> properties;
-  // An example of each signal that it sends.
+  // One example of each signal that the object sends, from which its signature is declared.
   std::vector<BusSignal> signals;
 };
 
-// By path. The first is the ObjectManager of the others.
+// Objects by path. The first object is the ObjectManager of the others.
 using BusTree = std::map<std::string, BusObject>;
 
-// A tree of objects on the system bus, for one thread. After any error it is of no more use.
+// Only one thread may use a connection. After any error it must be discarded.
 class BusConnection {
  public:
-  // It takes `name` once the objects are there. `on_read` is called when a client reads a
-  // property. UNAVAILABLE means that there is no bus.
+  // Exports the objects, and then requests the bus name `name`. `on_read` is called when a client
+  // reads a property. Fails with UNAVAILABLE if there is no bus.
   static StatusOr<std::unique_ptr<BusConnection>> Open(const std::string& name,
                                                        const std::function<BusTree()>& tree,
                                                        std::function<void()> on_read);
   virtual ~BusConnection() = default;
 
-  // Announces what differs, and then sends the signals from the first object.
+  // Replaces the tree, announces the changes, and then sends `signals` from the first object.
   virtual Status Update(BusTree tree, const std::vector<BusSignal>& signals) = 0;
-  // Answers some of the waiting calls, and tells what to wait for, and for how many milliseconds.
+  // Answers a batch of waiting calls. Returns what to poll next, and the timeout in milliseconds.
   virtual StatusOr<std::pair<pollfd, int>> Serve() = 0;
 };
 

@@ -1,3 +1,4 @@
+// Keeps the machine from shutting down or sleeping during a job, through systemd-logind.
 #pragma once
 
 #include <memory>
@@ -5,8 +6,8 @@
 
 namespace mlstack::base {
 
-// Asks logind to hold off shutdown and sleep while the result lives. It does not wait for the
-// answer, and does nothing where there is no logind.
+// Takes an inhibitor lock that lasts as long as the returned object. The call does not wait for
+// logind's answer, and does nothing if there is no logind.
 std::shared_ptr<void> InhibitShutdown(const std::string& why);
 
 }  // namespace mlstack::base

@@ -1,3 +1,4 @@
+// Asks polkit whether a caller may perform an action.
 #pragma once
 
 #include <functional>
@@ -10,9 +11,9 @@ namespace mlstack::base {
 
 enum class PolkitAnswer : uint8_t { kYes, kNeedsPassword, kNo };
 
-// Asks polkit on the system bus. With `interactive`, polkit may ask the user for a password, and
-// this waits until that is done, `abandoned` says so, or five minutes pass. The error is for a
-// machine where polkit cannot be asked.
+// With `interactive`, polkit may ask the user for a password. The call then waits until the user
+// answers, `abandoned` returns true, or five minutes pass. An error means that polkit gave no
+// answer.
 StatusOr<PolkitAnswer> AskPolkit(const Caller& caller, const std::string& action, bool interactive,
                                  const std::function<bool()>& abandoned);
 

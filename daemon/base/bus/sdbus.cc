@@ -204,7 +204,7 @@ class SdbusConnection final : public BusConnection {
   const std::function<void()> on_read_;
   BusTree tree_;
   std::map<std::string, std::unique_ptr<sdbus::IObject>> objects_;
-  // Announcing a property reads it too.
+  // Keeps on_read_ to reads by clients, since announcing a change also reads the property.
   bool serving_ = false;
 };
 
@@ -261,12 +261,12 @@ StatusOr<PolkitAnswer> AskPolkit(const Caller& caller, const std::string& action
     }
   };
   try {
-    // A connection for each question: closing it withdraws the question, and a bus that has
-    // restarted needs no care.
+    // Each request has its own connection. Closing the connection cancels the request, and a
+    // restart of the bus needs no handling.
     const auto authority = sdbus::createProxy(sdbus::createSystemBusConnection(),
                                               ServiceName("org.freedesktop.PolicyKit1"),
                                               ObjectPath("/org/freedesktop/PolicyKit1/Authority"));
-    // With the uid given, polkit does not look it up from a pid that may have changed hands.
+    // The uid is passed so that polkit does not look it up from a pid that may have been reused.
     const sdbus::Struct<std::string, Properties> subject(
         "unix-process", Properties{{"pid", sdbus::Variant(static_cast<uint32_t>(caller.pid))},
                                    {"start-time", sdbus::Variant(caller.start_time)},

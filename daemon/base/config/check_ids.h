@@ -1,3 +1,4 @@
+// The ids of the GPU health checks, as reports, the configuration and the catalog spell them.
 #pragma once
 
 #include <array>
@@ -20,8 +21,8 @@ inline constexpr char kResets[] = "resets";
 inline constexpr char kRingTimeouts[] = "ring_timeouts";
 inline constexpr char kPageFaults[] = "page_faults";
 
-// Every GPU's checks, in the order in which they are shown. Of two equally bad, the earlier one
-// gives the reason.
+// All checks, in the order in which they are shown. If two have an equally bad result, the earlier
+// one gives the reason for the GPU's verdict.
 inline constexpr auto kAll = std::to_array<const char*>(
     {kPresence, kDriver, kSysfs, kUncorrectable, kCorrectable, kBadPages, kTemperature, kThrottling,
      kLink, kLinkErrors, kXgmi, kResets, kRingTimeouts, kPageFaults, kCompute});

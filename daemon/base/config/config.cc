@@ -112,7 +112,7 @@ StatusOr<Config> ParseConfig(string_view text, const std::string& file, const Lo
   MakeAbsolute(*config.mutable_python(), file);
   MakeAbsolute(*config.mutable_ca_bundle(), file);
   for (std::string& folder : *config.mutable_catalog_dirs()) MakeAbsolute(folder, file);
-  // Only the system's own daemon speaks for the machine's devices.
+  // Only the system daemon writes CDI specs by default, since they apply to the whole machine.
   if (!config.has_cdi_dir() && config.sysroot() == "/" &&
       config.state_dir() == SystemLocations().state_dir) {
     config.set_cdi_dir("/run/cdi");

@@ -1,3 +1,4 @@
+// Loads the daemon's configuration file, mlstackd.toml, and derives network settings from it.
 #pragma once
 
 #include <optional>
@@ -14,14 +15,15 @@ inline constexpr char kDefaultWorkerUser[] = "mlstack-worker";
 // Fills in the defaults and checks the values. Relative paths start at the file's folder.
 StatusOr<Config> ParseConfig(string_view text, const std::string& file, const Locations& defaults);
 
-// Without `file` it reads the default one, which need not exist.
+// Reads `file`, or the default file if none is given. The default file need not exist.
 StatusOr<Config> LoadConfig(const std::optional<std::string>& file);
 
-// The proxy, CA and mirror settings for workers that have a network: those of `inherited`,
-// with the configuration's on top.
+// Returns the proxy, CA and mirror variables for workers (sandboxed child processes) that use the
+// network. The configuration's settings override those in `inherited`.
 Variables NetworkVariables(const Config& config, const Variables& inherited);
 
-// The files and folders that those settings name, which such a worker must be able to read.
+// Returns the certificate files and folders that `network` names. A worker must be able to read
+// them.
 Strings CertificatePaths(const Variables& network);
 
 }  // namespace mlstack::base

@@ -24,7 +24,7 @@ constexpr auto kHealthSettings = std::to_array<HealthSetting>({
     {"assumed_critical_c", 105, 40, 200},
     {"correctable_per_hour", 100, 0, kBillion},
     {"retired_pages_warn", 64, 1, kBillion},
-    // 0 follows the driver, whose threshold depends on the card.
+    // 0 means the driver's own threshold, which depends on the card.
     {"retired_pages_fail", 0, 0, kBillion},
     {"link_load_percent", 50, 0, 100},
     {"replays_per_minute", 8, 0, kBillion},

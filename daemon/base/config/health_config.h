@@ -1,3 +1,4 @@
+// The defaults and limits of the [health] table in the daemon's configuration.
 #pragma once
 
 #include "daemon/base/config/toml_reader.h"
@@ -7,7 +8,7 @@ namespace mlstack::base {
 
 HealthConfig DefaultHealthConfig();
 
-// Checks the values, and brings addresses and names into their one spelling.
+// Checks the values, and normalizes PCI addresses and check ids.
 Status NormalizeHealthConfig(HealthConfig& health, const Origins& origins);
 
 }  // namespace mlstack::base

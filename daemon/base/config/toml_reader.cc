@@ -18,12 +18,12 @@ namespace {
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 
-// Code keeps its indentation.
+// Trims a one-line string. A multi-line string may be code, and keeps its indentation.
 std::string Trimmed(const std::string& text) {
   return absl::StrContains(text, '\n') ? text : std::string(absl::StripAsciiWhitespace(text));
 }
 
-// Reflection shows a map as a list.
+// Looks up a map field's entries by key, since reflection presents a map as a list.
 class MapEntries {
  public:
   MapEntries(Message& message, const FieldDescriptor* field) : message_(message), field_(field) {
@@ -34,7 +34,7 @@ class MapEntries {
     }
   }
 
-  // Adds it if it is not there.
+  // Returns the entry for `key`, and adds one if there is none.
   Message& At(const std::string& key) {
     Message*& entry = by_key_[key];
     if (entry == nullptr) {
@@ -50,7 +50,7 @@ class MapEntries {
   std::map<std::string, Message*> by_key_;
 };
 
-// What a merge passes over instead of failing.
+// Which errors a merge ignores.
 enum class Skip : uint8_t { kNothing, kUnknownKeys, kAllMisfits };
 
 class Merger {

@@ -1,3 +1,5 @@
+// Reads TOML into a Protocol Buffers message that serves as its schema. Errors name the file and
+// the line.
 #pragma once
 
 #include <google/protobuf/message.h>
@@ -14,9 +16,10 @@ class Origins {
  public:
   void Record(const std::string& key, std::string place) { places_[key] = std::move(place); }
 
-  // "file:line" of a dotted key such as "channel.lab.index", else of the nearest table around it.
+  // Returns "file:line" for a dotted key such as "channel.lab.index", or for the nearest enclosing
+  // table if the key was never set.
   std::string Of(std::string key) const;
-  // "file:line: `key` `problem`".
+  // Returns the error "file:line: `key` `problem`".
   Status Error(const std::string& key, string_view problem, string_view hint) const;
 
  private:
@@ -30,7 +33,8 @@ inline constexpr size_t kLargestToml = size_t{1} << 20U;
 // dropped. A top-level `format` above `newest_format` is refused before anything else is read.
 Status MergeToml(string_view text, const std::string& file, uint32_t newest_format,
                  google::protobuf::Message& message, Origins& origins);
-// The same for what a newer release may have written: it skips whatever does not fit the schema.
+// Like MergeToml, but skips whatever does not fit the schema. Use it for a file that may be meant
+// for a newer mlstack.
 Status MergeKnownToml(string_view text, const std::string& file, google::protobuf::Message& message,
                       Origins& origins);
 

@@ -5,8 +5,8 @@
 namespace mlstack::base {
 namespace {
 
-// Where the string that begins at `start` ends. What follows a malformed one does not matter,
-// since the parser stops there.
+// Returns the end of the string that begins at `start`. The result for a malformed string does not
+// matter, since the parser stops there.
 size_t EndOfString(string_view text, size_t start) {
   const char quote = text[start];
   const bool tall = text.substr(start, 3) == std::string(3, quote);
@@ -16,7 +16,7 @@ size_t EndOfString(string_view text, size_t start) {
       continue;
     }
     if (!tall) return at + 1;
-    // The last three of a row of quotes close it.
+    // A multi-line string ends with the last three quotes of a run.
     const size_t end = std::min(text.find_first_not_of(quote, at), text.size());
     if (end - at >= 3) return end;
     at = end;

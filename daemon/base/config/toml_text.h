@@ -1,3 +1,5 @@
+// Parses TOML with toml++, within limits that keep a hostile file from exhausting the stack or the
+// CPU.
 #pragma once
 
 #include <google/protobuf/message.h>
@@ -7,13 +9,14 @@
 
 namespace mlstack::base {
 
-// Of arrays and inline tables within each other, and of the parts of one dotted key.
+// The limit on nested arrays and inline tables, and on the parts of one dotted key.
 inline constexpr size_t kDeepestToml = 32;
-// toml++ searches a list of the tables that dots make.
+// The limit on dots in a file. toml++ searches the tables that dotted keys create one by one, so
+// many of them make it slow.
 inline constexpr size_t kMostTomlDots = 100'000;
 
-// The one way to parse TOML: toml++ recurses for each level, and does not limit a key's parts.
-// An error's message begins with the line, as in "12: ...".
+// Use this instead of toml::parse, which recurses for each level and does not limit a key's parts.
+// An error's message begins with the line number, as in "12: ...".
 StatusOr<toml::table> ParseToml(string_view text);
 
 // Merges a parsed table into `message` as MergeToml does, but skips the keys that the message

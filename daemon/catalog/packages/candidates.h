@@ -1,3 +1,4 @@
+// Chooses, among the files that a package index lists, those that suit a given Python.
 #pragma once
 
 #include <optional>
@@ -9,13 +10,13 @@
 
 namespace mlstack::catalog {
 
-// What a distribution's file name says.
+// The parts of the file name of a wheel or a source archive.
 struct FileName {
-  // Takes a wheel, or a source archive of the project `name`.
+  // Returns nothing unless the file is a wheel or a source archive of the project `name`.
   static std::optional<FileName> Parse(string_view filename, const std::string& name);
 
   Version version;
-  // These are empty for a source archive.
+  // The wheel's compatibility tags, which are empty for a source archive.
   Strings pythons;
   Strings abis;
   Strings platforms;
@@ -24,8 +25,8 @@ struct FileName {
   bool IsWheel() const { return !pythons.empty(); }
 };
 
-// How well a file suits this Python, higher being better. A source archive scores least, and a
-// wheel that cannot run there has no score.
+// Scores how well a file suits this Python; higher is better. A source archive scores least.
+// Returns nothing for a wheel that this Python cannot use.
 std::optional<int> Fit(const FileName& file, const v1::Python& python);
 
 struct Candidate {
@@ -34,7 +35,7 @@ struct Candidate {
   bool is_wheel = false;
 };
 
-// For each version of `name`, the one file that this Python should get. Newest first.
+// Returns the best file for this Python of each version of `name`, newest first.
 std::vector<Candidate> Candidates(const std::string& name, const worker::Listing& listing,
                                   const v1::Python& python);
 

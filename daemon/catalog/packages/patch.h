@@ -1,3 +1,4 @@
+// Applies one of the catalog's patches to a file of a package.
 #pragma once
 
 #include <string>
@@ -7,7 +8,8 @@
 
 namespace mlstack::catalog {
 
-// The file's new text. It is refused unless `text` has the patch's hash, and holds its `old` once.
+// Returns the patched text. Fails unless `text` has the patch's hash and holds its `old` text
+// exactly once.
 StatusOr<std::string> Patched(const catalog::Patch& patch, std::string text);
 
 }  // namespace mlstack::catalog

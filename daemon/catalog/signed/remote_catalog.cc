@@ -136,7 +136,8 @@ Status RemoteCatalog::Refresh(const std::function<StatusOr<std::string>()>& fetc
   const auto text = fetch();
   if (Is(Reason::kCancelled, text.status())) return text.status();
   const std::lock_guard one_offer(offer_mutex_);
-  // A download that another has overtaken is neither a replay nor a sign of an outage.
+  // If a concurrent refresh accepted a newer catalog meanwhile, this older result is ignored. It is
+  // neither a replay nor a sign of an outage.
   if (state_.sequence() > before && !(text.ok() && IsLaterWord(state_, *text)))
     return absl::OkStatus();
   return Offer(text, Now());

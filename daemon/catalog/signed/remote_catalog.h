@@ -1,3 +1,5 @@
+// Keeps the last good copy of the signed catalog that a site publishes for its machines, and the
+// sequence number that rules out older ones.
 #pragma once
 
 #include <functional>
@@ -11,22 +13,22 @@
 
 namespace mlstack::catalog {
 
-// The last good copy of the site's signed catalog, and what is known against older ones. Its bans
-// hold even when the rest of it cannot be used. Any thread may call it.
+// The copy's bans apply even when the rest of it cannot be used. The class is thread-safe.
 class RemoteCatalog {
  public:
   RemoteCatalog(RemoteCatalogConfig config, std::string path);
 
-  // Null if no signed catalog is configured.
+  // Returns the file to merge over the built-in catalog: the whole copy if it is usable, and
+  // otherwise only its bans. Returns null if no signed catalog is configured.
   std::shared_ptr<const CatalogFile> Overlay(int64_t now) const;
   v1::CatalogState State(int64_t now) const;
   bool IsDue(int64_t now) const;
 
-  // It fails if the site may have bans that this machine does not apply.
+  // Fails if the site may have bans that this machine does not apply.
   Status CheckBansKnown() const;
 
-  // Downloads the catalog with `fetch`, and takes the outcome unless that is a cancellation. The
-  // error says why nothing was accepted.
+  // Downloads the catalog with `fetch`, and records the outcome unless the download was cancelled.
+  // The error says why no catalog was accepted.
   Status Refresh(const std::function<StatusOr<std::string>()>& fetch);
 
  private:
@@ -36,17 +38,19 @@ class RemoteCatalog {
 
   const RemoteCatalogConfig config_;
   const std::string path_;
-  // Without the kept sequence, a replay could not be told.
+  // The error from loading the stored state, if any. Refresh then fails, since a replay cannot be
+  // detected without the stored sequence.
   Status loaded_;
-  // Held through each offer. What follows changes only under both mutexes.
+  // offer_mutex_ is held throughout Offer. The members below change only under both mutexes.
   std::mutex offer_mutex_;
   mutable std::mutex mutex_;
   stored::RemoteCatalog state_;
   SignedCatalog copy_;
-  // All of the copy, if there is one, and only what the site forbids.
+  // overlay_ is the whole copy, or null if there is none. bans_ holds only the site's bans.
   std::shared_ptr<const CatalogFile> overlay_;
   std::shared_ptr<const CatalogFile> bans_;
-  // Why the bans of the site's latest catalog are not among those.
+  // Why the bans of the site's latest catalog are not applied: it could not be parsed (unheeded_)
+  // or stored (unsaved_).
   Status unheeded_;
   Status unsaved_;
 };

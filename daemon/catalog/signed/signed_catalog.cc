@@ -14,7 +14,8 @@ namespace {
 
 constexpr char kAskPublisher[] = "ask whoever publishes it to sign a new one";
 
-// What an editor or a server may do to a text is no change to it.
+// Removes a byte order mark and CRLF line endings, which an editor or a server may add, so that
+// they do not break the signature.
 std::string WithPlainLineEnds(string_view text) {
   return absl::StrReplaceAll(absl::StripPrefix(text, "\xef\xbb\xbf"), {{"\r\n", "\n"}});
 }
@@ -32,7 +33,7 @@ Status StepTiers(const SignedCatalog& offered, stored::RemoteCatalog& state) {
   auto& tiers = *state.mutable_tiers();
   for (const auto& [id, component] : wanted.component()) {
     const catalog::Component* built_in = Find(baseline.component(), id);
-    // A component that is new here enters at any tier.
+    // A component that this machine has not seen before may start at any tier.
     const v1::Tier from = tiers.contains(id)    ? tiers.at(id)
                           : built_in != nullptr ? built_in->tier()
                                                 : component.tier();
@@ -45,7 +46,7 @@ Status StepTiers(const SignedCatalog& offered, stored::RemoteCatalog& state) {
 
 std::string MessageFor(const SignedCatalog& header, string_view catalog) {
   constexpr string_view kEnd = "# end of header\n";
-  // Signing a signed catalog renews it.
+  // If the catalog is already signed, its old header is replaced.
   std::string body = WithPlainLineEnds(catalog);
   if (ParseSigned(body).ok()) body.erase(0, body.find(std::string(kEnd)) + kEnd.size());
   std::string message = StrCat(
@@ -116,7 +117,7 @@ v1::Tier NextTier(v1::Tier from, v1::Tier wanted, bool unblock) {
 }
 
 stored::RemoteCatalog UnderKeys(stored::RemoteCatalog state, const Strings& configured) {
-  // A key that the admin took out may have been stolen, so whatever it vouched for goes with it.
+  // A key that the admin removed may have been stolen, so all that it signed or trusted is dropped.
   if (std::ranges::any_of(state.roots(),
                           [&](const auto& key) { return !Contains(configured, key); })) {
     const auto kept = ParseSigned(state.signed_text());
@@ -175,7 +176,7 @@ bool IsLaterWord(const stored::RemoteCatalog& state, string_view text) {
 }
 
 bool IsIntact(const stored::RemoteCatalog& state) {
-  // After a rotation, the keys that signed it are no longer among the trusted ones.
+  // Any key is accepted here, since after a key rotation the signer is no longer a trusted key.
   const auto is_as_signed = [](const std::string& text) {
     const auto copy = ParseSigned(text);
     return copy.ok() && std::ranges::any_of(copy->signatures, [&](const base::Signature& each) {

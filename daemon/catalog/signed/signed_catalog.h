@@ -1,3 +1,5 @@
+// The format of a signed catalog or release list, and the rules for accepting one: trusted keys,
+// sequence numbers, expiry, and limits on how a component's tier may change.
 #pragma once
 
 #include <string>
@@ -28,29 +30,31 @@ struct SignedCatalog {
   int64_t expires = 0;
   std::string min_version;
   Strings trust;
-  // Header and catalog, with line feeds for line ends.
+  // The signed bytes: the header after the signatures, and the catalog, with LF line endings.
   std::string message;
 };
 
-// The message for `catalog`, which is yet to be signed.
+// Returns the bytes to sign: the header's fields, followed by `catalog`.
 std::string MessageFor(const SignedCatalog& header, string_view catalog);
 std::string SignedText(const SignedCatalog& signed_catalog);
-// It checks the form, and not the signatures.
+// Parses the header. Does not verify the signatures.
 StatusOr<SignedCatalog> ParseSigned(string_view text);
 
-// Whether it has expired or needs a newer mlstack.
+// Fails if the catalog has expired or needs a newer mlstack.
 Status CheckUsable(const SignedCatalog& signed_catalog, int64_t now);
 
-// The tier after one allowed step towards `wanted`. Only the override leaves blocked.
+// Returns the tier after one allowed step towards `wanted`. A move between validated and
+// experimental stops at candidate, and a blocked component stays blocked unless `unblock` is set.
 v1::Tier NextTier(v1::Tier from, v1::Tier wanted, bool unblock);
 
-// The state as it stands under the `configured` keys. If one has been taken out, only they are
-// trusted, and the state is empty unless one of them signed its copy.
+// Returns the state updated for the `configured` keys. If the admin has removed a key, only the
+// configured keys stay trusted, and the state is cleared unless one of them signed the stored copy.
 stored::RemoteCatalog UnderKeys(stored::RemoteCatalog state, const Strings& configured);
-// The state after accepting `text`, or why it is refused.
+// Returns the state after accepting `text`, or an error that says why it is refused.
 StatusOr<stored::RemoteCatalog> Accept(const stored::RemoteCatalog& state, string_view text,
                                        int64_t now, string_view kind = kCatalog);
-// Whether `text`, though it was not accepted, is the latest word of a trusted key.
+// Whether a trusted key signed `text` with a higher sequence than any seen so far. The bans of such
+// a catalog apply even if Accept refuses it.
 bool IsLaterWord(const stored::RemoteCatalog& state, string_view text);
 // Whether the copy in a stored state is still as it was signed.
 bool IsIntact(const stored::RemoteCatalog& state);

@@ -1,5 +1,5 @@
-// What the kernels need of an AMD GPU. It uses no header and no device library, so that a plain
-// clang, or any ROCm's hipRTC, can compile them.
+// The AMD GPU intrinsics that the probe's kernels use. This file needs no header and no device
+// library, so that a plain clang, or any ROCm's hipRTC, can compile the kernels.
 #pragma once
 
 #include "gpu/probe/kernels/arguments.h"
@@ -16,7 +16,7 @@ DEVICE float Exp2(float x) { return __builtin_exp2f(x); }
 DEVICE float Sqrt(float x) { return __builtin_sqrtf(x); }
 DEVICE void AtomicAdd(u32* sum, u32 amount) { __atomic_fetch_add(sum, amount, __ATOMIC_RELAXED); }
 
-// It orders shared memory only. Older compilers have no fence as narrow as that.
+// The fence need only order shared memory. Older compilers have no fence as narrow as that.
 #if __clang_major__ >= 19
 #define FENCE(order) __builtin_amdgcn_fence(order, "workgroup", "local")
 #else

@@ -1,4 +1,5 @@
-// What the kernels and the program that launches them agree on.
+// The constants, argument types and memory patterns that the probe's kernels share with the host
+// code.
 #pragma once
 
 namespace mlstack::kernel {

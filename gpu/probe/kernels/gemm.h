@@ -1,4 +1,5 @@
-// out = a times the transpose of b, all square. A block computes one tile of it.
+// The probe's matrix product kernels: out = a times the transpose of b, all square. Each block
+// computes one tile of `out`.
 #pragma once
 
 #include "gpu/probe/kernels/arguments.h"

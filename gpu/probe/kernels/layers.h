@@ -1,4 +1,4 @@
-// The layers of a transformer that are no matrix product.
+// The probe's kernels for the layers of a transformer: softmax, RMSNorm and attention.
 #pragma once
 
 #include "gpu/probe/kernels/arguments.h"
