@@ -1,16 +1,14 @@
 #include <iostream>
 
-#include "client/cli/as_owner.h"
 #include "client/cli/parser.h"
 #include "client/completion/complete.h"
-#include "client/fleet/fleet.h"
 #include "common/base/files.h"
 #include "common/base/process.h"
 
 namespace mlstack::cli {
 namespace {
 
-// It returns only if the screens cannot be shown.
+// Returns only if the screens cannot be shown.
 void OpenScreens() {
   if (::isatty(STDIN_FILENO) == 0 || ::isatty(STDOUT_FILENO) == 0) return;
   const std::string here = ParentOf(ReadLink("/proc/self/exe").value_or("/"));
@@ -20,26 +18,19 @@ void OpenScreens() {
   SayNotice("the screens need mlstack-tui, which is not beside this program");
 }
 
-StatusOr<int> RunCommand(const Command& command, const Invocation& invocation, Daemon& daemon) {
-  if (!invocation.hosts.empty() || invocation.hosts_file) return fleet::Run(command, invocation);
-  RETURN_IF_ERROR(BecomeOwner(command, invocation));
-  return command.run(daemon, invocation);
-}
-
 int Main(Strings words, Daemon& daemon) {
   if (words.empty()) OpenScreens();
   if (!words.empty() && words[0] == "--complete") return Complete({words.begin() + 1, words.end()});
-  Invocation invocation;
-  const StatusOr<const Command*> command = Parse(std::move(words), invocation);
-  if (command.ok() && *command == nullptr) return 0;
-  const StatusOr<int> status =
-      command.ok() ? RunCommand(**command, invocation, daemon) : command.status();
+  std::unique_ptr<Command> command;
+  const Status parsed = Parse(std::move(words), command);
+  if (parsed.ok() && !command) return 0;
+  const StatusOr<int> status = parsed.ok() ? command->Run(daemon) : parsed;
   if (status.ok()) {
     if (!OutputFailed()) return *status;
     SayError(Failure("cannot write to standard output"));
     return 1;
   }
-  if (invocation.json) {
+  if (command && command->wants_json()) {
     v1::ErrorReport failure;
     *failure.mutable_error() = ToProto(status.status());
     PrintJson(failure);

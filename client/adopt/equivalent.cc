@@ -9,7 +9,7 @@
 namespace mlstack {
 namespace {
 
-// By the ROCm that torch was built for. An unknown one leaves the choice to the daemon.
+// Returns the channel with the ROCm that torch was built for. Without one, the daemon chooses.
 std::optional<std::string> ChannelLike(const Survey& survey, const v1::ComponentList& catalog) {
   const OldPackage* torch = Find(survey.packages, "torch");
   const auto version = Version::Parse(torch != nullptr ? torch->version : "");
@@ -20,7 +20,7 @@ std::optional<std::string> ChannelLike(const Survey& survey, const v1::Component
   return std::nullopt;
 }
 
-// Those that the user must have asked for: nothing else there requires them.
+// Adds the packages that no other package requires, since the user must have asked for those.
 void AddOtherPackages(const Survey& survey, const v1::Rules& rules, std::set<std::string> covered,
                       v1::Adoption& adoption) {
   covered.insert({"pip", "setuptools", "wheel", "uv"});
@@ -72,7 +72,7 @@ v1::Adoption Equivalent(const Survey& survey, const v1::ComponentList& catalog,
     for (const std::string& text : component.recommends()) covered.insert(RequiredName(text));
   }
   for (const v1::Component& component : catalog.components()) {
-    // Of two that conflict, the one that the installer names is the more exact.
+    // When two components conflict, the one that the old installer names wins.
     const bool yields = std::ranges::any_of(component.conflicts(), [&](const std::string& id) {
       return shown_by.contains(id) &&
              (survey.ids.contains(id) || !survey.ids.contains(component.id())) &&

@@ -1,3 +1,4 @@
+// Chooses the components and the channel that replace what `mlstack adopt` found.
 #pragma once
 
 #include "client/adopt/survey.h"
@@ -7,7 +8,7 @@
 
 namespace mlstack {
 
-// The components and the channel that come nearest to what was found, and what they leave out.
+// Returns the nearest components and channel, and the packages that they do not cover.
 v1::Adoption Equivalent(const Survey& survey, const v1::ComponentList& catalog,
                         const v1::Rules& rules);
 

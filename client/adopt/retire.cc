@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "client/doctor/mends.h"
+#include "client/doctor/fixes.h"
 #include "client/doctor/origins.h"
 #include "client/shell/env_file.h"
 #include "client/user/owner.h"
@@ -36,7 +36,7 @@ StatusOr<std::string> BackUp(const std::string& file) {
 
 void FindRetirements(const Strings& files, const v1::Rules& rules, v1::Adoption& adoption) {
   for (const std::string& file : files) {
-    // What `mlstack env --write` put there is what this machine needs.
+    // The block that `mlstack env --write` wrote is right for this machine, so it is left out.
     const std::string theirs = WithBlock(ReadFile(file).value_or(""), "").value_or("");
     for (const std::string& key : SortedKeys(rules.retired_variable())) {
       // The catalog's keys have no letter case.
@@ -62,7 +62,7 @@ void FindRetirements(const Strings& files, const v1::Rules& rules, v1::Adoption&
 }
 
 Status Retire(v1::Adoption& adoption) {
-  ASSIGN_OR_RETURN(const std::string journal, JournalFolder());
+  ASSIGN_OR_RETURN(const std::string undo_log, UndoLogFolder());
   v1::FileFixes batch;
   std::set<std::string> copied;
   for (const v1::RetiredLine& line : adoption.retirements()) {
@@ -70,12 +70,12 @@ Status Retire(v1::Adoption& adoption) {
       ASSIGN_OR_RETURN(*adoption.add_backups(),
                        AsOwnerOf(line.path(), [&] { return BackUp(line.path()); }));
     }
-    v1::FileFix& mend = *batch.add_mends();
-    mend.set_kind(v1::FILE_FIX_KIND_DISABLE_LINE);
-    mend.set_path(line.path());
-    mend.set_line(line.line());
+    v1::FileFix& fix = *batch.add_mends();
+    fix.set_kind(v1::FILE_FIX_KIND_DISABLE_LINE);
+    fix.set_path(line.path());
+    fix.set_line(line.line());
   }
-  return ApplyMends(batch, journal);
+  return ApplyFixes(batch, undo_log);
 }
 
 }  // namespace mlstack

@@ -21,8 +21,8 @@ constexpr auto kTraces = std::to_array<std::pair<const char*, const char*>>({
     {"vllm-studio", "vllm-studio"},
 });
 
-// From direct_url.json, as PEP 610 has it. In conda's packages it names the machine that built
-// them.
+// Reads a package's origin from direct_url.json (PEP 610). In conda's packages, that file names a
+// path on the build machine.
 std::optional<std::string> OriginOf(const std::string& name, const std::string& info) {
   const auto record =
       nlohmann::json::parse(SmallText(JoinPath(info, "direct_url.json")), nullptr, false);
@@ -90,13 +90,13 @@ void AddRustyStack(const std::string& home, Survey& survey) {
                                       ShellQuote(venv), " --stack NAME`"));
     }
   }
-  // Releases without a registry installed into the system's Python, or the user's own.
+  // Releases of Rusty Stack without a registry installed into the system's Python or into ~/.local.
   if (const std::string config = JoinPath(top, "config/config.json"); Exists(config)) {
     survey.sources.push_back(config);
     if (survey.packages.empty()) AddVenv(JoinPath(home, ".local"), survey);
     if (survey.packages.empty()) survey.ids.emplace("pytorch", "config.json");
   }
-  // Each of these holds one component.
+  // Each of these venvs holds one component.
   for (const std::string& name : ListDir(JoinPath(top, "venvs")))
     AddVenv(JoinPath(top, "venvs", name), survey);
   if (survey.sources.empty()) return;

@@ -1,3 +1,5 @@
+// Lists what another installer left, for `mlstack adopt`. It only reads the files, and runs none of
+// them.
 #pragma once
 
 #include <map>
@@ -6,21 +8,19 @@
 
 #include "common/base/text.h"
 
-// What another installer left. Files are only read: nothing of theirs is run.
-
 namespace mlstack {
 
 struct OldPackage {
   std::string version;
-  // Normal names, without those that only an extra requires.
+  // Normalized names, without those that only an extra requires.
   Strings requires_names;
-  // As an argument of pip, if it came from a folder, a repository or a URL and not from an index.
+  // Where the package came from, as an argument of pip. Absent if it came from an index.
   std::optional<std::string> origin;
 };
 
 struct Survey {
   Strings sources;
-  // By normal name.
+  // By normalized name.
   std::map<std::string, OldPackage> packages;
   // The installer's own ids, each with the file or folder that shows it.
   std::map<std::string, std::string> ids;

@@ -15,7 +15,7 @@
 namespace mlstack {
 namespace {
 
-// With its name, it must fit in one request.
+// A piece and its file's name must fit in one request.
 constexpr size_t kPieceBytes = size_t{60} << 10U;
 constexpr size_t kLargestManifest = size_t{4} << 20U;
 constexpr char kLock[] = "pylock.toml";

@@ -1,3 +1,4 @@
+// Reads what `mlstack export` wrote, a lock or a bundle, in pieces that can be sent to the daemon.
 #pragma once
 
 #include <functional>
@@ -12,8 +13,8 @@ using TakePiece = std::function<Status(const std::string& name, bool first, stri
 
 enum class Parts : uint8_t { kManifest, kWheels };
 
-// Passes on a lock, or those parts of a bundle. Either way it goes through the whole bundle, and
-// refuses one that is cut short or holds anything but its own kinds of file. It writes no file.
+// Passes a lock, or the chosen parts of a bundle, to `take`. It always reads the whole bundle, and
+// refuses one that is cut short or holds an unexpected file. It writes no file.
 Status ReadImport(const std::string& path, Parts parts, const TakePiece& take);
 
 }  // namespace mlstack

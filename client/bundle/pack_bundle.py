@@ -1,6 +1,6 @@
-"""Writes a bundle from the store's files. Standard input says of what, in JSON.
+"""Writes a bundle to the file in its argument. Standard input has the export, in JSON.
 
-The wheels are made again, so it needs no network and holds what was built from source too.
+The wheels are rebuilt from the store, so packing needs no network and covers source builds too.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ def wheel_name(package: dict[str, Any]) -> str:
 
 
 def add_file(wheel: zipfile.ZipFile, name: str, source: IO[bytes], size: int, mode: int) -> str:
-    """Gives the digest as RECORD has it. The date is fixed, so equal files make equal wheels."""
+    """Returns the file's digest for RECORD. The date is fixed, so the wheel is reproducible."""
     info = zipfile.ZipInfo(name)
     info.compress_type, info.file_size = zipfile.ZIP_DEFLATED, size
     info.external_attr = (0o100755 if mode & 0o100 else 0o100644) << 16
@@ -83,7 +83,7 @@ def pack_wheel(entry: Path, folder: str) -> IO[bytes]:
 
 
 def add_member(tar: tarfile.TarFile, name: str, file: IO[bytes]) -> str:
-    """Gives its line of SHA256SUMS."""
+    """Returns the member's line of SHA256SUMS."""
     digest = hashlib.sha256()
     file.seek(0)
     while data := file.read(CHUNK):
@@ -117,13 +117,13 @@ def pack(exported: dict[str, Any], output: IO[bytes], folder: str) -> None:
 
 
 def main() -> None:
-    request = json.load(sys.stdin.buffer)
-    target = Path(request["file"]).resolve()
+    exported = json.load(sys.stdin.buffer)
+    target = Path(sys.argv[1]).resolve()
     partial = target.with_name(f".{target.name}.partial")
     try:
         partial.unlink(missing_ok=True)
         with partial.open("xb") as output:
-            pack(request["exported"], output, str(target.parent))
+            pack(exported, output, str(target.parent))
             output.flush()
             os.fsync(output.fileno())
         partial.replace(target)

@@ -4,14 +4,111 @@
 
 namespace mlstack::cli {
 
-Status AskToGoAhead(const Invocation& invocation) {
-  ASSIGN_OR_RETURN(const bool agreed, invocation.yes ? true : Confirm("Go ahead?"));
+const bool& Command::Flag(const char* names, const char* help) {
+  return Declare<bool>({.names = names, .help = help});
+}
+
+const std::optional<uint32_t>& Command::Number(const char* names, const char* help,
+                                               const char* value_name) {
+  return Declare<std::optional<uint32_t>>({.names = names, .help = help, .value_name = value_name});
+}
+
+const Strings& Command::Positional(const char* name, const char* help, Count count,
+                                   ArgumentKind kind, Passthrough passthrough) {
+  arguments_ = {name, help, count, kind, passthrough};
+  return argument_values_;
+}
+
+const std::string& Command::StackOption() {
+  return Text("--stack", "The stack (default: default)", "NAME");
+}
+
+const std::string& Command::ChannelOption() {
+  return Text("--channel", "Where ROCm comes from (see `mlstack list`)", "NAME");
+}
+
+const Strings& Command::TargetOption() {
+  const auto& targets =
+      Text<Strings>("--target", "Build for this GPU, or `auto`; may be repeated", "gfxN");
+  options_.back().comma_separated = true;
+  return targets;
+}
+
+const std::string& Command::ShellOption() {
+  return Path("--shell", "bash, zsh or fish (default: $SHELL)", "SHELL");
+}
+
+const std::string& Command::PythonOption() {
+  return Path("--python", "An interpreter, or the folder of a venv or conda environment", "PATH");
+}
+
+const std::optional<uint32_t>& Command::GenerationOption() {
+  return Number("--generation", "This one, and not the active one", "N");
+}
+
+const Strings& Command::GpuOption() {
+  return Text<Strings>("--gpu", "Only this GPU; may be repeated", "PCI");
+}
+
+const bool& Command::BusyGpuFlag() { return Flag("--force", "Even on a GPU that is busy"); }
+
+const bool& Command::SystemRocmFlag() {
+  return Flag("--system", "Use the system's ROCm, and not the stack's");
+}
+
+const bool& Command::UnsealFlag() {
+  return Flag("--unseal", "Let torch, Triton and ROCm move (or MLSTACK_UNSEAL_CORE=1)");
+}
+
+void Command::DeclareJson(bool& json) {
+  options_.push_back({"--json", &json, "Print the result as JSON"});
+  json_flag_ = &json;
+}
+
+const bool& Command::JsonFlag() {
+  DeclareJson(NewValue<bool>());
+  return *json_flag_;
+}
+
+const JobOptions& Command::JobFlags(JobFlagChoice choice) {
+  auto& job = NewValue<JobOptions>();
+  if (choice.confirm) {
+    options_.push_back({"--dry-run", &job.dry_run, "Show the plan, and stop"});
+    options_.push_back({"-y,--yes", &job.yes, "Do not ask"});
+  }
+  DeclareJson(job.json);
+  if (choice.verbose)
+    options_.push_back({"-v,--verbose", &job.verbose, "Show what builds and checks print"});
+  return job;
+}
+
+const fleet::Options& Command::HostOptions() {
+  auto& fleet = NewValue<fleet::Options>();
+  options_.insert(
+      options_.end(),
+      {{"--host", &fleet.hosts, "Ask these hosts over ssh, such as a,b,gpu[01-16]", "HOSTS"},
+       {"--hosts-file", &fleet.hosts_file, "Ask the hosts that this file lists (-: standard input)",
+        "FILE"},
+       {"--timeout", &fleet.timeout_s, "For each host (default: 20)", "SECONDS"},
+       {"--parallel", &fleet.parallel, "Hosts at once (default: 64)", "COUNT"}});
+  return fleet;
+}
+
+const CommandSpec* CommandNamed(string_view name) {
+  for (const ListedCommand& each : Commands()) {
+    if (each.spec->name == name) return each.spec;
+  }
+  return nullptr;
+}
+
+Status AskToGoAhead(bool yes) {
+  ASSIGN_OR_RETURN(const bool agreed, yes ? true : Confirm("Go ahead?"));
   return agreed ? absl::OkStatus() : Failure("declined: nothing was changed");
 }
 
-bool WantsUnseal(const Invocation& invocation) {
-  return invocation.unseal || Contains(Strings{"1", "true", "yes"},
-                                       Folded(GetVariable("MLSTACK_UNSEAL_CORE").value_or("")));
+bool WantsUnseal(bool flag) {
+  return flag || Contains(Strings{"1", "true", "yes"},
+                          Folded(GetVariable("MLSTACK_UNSEAL_CORE").value_or("")));
 }
 
 StatusOr<uint32_t> GenerationNumber(const std::string& word) {

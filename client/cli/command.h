@@ -1,181 +1,190 @@
+// The base class of every `mlstack` command, with the ways to declare its options and arguments.
 #pragma once
 
-#include <optional>
-#include <span>
-#include <string>
+#include <memory>
 #include <variant>
 
+#include "client/fleet/fleet.h"
 #include "client/render/terminal.h"
 #include "client/rpc/daemon.h"
 
 namespace mlstack::cli {
 
-// What the command line said. Each command reads the options that it declares.
-struct Invocation {  // NOLINT(*Padding): there is one, and its fields are by command.
-  Strings arguments;
-  std::string stack;
-  std::string channel;
-  Strings targets;
-  std::string shell;
-  bool json = false;
-  bool yes = false;
-  bool dry_run = false;
-  bool verbose = false;
-
-  bool scan_only = false;
-  bool all_safe = false;
-  bool include_experimental = false;
-  bool unseal = false;
-  bool all_stacks = false;
-  bool full = false;
-  bool enhanced = false;
-  bool build = false;
-  std::optional<uint32_t> keep;
-  std::optional<uint32_t> keep_days;
-  std::optional<uint32_t> generation;
-  bool refresh = false;
-  bool list = false;
-  bool release = false;
-  bool bundle = false;
-  std::string output;
-  bool write = false;
-  bool remove = false;
-
-  std::string python;
-  Strings rocm;
-  bool fix = false;
-  bool undo = false;
-  bool report = false;
-  bool elsewhere = false;
-  std::optional<uint32_t> job;
-
-  std::optional<uint32_t> level;
-  std::optional<uint32_t> seconds;
-  Strings gpus;
-  bool force = false;
-  bool system = false;
-  bool all = false;
-  bool probes = false;
-  bool compare = false;
-  std::optional<uint32_t> before;
-  std::optional<uint32_t> after;
-  bool bench = false;
-  std::optional<uint32_t> max_slowdown;
-  bool run_tests = false;
-
-  bool join_groups = false;
-  bool unit = false;
-  std::optional<uint32_t> port;
-  // For a command that another one runs.
-  bool quiet = false;
-  // It takes each job's result, which is then not printed as JSON.
-  std::function<void(const v1::JobResult&)> on_result;
-  bool retire = false;
-  std::string platform;
-
-  bool processes = false;
-  bool watch = false;
-  bool brief = false;
-  bool clear = false;
-  std::optional<std::string> since;
-  bool amd_names = false;
-  std::string amd_prefix;
-  std::string cluster;
-
-  Strings hosts;
-  std::optional<std::string> hosts_file;
-  uint32_t timeout_s = 20;
-  uint32_t parallel = 64;
-};
-
-// An option of one command.
-struct Flag {
-  const char* name;
-  std::variant<bool Invocation::*, uint32_t Invocation::*, std::optional<uint32_t> Invocation::*,
-               std::string Invocation::*, std::optional<std::string> Invocation::*,
-               Strings Invocation::*>
+struct Option {
+  // Such as "-o,--output". The long name is last.
+  const char* names;
+  std::variant<bool*, uint32_t*, std::optional<uint32_t>*, std::string*,
+               std::optional<std::string>*, Strings*>
       target;
   const char* help;
-  // Null for a switch.
+  // Null for a flag.
   const char* value_name = nullptr;
+  // Whether the value is made valid UTF-8, which the daemon requires and a path need not be.
+  bool is_text = false;
+  bool comma_separated = false;
+  // If set, the value may be left out, and is then this.
+  const char* implied_value = nullptr;
 };
 
-inline constexpr Flag kUnsealFlag{"--unseal", &Invocation::unseal,
-                                  "Let torch, Triton and ROCm move (or MLSTACK_UNSEAL_CORE=1)"};
-inline constexpr Flag kGenerationFlag{"--generation", &Invocation::generation,
-                                      "This one, and not the active one", "N"};
-
-inline constexpr Flag kPythonFlag{"--python", &Invocation::python,
-                                  "An interpreter, or the folder of a venv or conda environment",
-                                  "PATH"};
-
-inline constexpr Flag kGpuFlag{"--gpu", &Invocation::gpus, "Only this GPU; may be repeated", "PCI"};
-inline constexpr Flag kForceFlag{"--force", &Invocation::force, "Even on a GPU that is busy"};
-inline constexpr Flag kSystemFlag{"--system", &Invocation::system,
-                                  "Use the system's ROCm, and not the stack's"};
-
-// Without --yes it asks, and fails unless the answer is yes.
-Status AskToGoAhead(const Invocation& invocation);
-bool WantsUnseal(const Invocation& invocation);
-StatusOr<uint32_t> GenerationNumber(const std::string& word);
-
-enum Option : uint16_t {
-  kStack = 1U << 0U,
-  kJson = 1U << 1U,
-  // --channel and --target.
-  kSource = 1U << 2U,
-  // --dry-run and --yes.
-  kConfirm = 1U << 3U,
-  kVerbose = 1U << 4U,
-  kShell = 1U << 5U,
-  // Its arguments are another program's command line.
-  kPassThrough = 1U << 6U,
-  // It takes --yes, as the other changes do, and never asks.
-  kNeverAsks = 1U << 7U,
-  // Its arguments may be paths, which need not be UTF-8.
-  kPaths = 1U << 8U,
+// What the positional arguments are, which decides how the shell completes them.
+enum class ArgumentKind : uint8_t {
+  kWord,
+  kPath,
+  kGeneration,
+  kBenchmark,
+  kComponent,
+  kComponentOrSet,
+  kInstalledComponent,
+  kInstalledApp
 };
 
-inline constexpr int kMany = -1;
+// Which arguments belong to another program, and so are not parsed.
+enum class Passthrough : uint8_t { kNone, kAfterDoubleDash, kFromFirstArgument };
+
+// How many positional arguments a command takes.
+enum class Count : uint8_t { kOptional, kOne, kAny, kOneOrMore };
 
 struct Arguments {
   const char* name = nullptr;
   const char* help = nullptr;
-  int least = 0;
-  int most = 0;
+  Count count = Count::kOptional;
+  ArgumentKind kind = ArgumentKind::kWord;
+  Passthrough passthrough = Passthrough::kNone;
 };
 
-struct Command {
+// Which optional flags JobFlags declares: --dry-run with --yes, and --verbose.
+struct JobFlagChoice {
+  bool confirm = false;
+  bool verbose = false;
+};
+
+// How a job is shown and confirmed.
+struct JobOptions {
+  bool dry_run = false;
+  bool yes = false;
+  bool json = false;
+  bool verbose = false;
+};
+
+// A command declares each option as a member, in the order of its --help:
+//
+//   const bool& list_ = Flag("--list", "List the benchmarks");
+//
+// The parser has filled in the values by the time that Run is called.
+class Command {
+ public:
+  Command() = default;
+  virtual ~Command() = default;
+  Command(const Command&) = delete;
+  Command& operator=(const Command&) = delete;
+
+  // Returns the exit status, or an error that has not been shown yet.
+  virtual StatusOr<int> Run(Daemon& daemon) = 0;
+
+  const std::vector<Option>& options() const { return options_; }
+  const Arguments& arguments() const { return arguments_; }
+  Strings& argument_values() { return argument_values_; }
+  bool wants_json() const { return json_flag_ != nullptr && *json_flag_; }
+
+ protected:
+  const bool& Flag(const char* names, const char* help);
+  const std::optional<uint32_t>& Number(const char* names, const char* help,
+                                        const char* value_name);
+  // T is std::string, an optional one, or Strings for an option that may be repeated.
+  template <typename T = std::string>
+  const T& Text(const char* names, const char* help, const char* value_name,
+                const char* implied_value = nullptr) {
+    return Declare<T>({.names = names,
+                       .help = help,
+                       .value_name = value_name,
+                       .is_text = true,
+                       .implied_value = implied_value});
+  }
+  template <typename T = std::string>
+  const T& Path(const char* names, const char* help, const char* value_name) {
+    return Declare<T>({.names = names, .help = help, .value_name = value_name});
+  }
+  const Strings& Positional(const char* name, const char* help, Count count,
+                            ArgumentKind kind = ArgumentKind::kWord,
+                            Passthrough passthrough = Passthrough::kNone);
+
+  // The options that mean the same in several commands.
+  const std::string& StackOption();
+  const std::string& ChannelOption();
+  const Strings& TargetOption();
+  const std::string& ShellOption();
+  const std::string& PythonOption();
+  const std::optional<uint32_t>& GenerationOption();
+  const Strings& GpuOption();
+  const bool& BusyGpuFlag();
+  const bool& SystemRocmFlag();
+  const bool& UnsealFlag();
+  const bool& JsonFlag();
+  const JobOptions& JobFlags(JobFlagChoice choice);
+  // Only for the commands in fleet::kCommandNames.
+  const fleet::Options& HostOptions();
+
+ private:
+  template <typename T>
+  T& NewValue() {
+    return *static_cast<T*>(values_.emplace_back(std::make_shared<T>()).get());
+  }
+  template <typename T>
+  T& Declare(Option option) {
+    T& value = NewValue<T>();
+    option.target = &value;
+    options_.push_back(option);
+    return value;
+  }
+  void DeclareJson(bool& json);
+
+  std::vector<std::shared_ptr<void>> values_;
+  std::vector<Option> options_;
+  Arguments arguments_;
+  Strings argument_values_;
+  const bool* json_flag_ = nullptr;
+};
+
+// Each file in commands/ defines one of these for its command, and command_table.cc lists them.
+struct CommandSpec {
   const char* name;
   const char* summary;
-  // The end of its --help.
+  // The end of the command's --help.
   const char* details;
-  unsigned int options = 0;
-  std::span<const Flag> flags;
-  Arguments arguments;
-  // Gives the exit status, or an error that is yet to be shown.
-  StatusOr<int> (*run)(Daemon&, const Invocation&);
+  std::unique_ptr<Command> (*create)();
 };
 
-extern const Command kInstall, kRemove, kRollback, kVerify, kStatus, kList, kInfo, kGpus, kHistory,
-    kRun, kSubshell, kEnv, kHealth, kMetrics, kUpdate, kPin, kUnpin, kDiff, kGc, kVenv, kJobs,
-    kAttach, kCancel, kRepair, kRefresh, kExport, kImport, kDoctor, kExplain, kInspect, kDiag,
-    kBench, kReport, kTelemetry, kApp, kAdopt, kUpgrade;
+template <typename T>
+std::unique_ptr<Command> Create() {
+  return std::make_unique<T>();
+}
 
-// Asks about the invocation's stack, and prints the answer as JSON or through `show`.
-template <typename Request, typename Show>
-StatusOr<int> Report(Daemon& daemon, const Invocation& invocation, const Request& asked,
-                     Show show) {
-  Request request;
-  request.MergeFrom(asked);
-  if constexpr (requires { request.stack(); }) request.set_stack(invocation.stack);
-  ASSIGN_OR_RETURN(const auto reply, daemon.Ask(request));
-  if (invocation.json) {
-    PrintJson(reply);
-  } else {
-    show(reply);
-  }
+struct ListedCommand {
+  // The heading under which `mlstack --help` lists the command, before the word "commands".
+  const char* group;
+  const CommandSpec* spec;
+};
+const std::vector<ListedCommand>& Commands();
+// Returns null if there is no such command.
+const CommandSpec* CommandNamed(string_view name);
+
+// Unless `yes` is set, asks "Go ahead?" and fails if the user declines.
+Status AskToGoAhead(bool yes);
+// Whether --unseal or MLSTACK_UNSEAL_CORE was given.
+bool WantsUnseal(bool flag);
+StatusOr<uint32_t> GenerationNumber(const std::string& word);
+
+// Prints the daemon's reply as JSON or through `show`, and returns the exit status.
+template <typename Reply, typename Show>
+StatusOr<int> PrintReply(const StatusOr<Reply>& reply, bool json, Show show) {
+  RETURN_IF_ERROR(reply.status());
+  json ? PrintJson(*reply) : show(*reply);
   return 0;
+}
+
+// Copies words into a repeated field of a request.
+inline void Assign(google::protobuf::RepeatedPtrField<std::string>* field, const Strings& words) {
+  field->Assign(words.begin(), words.end());
 }
 
 }  // namespace mlstack::cli

@@ -3,15 +3,17 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
+#include "client/rpc/connect.h"
+#include "client/user/owner.h"
 #include "common/base/files.h"
 #include "common/rocm/launch.h"
 
 namespace mlstack::cli {
 
-StatusOr<v1::Launch> FindLaunch(Daemon& daemon, const Invocation& invocation) {
-  v1::GetLaunchRequest request;
-  request.set_stack(invocation.stack);
-  if (invocation.generation) request.set_generation(*invocation.generation);
+StatusOr<v1::Launch> FindLaunch(Daemon& daemon, const std::string& stack,
+                                std::optional<uint32_t> generation) {
+  auto request = ForStack<v1::GetLaunchRequest>(stack);
+  if (generation) request.set_generation(*generation);
   return daemon.Ask(request);
 }
 
@@ -44,6 +46,19 @@ int Enter(const v1::Launch& launch, const Strings& command, const std::string& v
   SayError(WithHint(SystemError(error, StrCat("cannot run ", command[0])),
                     StrCat("the stack's programs are in ", launch.path(), "/bin")));
   return error == ENOENT ? 127 : 126;
+}
+
+Status BecomeOwnerOf(const Strings& paths) {
+  const auto user = FirstOwner(paths);
+  if (!user) return absl::OkStatus();
+  // Root starts its on-demand daemon first, or the user would start another. If that fails, a
+  // command that needs the daemon reports it later.
+  ConnectToDaemon(true, Daemon::Options().patience).IgnoreError();
+  return Become(*user);
+}
+
+std::string XdgFolder(const char* variable, const char* usual) {
+  return GetVariable(variable).value_or(JoinPath(GetVariable("HOME").value_or("/"), usual));
 }
 
 }  // namespace mlstack::cli

@@ -1,15 +1,27 @@
+// Runs programs inside a generation of a stack, as the right user.
 #pragma once
 
 #include "client/cli/command.h"
 
 namespace mlstack::cli {
 
-StatusOr<v1::Launch> FindLaunch(Daemon& daemon, const Invocation& invocation);
+// Asks how to enter the given generation, or the active one.
+StatusOr<v1::Launch> FindLaunch(Daemon& daemon, const std::string& stack,
+                                std::optional<uint32_t> generation = std::nullopt);
 
-// What this process must change to work in the venv at `path`, with the GPUs that it can see.
+// Returns the variables that this process must change to work in the venv at `path`, with the GPUs
+// that it can see.
 v1::Environment ChangesFor(const v1::Launch& launch, const std::string& path);
 
-// Becomes `command`, inside the generation. Returns 127 or 126, as a shell does, if it cannot.
+// Replaces this process with `command`, inside the generation. If that fails, it returns 127 or
+// 126, as a shell does.
 int Enter(const v1::Launch& launch, const Strings& command, const std::string& venv = "");
+
+// If the caller is root and a user owns one of the paths, the process becomes that user for good. A
+// command that also needs root's rights with the daemon uses AsOwnerOf for its files instead.
+Status BecomeOwnerOf(const Strings& paths);
+
+// Returns the folder in an XDG variable, or else `usual` below the home.
+std::string XdgFolder(const char* variable, const char* usual);
 
 }  // namespace mlstack::cli

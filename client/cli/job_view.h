@@ -1,27 +1,29 @@
+// Shows jobs on the command line, and asks the user about their plans.
 #pragma once
 
 #include <set>
 
 #include "client/cli/command.h"
-#include "client/cli/job_output.h"
-#include "client/flows/consent.h"
-#include "client/render/change_text.h"
+#include "client/flows/job_flow.h"
+#include "client/flows/job_output.h"
 #include "client/render/progress.h"
 
 namespace mlstack::cli {
 
-// Shows a job's events as they come.
+// Shows a job's events as they come, and then its result.
 class JobView {
  public:
-  JobView(Daemon& daemon, const Invocation& invocation)
-      : daemon_(daemon), invocation_(invocation) {}
+  // Takes a result in place of the JSON output, for a command that prints a larger document.
+  using TakeResult = std::function<void(const v1::JobResult&)>;
+
+  JobView(Daemon& daemon, const JobOptions& options) : daemon_(daemon), options_(options) {}
 
   Daemon::OnEvent Listener() {
     return [this](const v1::JobEvent& event) { Show(event); };
   }
 
-  // Shows how the job ended, with the likely cause of a failure, and gives the exit status.
-  int Conclude(v1::JobResult result) const;
+  // Shows how the job ended, with the likely cause of a failure, and returns the exit status.
+  int Conclude(v1::JobResult result, const TakeResult& take = nullptr) const;
 
  private:
   void Show(const v1::JobEvent& event);
@@ -29,8 +31,8 @@ class JobView {
   void ShowPlan(const v1::Plan& plan);
 
   Daemon& daemon_;
-  const Invocation& invocation_;
-  JobOutput output_;
+  const JobOptions options_;
+  flows::JobOutput output_;
   ProgressView progress_;
   // What the dry run showed is not shown again when its plan is applied.
   std::string digest_shown_;
@@ -38,44 +40,21 @@ class JobView {
   std::string device_shown_;
 };
 
-// Runs a job that asks nothing.
-template <typename Request>
-StatusOr<int> RunJob(Daemon& daemon, const Invocation& invocation, const Request& request) {
-  JobView view(daemon, invocation);
-  ASSIGN_OR_RETURN(const v1::JobResult result, daemon.Run(request, view.Listener()));
-  return view.Conclude(result);
-}
+// Prints a plan. In a dry run the plan is the output, and otherwise it goes to standard error.
+void PrintPlan(const JobOptions& options, string_view text);
 
-// Runs a job, and asks about each further plan at which it stops.
-template <typename Request>
-StatusOr<int> RunWithConsent(Daemon& daemon, const Invocation& invocation, JobView& view,
-                             Request request) {
-  while (true) {
-    ASSIGN_OR_RETURN(const v1::JobResult result, daemon.Run(request, view.Listener()));
-    if (!NeedsConsent(result)) return view.Conclude(result);
-    RETURN_IF_ERROR(AskToGoAhead(invocation));
-    Consent::To(result).AddTo(request);
-  }
-}
+// A job starts with a dry run for --dry-run, at once for --yes, and otherwise with its plan.
+flows::Start StartFor(const JobOptions& options, bool asks_first = true);
 
-// Runs an install, an update or a removal. Unless told not to, it first shows the plan and asks;
-// the daemon then applies that plan or none.
+// Runs every part of the flow until one fails, and returns the exit status.
+StatusOr<int> RunFlow(Daemon& daemon, const JobOptions& options, flows::JobFlow flow,
+                      const JobView::TakeResult& take = nullptr);
+
 template <typename Request>
-StatusOr<int> RunChange(Daemon& daemon, const Invocation& invocation, Request request,
-                        bool asks_first = true) {
-  request.set_stack(invocation.stack);
-  request.mutable_components()->Assign(invocation.arguments.begin(), invocation.arguments.end());
-  JobView view(daemon, invocation);
-  if (invocation.dry_run || (asks_first && !invocation.yes)) {
-    request.set_dry_run(true);
-    ASSIGN_OR_RETURN(const v1::JobResult planned, daemon.Run(request, view.Listener()));
-    if (invocation.dry_run || planned.has_error()) return view.Conclude(planned);
-    if (planned.has_updates() && !planned.has_plan()) return view.Conclude(planned);
-    if (planned.has_updates()) Say(StrCat("\n", UpdatesText(planned.updates())));
-    if (planned.has_plan()) RETURN_IF_ERROR(AskToGoAhead(invocation));
-    Consent::To(planned).AddTo(request);
-  }
-  return RunWithConsent(daemon, invocation, view, std::move(request));
+StatusOr<int> RunJob(Daemon& daemon, const JobOptions& options, const Request& request,
+                     bool asks_first = true) {
+  return RunFlow(daemon, options,
+                 flows::JobFlow(flows::JobFor(request, StartFor(options, asks_first))));
 }
 
 }  // namespace mlstack::cli

@@ -2,21 +2,11 @@
 
 #include <absl/strings/ascii.h>
 
-#include <array>
-
-#include "client/fleet/fleet.h"
 #include "common/base/command_line.h"
 #include "common/base/mlstack_version.h"
 
 namespace mlstack::cli {
 namespace {
-
-const std::array kCommands = {
-    &kInstall, &kUpdate, &kRemove,    &kRollback, &kPin,    &kUnpin,  &kRun,     &kSubshell,
-    &kEnv,     &kApp,    &kVenv,      &kStatus,   &kList,   &kInfo,   &kHistory, &kDiff,
-    &kGpus,    &kHealth, &kMetrics,   &kDiag,     &kBench,  &kReport, &kDoctor,  &kExplain,
-    &kInspect, &kVerify, &kRepair,    &kGc,       &kExport, &kImport, &kRefresh, &kJobs,
-    &kAttach,  &kCancel, &kTelemetry, &kAdopt,    &kUpgrade};
 
 constexpr char kFooter[] = R"(With no command it opens its screens. Or start with:
   mlstack install pytorch
@@ -27,33 +17,6 @@ constexpr char kFooter[] = R"(With no command it opens its screens. Or start wit
 `mlstack COMMAND --help` tells more. The exit status is 0 when done, 1 on
 failure, and 2 when the command could not be tried or could not tell.)";
 
-void AddOptions(CLI::App& app, unsigned int options, Invocation& invocation) {
-  if ((options & kStack) != 0) {
-    app.add_option("--stack", invocation.stack, "The stack (default: default)")->type_name("NAME");
-  }
-  if ((options & kSource) != 0) {
-    app.add_option("--channel", invocation.channel, "Where ROCm comes from (see `mlstack list`)")
-        ->type_name("NAME");
-    app.add_option("--target", invocation.targets, "Build for this GPU, or `auto`; may be repeated")
-        ->type_name("gfxN")
-        ->delimiter(',')
-        ->allow_extra_args(false);
-  }
-  if ((options & kConfirm) != 0) {
-    app.add_flag("--dry-run", invocation.dry_run, "Show the plan, and stop");
-  }
-  if ((options & (kConfirm | kNeverAsks)) != 0)
-    app.add_flag("-y,--yes", invocation.yes, "Do not ask");
-  if ((options & kShell) != 0) {
-    app.add_option("--shell", invocation.shell, "bash, zsh or fish (default: $SHELL)")
-        ->type_name("SHELL");
-  }
-  if ((options & kJson) != 0) app.add_flag("--json", invocation.json, "Print the result as JSON");
-  if ((options & kVerbose) != 0) {
-    app.add_flag("-v,--verbose", invocation.verbose, "Show what builds and checks print");
-  }
-}
-
 std::string NumberProblem(const std::string& word) {
   const auto number = ParseUnsigned(word);
   return number && *number <= UINT32_MAX
@@ -61,108 +24,112 @@ std::string NumberProblem(const std::string& word) {
              : StrCat("`", word, "` is not a whole number from 0 to ", UINT32_MAX);
 }
 
-void AddFlags(CLI::App& app, std::span<const Flag> flags, Invocation& invocation) {
-  for (const Flag& flag : flags) {
-    const auto add = [&]<typename T>(T Invocation::* member) {
-      if constexpr (std::is_same_v<T, bool>) {
-        app.add_flag(flag.name, invocation.*member, flag.help);
-      } else {
-        CLI::Option& option = *app.add_option(flag.name, invocation.*member, flag.help);
-        option.type_name(flag.value_name)->allow_extra_args(false);
-        if constexpr (std::is_convertible_v<T, std::optional<uint32_t>>)
-          option.check(NumberProblem);
-      }
-    };
-    std::visit(add, flag.target);
-  }
+void AddOption(CLI::App& parser, const Option& option) {
+  const auto add = [&]<typename T>(T* target) {
+    if constexpr (std::is_same_v<T, bool>) {
+      parser.add_flag(option.names, *target, option.help);
+    } else {
+      CLI::Option& added = *parser.add_option(option.names, *target, option.help);
+      added.type_name(option.value_name)->allow_extra_args(false);
+      if (option.comma_separated) added.delimiter(',');
+      if (option.is_text) added.transform([](const std::string& text) { return Printable(text); });
+      if constexpr (std::is_convertible_v<T, std::optional<uint32_t>>) added.check(NumberProblem);
+    }
+  };
+  std::visit(add, option.target);
 }
 
-void AddCommand(CLI::App& app, const Command& command, Invocation& invocation) {
-  CLI::App& parser = *app.add_subcommand(command.name, command.summary);
-  parser.footer(command.details)->group("Commands");
-  AddOptions(parser, command.options, invocation);
-  AddFlags(parser, command.flags, invocation);
-  if (fleet::Supports(command)) AddFlags(parser, fleet::kFlags, invocation);
-  const Arguments& arguments = command.arguments;
+void AddCommand(CLI::App& app, const ListedCommand& listed, Command& command) {
+  CLI::App& parser = *app.add_subcommand(listed.spec->name, listed.spec->summary);
+  parser.footer(listed.spec->details)->group(StrCat(listed.group, " commands"));
+  for (const Option& option : command.options()) AddOption(parser, option);
+  const Arguments& arguments = command.arguments();
   if (arguments.name == nullptr) return;
-  CLI::Option& option = *parser.add_option(arguments.name, invocation.arguments, arguments.help);
+  CLI::Option& option =
+      *parser.add_option(arguments.name, command.argument_values(), arguments.help);
   option.type_name("");
-  if (arguments.most != kMany) option.expected(1)->allow_extra_args(false);
+  if (arguments.count == Count::kOptional || arguments.count == Count::kOne)
+    option.expected(1)->allow_extra_args(false);
 }
 
-Status UsageError(string_view problem, const Command* command) {
-  return BadInput(problem, StrCat("see `mlstack ", command != nullptr ? command->name : "",
-                                  command != nullptr ? " " : "", "--help`"));
+Status UsageError(string_view problem, const CommandSpec* spec) {
+  return BadInput(
+      problem, StrCat("see `mlstack ", spec != nullptr ? StrCat(spec->name, " ") : "", "--help`"));
 }
 
 std::string CommandHint(const std::string& word) {
-  // Other tools' words, whose spelling is nearest to a command that does something else.
+  // For these words of other tools, the nearest spelling is a command that does something else.
   const std::map<std::string, std::string> synonyms = {{"uninstall", "remove"},
                                                        {"reinstall", "repair"}};
   const std::string* meant = Find(synonyms, Folded(word));
   Strings names;
-  for (const Command* known : kCommands) names.emplace_back(known->name);
+  for (const ListedCommand& known : Commands()) names.emplace_back(known.spec->name);
   return meant != nullptr ? StrCat("did you mean `", *meant, "`?")
                           : SuggestOr(word, names, "see `mlstack --help`");
 }
 
-// Where another program's command line begins, which the parser must not see.
-Strings::iterator EndOfOwnWords(Strings& words, Strings::iterator word) {
-  while (word != words.end() && word->starts_with('-') && *word != "--") {
-    const bool has_value = *word == "--stack" || fleet::IsFlag(*word);
-    word += has_value && word + 1 != words.end() ? 2 : 1;
-  }
+// Skips the options that may come before a command's name or another program's command line.
+Strings::iterator SkipLeadingOptions(Strings& words, Strings::iterator word) {
+  constexpr std::array kWithValue = {"--stack", "--host", "--hosts-file", "--timeout",
+                                     "--parallel"};
+  while (word != words.end() && word->starts_with('-') && *word != "--")
+    word += Contains(kWithValue, *word) && word + 1 != words.end() ? 2 : 1;
   return word;
 }
 
-// The parser cannot have an option whose value is optional, or begins with a dash.
-void CompleteSince(Strings& words) {
-  const auto since = std::ranges::find(words, "--since");
-  if (since == words.end()) return;
-  const string_view next = since + 1 == words.end() ? "--" : string_view(since[1]);
-  const bool has_value = next.size() < 2 || next[0] != '-' || absl::ascii_isdigit(next[1]);
-  absl::StrAppend(&*since, "=", has_value ? next : "24h");
-  if (has_value) words.erase(since + 1);
+// Removes the words that belong to another program, and returns them.
+Strings TakePassthrough(Strings& words, Passthrough passthrough) {
+  if (passthrough == Passthrough::kNone) return {};
+  const auto end = passthrough == Passthrough::kAfterDoubleDash
+                       ? std::ranges::find(words, "--")
+                       : SkipLeadingOptions(words, words.begin() + 1);
+  Strings taken(end != words.end() && *end == "--" ? end + 1 : end, words.end());
+  words.erase(end, words.end());
+  return taken;
 }
 
-// What goes to the daemon must be UTF-8.
-void MakeSendable(const Command& command, Invocation& invocation) {
-  for (std::string* text : {&invocation.stack, &invocation.channel, &invocation.amd_prefix,
-                            &invocation.cluster, &invocation.platform})
-    *text = Printable(*text);
-  for (std::string& text : invocation.targets) text = Printable(text);
-  if ((command.options & (kPassThrough | kPaths)) != 0) return;
-  for (std::string& text : invocation.arguments) text = Printable(text);
+// CLI11 has no option whose value may be left out or begin with a dash, as in "--since -2h". So
+// such an option is rewritten as "--name=value".
+void JoinOptionalValue(Strings& words, const Option& option) {
+  const auto name = std::ranges::find(words, option.names);
+  if (name == words.end()) return;
+  const string_view next = name + 1 == words.end() ? "--" : string_view(name[1]);
+  const bool has_value = next.size() < 2 || next[0] != '-' || absl::ascii_isdigit(next[1]);
+  absl::StrAppend(&*name, "=", has_value ? next : option.implied_value);
+  if (has_value) words.erase(name + 1);
+}
+
+Status CheckHostOptions(const Strings& words, const CommandSpec* spec) {
+  const auto names_hosts = [](const std::string& word) { return word.starts_with("--host"); };
+  if (std::ranges::none_of(words, names_hosts) ||
+      (spec != nullptr && Contains(fleet::kCommandNames, string_view(spec->name))))
+    return absl::OkStatus();
+  return BadInput(spec == nullptr ? "--host needs a command"
+                                  : StrCat("`", spec->name, "` cannot be run on other hosts"),
+                  StrCat("--host is for ", Commas(fleet::kCommandNames)));
+}
+
+Status FinishArguments(const CommandSpec& spec, Command& command, const Strings& passed_through) {
+  const Arguments& declared = command.arguments();
+  Strings& values = command.argument_values();
+  values.insert(values.end(), passed_through.begin(), passed_through.end());
+  if (values.empty() && (declared.count == Count::kOne || declared.count == Count::kOneOrMore)) {
+    const string_view name = declared.name;
+    return UsageError(
+        StrCat(spec.name, " needs ", name.find_first_of("AEIO") == 0 ? "an " : "a ", name), &spec);
+  }
+  // The daemon accepts only UTF-8.
+  if (declared.kind != ArgumentKind::kPath && declared.passthrough == Passthrough::kNone)
+    std::ranges::transform(values, values.begin(), Printable);
+  return absl::OkStatus();
 }
 
 }  // namespace
 
-std::span<const Command* const> Commands() { return kCommands; }
-
-const Command* CommandNamed(string_view name) {
-  const auto* const found = std::ranges::find(kCommands, name, &Command::name);
-  return found == kCommands.end() ? nullptr : *found;
-}
-
-std::vector<OptionHelp> OptionsOf(const Command& command) {
-  CLI::App app;
-  Invocation unused;
-  AddCommand(app, command, unused);
-  std::vector<OptionHelp> options;
-  for (const CLI::Option* option : app.get_subcommand(command.name)->get_options()) {
-    OptionHelp help{.help = option->get_description(),
-                    .takes_value = option->get_expected_min() > 0};
-    for (const std::string& name : option->get_snames()) help.names.push_back("-" + name);
-    for (const std::string& name : option->get_lnames()) help.names.push_back("--" + name);
-    if (!help.names.empty()) options.push_back(std::move(help));
-  }
-  return options;
-}
-
-StatusOr<const Command*> Parse(Strings words, Invocation& invocation) {
-  const auto first = EndOfOwnWords(words, words.begin());
-  const Command* command = first != words.end() ? CommandNamed(*first) : nullptr;
-  if (first != words.end() && command == nullptr && *first != "help") {
+Status Parse(Strings words, std::unique_ptr<Command>& command) {
+  const auto first = SkipLeadingOptions(words, words.begin());
+  const CommandSpec* spec = first != words.end() ? CommandNamed(*first) : nullptr;
+  if (first != words.end() && spec == nullptr && *first != "help") {
     return BadInput(StrCat("there is no command named `", *first, "`"),
                     std::find(words.begin(), first, "--host") != first
                         ? "put commas between hosts: --host a,b"
@@ -174,56 +141,38 @@ StatusOr<const Command*> Parse(Strings words, Invocation& invocation) {
     words.erase(words.begin());
     words.emplace_back("--help");
   }
-  Strings passed_on;
-  if (command != nullptr && (command->options & kPassThrough) != 0) {
-    const auto end = EndOfOwnWords(words, words.begin() + 1);
-    passed_on.assign(end != words.end() && *end == "--" ? end + 1 : end, words.end());
-    words.erase(end, words.end());
-  } else if (const auto end = std::ranges::find(words, "--");
-             command == &kApp && end != words.end()) {
-    passed_on.assign(end + 1, words.end());
-    words.erase(end, words.end());
+  Strings passed_through;
+  if (spec != nullptr) {
+    command = spec->create();
+    passed_through = TakePassthrough(words, command->arguments().passthrough);
+    for (const Option& option : command->options()) {
+      if (option.implied_value != nullptr) JoinOptionalValue(words, option);
+    }
   }
-
-  if ((command == nullptr || !fleet::Supports(*command)) &&
-      std::ranges::any_of(words,
-                          [](const std::string& word) { return word.starts_with("--host"); })) {
-    return BadInput(command == nullptr
-                        ? "--host needs a command"
-                        : StrCat("`", command->name, "` cannot be run on other hosts"),
-                    StrCat("--host is for ", Commas(fleet::CommandNames())));
-  }
-  if (command == &kHealth) CompleteSince(words);
+  RETURN_IF_ERROR(CheckHostOptions(words, spec));
 
   CommandLine app("PyTorch that is seen to work on your AMD GPU, and that stays working.",
                   "mlstack");
   app.footer(kFooter)->require_subcommand(0, 1);
   app.set_version_flag("--version", StrCat("mlstack ", kVersion));
-  for (const Command* each : kCommands) {
-    if (command == nullptr || each == command) AddCommand(app, *each, invocation);
+  std::vector<std::unique_ptr<Command>> for_help;
+  for (const ListedCommand& each : Commands()) {
+    if (spec == nullptr) AddCommand(app, each, *for_help.emplace_back(each.spec->create()));
+    if (spec == each.spec) AddCommand(app, each, *command);
   }
   try {
     std::ranges::reverse(words);
     app.parse(words);
   } catch (const CLI::Success& done) {
     app.exit(done);
-    return nullptr;
+    command.reset();
+    return absl::OkStatus();
   } catch (const CLI::ParseError& error) {
-    return UsageError(error.what(), command);
+    return UsageError(error.what(), spec);
   }
-  if (command == nullptr) {
-    Say(app.help());
-    return BadInput("no command was given");
-  }
-  invocation.arguments.insert(invocation.arguments.end(), passed_on.begin(), passed_on.end());
-  if (std::cmp_less(invocation.arguments.size(), command->arguments.least)) {
-    const string_view name = command->arguments.name;
-    return UsageError(
-        StrCat(command->name, " needs ", name.find_first_of("AEIO") == 0 ? "an " : "a ", name),
-        command);
-  }
-  MakeSendable(*command, invocation);
-  return command;
+  if (spec != nullptr) return FinishArguments(*spec, *command, passed_through);
+  Say(app.help());
+  return BadInput("no command was given");
 }
 
 }  // namespace mlstack::cli

@@ -1,24 +1,13 @@
+// Parses the command line into a command with its options filled in. Only parser.cc includes CLI11,
+// whose headers are slow to compile.
 #pragma once
-
-#include <span>
 
 #include "client/cli/command.h"
 
 namespace mlstack::cli {
 
-std::span<const Command* const> Commands();
-// Null if there is none.
-const Command* CommandNamed(string_view name);
-
-struct OptionHelp {
-  // The long one is last.
-  Strings names;
-  std::string help;
-  bool takes_value = false;
-};
-std::vector<OptionHelp> OptionsOf(const Command& command);
-
-// Null if there is nothing left to do, as after --help.
-StatusOr<const Command*> Parse(Strings words, Invocation& invocation);
+// Sets `command` even when its options are wrong, so that the caller can tell whether --json was
+// given. After success, a null `command` means that nothing is left to do, as after --help.
+Status Parse(Strings words, std::unique_ptr<Command>& command);
 
 }  // namespace mlstack::cli

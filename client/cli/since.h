@@ -1,3 +1,4 @@
+// Parses the time that follows --since.
 #pragma once
 
 #include <cstdint>
@@ -6,8 +7,8 @@
 
 namespace mlstack {
 
-// The time that a user means by "90m", "2 days ago", "yesterday", "2026-12-24 18:00" (local time)
-// or an RFC 3339 time, in seconds from 1970.
+// Returns seconds from 1970 for "90m", "2 days ago", "yesterday", "2026-12-24 18:00" (local time)
+// or an RFC 3339 time.
 StatusOr<int64_t> ParseSince(string_view written, int64_t now);
 
 }  // namespace mlstack

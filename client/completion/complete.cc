@@ -1,11 +1,13 @@
 #include "client/completion/complete.h"
 
-#include "client/cli/parser.h"
+#include <absl/strings/str_split.h>
+
+#include "client/cli/command.h"
 
 namespace mlstack::cli {
 namespace {
 
-// The word, and what it means.
+// Each possible word, with its meaning.
 using Offers = std::map<std::string, std::string>;
 
 class Completer {
@@ -23,7 +25,7 @@ class Completer {
     return reply.value_or(typename decltype(reply)::value_type());
   }
 
-  // Absent for a file name.
+  // Returns nothing if the value is a file name, which the shell completes itself.
   std::optional<Offers> ValuesOf(const std::string& option) {
     Offers offers;
     if (option == "--stack") {
@@ -51,30 +53,29 @@ class Completer {
     return offers;
   }
 
-  std::optional<Offers> ArgumentsOf(const Command& command) {
-    const std::string kind = command.arguments.name != nullptr ? command.arguments.name : "";
+  std::optional<Offers> ArgumentsOf(ArgumentKind kind) {
+    using enum ArgumentKind;
+    if (kind == kPath) return std::nullopt;
     Offers offers;
-    if (kind == "COMPONENT" || kind == "APP") {
-      const bool any = &command == &kInstall || &command == &kInfo;
+    if (const bool any = kind == kComponent || kind == kComponentOrSet;
+        any || kind == kInstalledComponent || kind == kInstalledApp) {
       const auto list = Asked(v1::ListComponentsRequest());
       for (const v1::Component& each : list.components()) {
         if ((any ? !each.repair_only() : each.installed()) &&
-            (kind != "APP" || each.kind() == "app"))
+            (kind != kInstalledApp || each.kind() == "app"))
           offers[each.id()] = each.summary();
       }
       for (const v1::ComponentSet& set : list.sets()) {
-        if (&command == &kInstall) offers[set.id()] = set.summary();
+        if (kind == kComponentOrSet) offers[set.id()] = set.summary();
       }
-    } else if (kind == "GENERATION") {
+    } else if (kind == kGeneration) {
       for (const auto reply = Asked(v1::GetHistoryRequest());
            const v1::GenerationSummary& each : reply.generations())
         offers[StrCat(each.id())] = each.action();
-    } else if (&command == &kBench) {
+    } else if (kind == kBenchmark) {
       for (const auto reply = Asked(v1::ListBenchmarksRequest());
            const v1::Benchmark& each : reply.benchmarks())
         offers[each.name()] = each.summary();
-    } else if ((command.options & (kPaths | kPassThrough)) != 0) {
-      return std::nullopt;
     }
     return offers;
   }
@@ -85,22 +86,24 @@ class Completer {
 };
 
 std::optional<Offers> OffersFor(const Strings& words) {
-  const Command* command = nullptr;
-  for (size_t i = 0; i + 1 < words.size() && command == nullptr; ++i)
-    command = CommandNamed(words[i]);
+  const CommandSpec* spec = nullptr;
+  for (size_t i = 0; i + 1 < words.size() && spec == nullptr; ++i) spec = CommandNamed(words[i]);
   Offers offers;
-  if (command == nullptr) {
-    for (const Command* each : Commands()) offers[each->name] = each->summary;
+  if (spec == nullptr) {
+    for (const ListedCommand& each : Commands()) offers[each.spec->name] = each.spec->summary;
     return offers;
   }
   if (std::find(words.begin(), words.end() - 1, "--") != words.end() - 1) return std::nullopt;
   Completer completer(words);
-  for (const OptionHelp& option : OptionsOf(*command)) {
-    if (option.takes_value && Contains(option.names, words[words.size() - 2]))
-      return completer.ValuesOf(option.names.back());
-    offers[option.names.back()] = option.help;
+  const std::unique_ptr<Command> command = spec->create();
+  offers["--help"] = "Print this help message and exit";
+  for (const Option& option : command->options()) {
+    const Strings names = absl::StrSplit(option.names, ',');
+    if (option.value_name != nullptr && Contains(names, words[words.size() - 2]))
+      return completer.ValuesOf(names.back());
+    offers[names.back()] = option.help;
   }
-  return words.back().starts_with('-') ? offers : completer.ArgumentsOf(*command);
+  return words.back().starts_with('-') ? offers : completer.ArgumentsOf(command->arguments().kind);
 }
 
 }  // namespace

@@ -1,9 +1,9 @@
-// What ROCm's libraries need to write, and to compile with, when they are first used.
+// Checks the cache folders and the compiler headers that ROCm's libraries need on first use.
 
 #include <absl/strings/match.h>
 #include <sys/statvfs.h>
 
-#include "client/doctor/exam.h"
+#include "client/doctor/examination.h"
 #include "client/doctor/origins.h"
 #include "gpu/file_span.h"
 #include "gpu/kernels.h"
@@ -11,7 +11,7 @@
 namespace mlstack {
 namespace {
 
-// The folder itself, or the one in which it would be made.
+// Returns the folder if it exists, and otherwise its nearest parent that does.
 std::string NearestExisting(std::string folder) {
   while (folder.starts_with('/') && folder != "/" && !Exists(folder)) folder = ParentOf(folder);
   return folder;
@@ -21,7 +21,7 @@ bool CanWriteIn(const std::string& folder) {
   return ::access(NearestExisting(folder).c_str(), W_OK | X_OK) == 0;
 }
 
-void ExamineMiopen(Exam& exam) {
+void ExamineMiopen(Examination& exam) {
   for (const auto& [variable, usual] : {std::pair{"MIOPEN_USER_DB_PATH", ".config/miopen"},
                                         {"MIOPEN_CUSTOM_CACHE_DIR", ".cache/miopen"}}) {
     if (exam.Variable(variable).empty() && exam.Variable("HOME").empty()) continue;
@@ -29,22 +29,22 @@ void ExamineMiopen(Exam& exam) {
                                    ? JoinPath(exam.Variable("HOME"), usual)
                                    : exam.Variable(variable);
     if (!CanWriteIn(folder))
-      exam.book.Add("miopen-cache", StrCat("this user cannot write in ", folder));
+      exam.findings.Add("miopen-cache", StrCat("this user cannot write in ", folder));
     ForEachFile(folder, [&](const std::string& path, string_view name) {
       UniqueFd owner;
       if (!absl::EndsWith(name, ".udb") && !absl::EndsWith(name, ".ukdb")) return;
       const std::string head = OpenSpan(path, owner).value_or(FileSpan()).Read(0, 15);
       const bool writable = ::access(path.c_str(), R_OK | W_OK) == 0;
       if (writable && (head.empty() || head == "SQLite format 3")) return;
-      AddMend(exam.book.Add("miopen-cache",
-                            StrCat(path, writable ? " is damaged" : " cannot be written")),
-              v1::FILE_FIX_KIND_MOVE_ASIDE, path);
+      AddFix(exam.findings.Add("miopen-cache",
+                               StrCat(path, writable ? " is damaged" : " cannot be written")),
+             v1::FILE_FIX_KIND_MOVE_ASIDE, path);
     });
   }
 }
 
 // clang takes the headers of the newest GCC that it finds, whether they are installed or not.
-void ExamineHeaders(Exam& exam) {
+void ExamineHeaders(Examination& exam) {
   uint64_t newest = 0;
   bool has_headers = true;
   for (const std::string& triple : ListDir(exam.At("usr/lib/gcc"))) {
@@ -59,37 +59,39 @@ void ExamineHeaders(Exam& exam) {
     }
   }
   if (!has_headers)
-    exam.book.Add("miopen-jit-headers", StrCat("the newest GCC is ", newest,
-                                               ", and /usr/include/c++ has no headers for it"));
+    exam.findings.Add("miopen-jit-headers", StrCat("the newest GCC is ", newest,
+                                                   ", and /usr/include/c++ has no headers for it"));
 }
 
-void ExamineMigraphx(Exam& exam) {
+void ExamineMigraphx(Examination& exam) {
   constexpr char kVariable[] = "ORT_MIGRAPHX_MODEL_CACHE_PATH";
   if (!exam.env->packages.contains("onnxruntime-migraphx")) return;
   const std::string folder = exam.Variable(kVariable);
   if (!folder.empty() && Exists(folder) && CanWriteIn(folder)) return;
-  v1::Finding& finding = exam.book.Add(
+  v1::Finding& finding = exam.findings.Add(
       "migraphx-cache-path",
       StrCat("onnxruntime-migraphx is installed, and ", kVariable,
              folder.empty() ? " is not set" : " names no folder that this user can write"));
   if (!folder.empty()) return;
-  AddMend(finding, v1::FILE_FIX_KIND_ADD_LINE, OwnStartUpFile(exam.variables),
-          StrCat("mkdir -p ~/.cache/migraphx; export ", kVariable,
-                 "=$HOME/.cache/migraphx ORT_MIGRAPHX_CACHE_PATH=$HOME/.cache/migraphx"));
+  AddFix(finding, v1::FILE_FIX_KIND_ADD_LINE, OwnStartUpFile(exam.variables),
+         StrCat("mkdir -p ~/.cache/migraphx; export ", kVariable,
+                "=$HOME/.cache/migraphx ORT_MIGRAPHX_CACHE_PATH=$HOME/.cache/migraphx"));
 }
 
-void ExamineSpace(Exam& exam, const std::string& folder, uint64_t needed, string_view purpose) {
+void ExamineSpace(Examination& exam, const std::string& folder, uint64_t needed,
+                  string_view purpose) {
   struct statvfs disk{};
   if (::statvfs(folder.c_str(), &disk) != 0 || (disk.f_flag & ST_RDONLY) != 0 ||
       disk.f_bavail * disk.f_frsize >= needed)
     return;
-  exam.book.Add("tmp-disk-full", StrCat(folder, " has ", FormatBytes(disk.f_bavail * disk.f_frsize),
-                                        " free, and ", purpose));
+  exam.findings.Add(
+      "tmp-disk-full",
+      StrCat(folder, " has ", FormatBytes(disk.f_bavail * disk.f_frsize), " free, and ", purpose));
 }
 
 }  // namespace
 
-void ExamineCaches(Exam& exam) {
+void ExamineCaches(Examination& exam) {
   constexpr uint64_t kLargeWheel = uint64_t{3} << 30U;
   constexpr uint64_t kWorkingRoom = uint64_t{256} << 20U;
   if (exam.env->has_rocm_torch()) {

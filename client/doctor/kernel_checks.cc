@@ -1,8 +1,8 @@
-// Whether the environment's binaries have kernels for this machine's GPUs.
+// Checks that the environment's binaries have kernels for this machine's GPUs.
 
 #include <absl/strings/match.h>
 
-#include "client/doctor/exam.h"
+#include "client/doctor/examination.h"
 #include "common/python/requirement.h"
 #include "gpu/elf_file.h"
 #include "gpu/kernels.h"
@@ -13,17 +13,17 @@
 namespace mlstack {
 namespace {
 
-void FindStubArchives(Exam& exam, const v1::KernelFile& file, const std::string& gfx) {
+void FindStubArchives(Examination& exam, const v1::KernelFile& file, const std::string& gfx) {
   for (const v1::KernelArchive& archive : file.archives()) {
     const std::string target = TargetInFileName(BaseName(archive.path())).value_or("");
     if (ProcessorOf(target) != gfx || !IsStubArchive(archive.path())) continue;
     v1::Finding& finding =
-        exam.book.Add("empty-kernel-archive",
-                      StrCat(archive.path(), " has only ", FormatBytes(archive.size_bytes()),
-                             ", and hides the full archive for ", gfx),
-                      {{"file", ShellWord(archive.path())}});
+        exam.findings.Add("empty-kernel-archive",
+                          StrCat(archive.path(), " has only ", FormatBytes(archive.size_bytes()),
+                                 ", and hides the full archive for ", gfx),
+                          {{"file", ShellWord(archive.path())}});
     if (!exam.over_a_stack && finding.mends().empty())
-      AddMend(finding, v1::FILE_FIX_KIND_MOVE_ASIDE, archive.path());
+      AddFix(finding, v1::FILE_FIX_KIND_MOVE_ASIDE, archive.path());
   }
 }
 
@@ -35,7 +35,7 @@ bool IsCutShort(const std::string& path) {
 
 // The GPUs for which the rocBLAS of torch or of AMD's wheels has kernels.
 struct Rocblas {
-  // Where it looks for them. Empty if the environment has no rocBLAS of its own.
+  // Where rocBLAS looks for its kernels. Empty if the environment has no rocBLAS of its own.
   Strings folders;
   Strings targets;
 
@@ -48,7 +48,7 @@ std::string PackageOf(const std::string& top) {
   return NormalName(name.substr(name.starts_with('_') ? 1 : 0));
 }
 
-Rocblas FindRocblas(const Exam& exam) {
+Rocblas FindRocblas(const Examination& exam) {
   Rocblas rocblas;
   if (MatchesAny(kRocblas, exam.rules.libraries().optional_kernels())) return rocblas;
   for (const auto& [top, files] : exam.env->native_files) {
@@ -66,24 +66,24 @@ Rocblas FindRocblas(const Exam& exam) {
 }
 
 // Returns the target whose kernels this GPU can run in place of its own, or "".
-std::string RelativeOf(const Exam& exam, const RuntimeGpu& gpu) {
+std::string RelativeOf(const Examination& exam, const RuntimeGpu& gpu) {
   const v1::TargetFacts* facts = Find(exam.rules.target(), gpu.gfx);
   return facts != nullptr ? facts->runs_as() : "";
 }
 
-void SuggestOverride(Exam& exam, const RuntimeGpu& gpu, const std::string& evidence) {
-  // The plain variable disguises every GPU, and only ROCm 6.3 and later know the other.
+void SuggestOverride(Examination& exam, const RuntimeGpu& gpu, const std::string& evidence) {
+  // The plain override applies to every GPU. The override for one node needs ROCm 6.3 or later.
   const bool all_alike =
       std::ranges::all_of(exam.gpus, [&](const RuntimeGpu& other) { return other.gfx == gpu.gfx; });
-  const std::string variable = all_alike ? kOverride : StrCat(kOverride, "_", gpu.node);
-  exam.book.Add(
+  const std::string variable = all_alike ? kOverride : NodeOverride(gpu.node);
+  exam.findings.Add(
       "needs-override", evidence,
       {{"override", variable}, {"value", OverrideValue(RelativeOf(exam, gpu)).value_or("")}});
 }
 
-void JudgeTargets(Exam& exam, const std::string& name, const Strings& targets,
+void JudgeTargets(Examination& exam, const std::string& name, const Strings& targets,
                   const Rocblas& rocblas, const RuntimeGpu& gpu) {
-  // An override that is in the way of kernels that would do is the variable's fault.
+  // If only an override keeps the GPU from its own kernels, the checks of variables report that.
   if (gpu.gfx.empty() || AnyRunsOn(targets, gpu.gfx) ||
       AnyRunsOn(targets, PosesAs(gpu, exam.variables)))
     return;
@@ -94,11 +94,11 @@ void JudgeTargets(Exam& exam, const std::string& name, const Strings& targets,
   if (AnyRunsOn(targets, relative) && !rocblas.Lacks(relative)) {
     SuggestOverride(exam, gpu, evidence);
   } else {
-    exam.book.Add("no-code-object-for-gfx", evidence);
+    exam.findings.Add("no-code-object-for-gfx", evidence);
   }
 }
 
-void JudgeRocblas(Exam& exam, const Rocblas& rocblas, const RuntimeGpu& gpu) {
+void JudgeRocblas(Examination& exam, const Rocblas& rocblas, const RuntimeGpu& gpu) {
   const std::string poses_as = PosesAs(gpu, exam.variables);
   if (gpu.gfx.empty() || !rocblas.Lacks(gpu.gfx) || !rocblas.Lacks(poses_as)) return;
   const std::string evidence = StrCat(DescribeTensileTargets(rocblas.targets), " in ",
@@ -108,18 +108,18 @@ void JudgeRocblas(Exam& exam, const Rocblas& rocblas, const RuntimeGpu& gpu) {
   if (!rocblas.Lacks(relative) && AnyRunsOn(exam.torch_targets.value_or(Strings()), relative)) {
     SuggestOverride(exam, gpu, evidence);
   } else {
-    exam.book.Add("missing-tensile-library", evidence);
+    exam.findings.Add("missing-tensile-library", evidence);
   }
 }
 
-bool HasReportedMissingKernels(const Exam& exam) {
-  return std::ranges::count(exam.book.result().findings(), "no-code-object-for-gfx",
+bool HasReportedMissingKernels(const Examination& exam) {
+  return std::ranges::count(exam.findings.result().findings(), "no-code-object-for-gfx",
                             &v1::Finding::id) > 0;
 }
 
 }  // namespace
 
-void ExamineKernels(Exam& exam) {
+void ExamineKernels(Examination& exam) {
   const v1::LibraryFacts& libraries = exam.rules.libraries();
   const RuntimeGpus gpus = Preferred(Visible(exam.gpus, exam.variables));
   const bool has_device_wheels = exam.torch_targets.has_value();
@@ -137,25 +137,27 @@ void ExamineKernels(Exam& exam) {
     for (const std::string& file : is_torch ? telling : Strings()) {
       if (const Status read = ReadElf(file).status();
           Is(Reason::kDamaged, read) && IsCutShort(file))
-        exam.book.Add("damaged-library", StrCat(file, ": ", read.message()));
+        exam.findings.Add("damaged-library", StrCat(file, ": ", read.message()));
     }
     const v1::Inspection inspection = InspectFiles(telling.empty() ? files : telling);
     for (const v1::KernelFile& file : inspection.files()) {
-      if (file.has_problem()) exam.book.Note("skipped", StrCat(file.path(), ": ", file.problem()));
+      if (file.has_problem())
+        exam.findings.Note("skipped", StrCat(file.path(), ": ", file.problem()));
       for (const RuntimeGpu& gpu : gpus) FindStubArchives(exam, file, gpu.gfx);
     }
     const auto targets = TargetsOf(inspection, ToStrings(libraries.decisive()));
     if (!targets) continue;
-    exam.book.Note("kernels", StrCat(name, ": ", targets->empty() ? "none" : Commas(*targets)));
+    exam.findings.Note("kernels", StrCat(name, ": ", targets->empty() ? "none" : Commas(*targets)));
     const bool is_reported = is_torch && has_device_wheels && HasReportedMissingKernels(exam);
     if (is_torch) exam.torch_targets = targets;
     for (const RuntimeGpu& gpu : is_reported ? RuntimeGpus() : gpus)
       JudgeTargets(exam, name, *targets, rocblas, gpu);
   }
-  // A build or an override that cures a finding above also brings rocBLAS's kernels.
+  // The fix for missing kernels above also brings rocBLAS's kernels.
   for (const RuntimeGpu& gpu : HasReportedMissingKernels(exam) ? RuntimeGpus() : gpus)
     JudgeRocblas(exam, rocblas, gpu);
-  // Later checks must not advise against an override on the strength of torch's own kernels.
+  // If rocBLAS lacks a target, the override is needed even though torch has kernels. Later checks
+  // must not advise against it.
   if (!exam.torch_targets) return;
   for (const RuntimeGpu& gpu : exam.gpus) {
     if (!rocblas.Lacks(gpu.gfx)) continue;

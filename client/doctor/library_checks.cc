@@ -1,4 +1,4 @@
-// Which native libraries the environment would really get, and whether they load.
+// Checks which native libraries the environment would get, and whether they load.
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_split.h>
@@ -9,6 +9,7 @@
 #include <set>
 
 #include "client/doctor/loader.h"
+#include "common/python/report.h"
 #include "common/python/requirement.h"
 
 namespace mlstack {
@@ -23,14 +24,14 @@ bool IsRocmLibrary(const std::string& name) {
   return RE2::FullMatch(name, kName);
 }
 
-class LibraryExam {
+class LibraryChecks {
  public:
-  explicit LibraryExam(Exam& exam) : exam_(exam), env_(*exam.env), loader_(exam) {
+  explicit LibraryChecks(Examination& exam) : exam_(exam), env_(*exam.env), loader_(exam) {
     for (const auto& [top, files] : env_.native_files) {
       for (const std::string& file : files) {
         if (!absl::StrContains(BaseName(file), ".so")) continue;
         libraries_.push_back(file);
-        // AMD's torch loads these itself, before anything asks for them.
+        // AMD's torch preloads these libraries.
         if (BaseName(top).starts_with("_rocm_sdk") && IsRocmLibrary(BaseName(file)))
           loaded_.emplace(BaseName(file), file);
       }
@@ -45,8 +46,8 @@ class LibraryExam {
     for (const auto& [name, path] : loaded_) {
       if (!IsRocmLibrary(name)) continue;
       if (path.empty())
-        exam_.book.Add("mixed-rocm-versions",
-                       StrCat("torch needs ", name, ", which the loader would not find"));
+        exam_.findings.Add("mixed-rocm-versions",
+                           StrCat("torch needs ", name, ", which the loader would not find"));
       if (!path.empty())
         example_from.emplace(env_.Holds(path) ? "the environment" : exam_.Shown(ParentOf(path)),
                              name);
@@ -55,10 +56,10 @@ class LibraryExam {
     for (const auto& [source, name] : example_from)
       sources.push_back(StrCat(name, " from ", source));
     if (!sources.empty())
-      exam_.book.Note("ROCm", StrCat("torch would load ", absl::StrJoin(sources, ", and ")));
+      exam_.findings.Note("ROCm", StrCat("torch would load ", absl::StrJoin(sources, ", and ")));
     if (sources.size() > 1)
-      exam_.book.Add("mixed-rocm-versions",
-                     StrCat("torch would load ", absl::StrJoin(sources, ", and ")));
+      exam_.findings.Add("mixed-rocm-versions",
+                         StrCat("torch would load ", absl::StrJoin(sources, ", and ")));
     const auto runtime = Loaded(kHipLibrary);
     const InstalledPackage* torch = Find(env_.packages, "torch");
     if (!runtime || env_.Holds(*runtime) || torch == nullptr) return;
@@ -68,9 +69,9 @@ class LibraryExam {
     const std::string stamp = StampOf(Version::Parse(torch->version).value_or(Version()), false);
     const auto system = ReadValue(JoinPath(ParentOf(ParentOf(*runtime)), ".info/version"));
     if (stamp.empty() || !system || series(stamp) == series(*system)) return;
-    exam_.book.Add("mixed-rocm-versions",
-                   StrCat("torch is built for ROCm ", stamp, ", and would load ",
-                          exam_.Shown(*runtime), " of ", *system));
+    exam_.findings.Add("mixed-rocm-versions",
+                       StrCat("torch is built for ROCm ", stamp, ", and would load ",
+                              exam_.Shown(*runtime), " of ", *system));
   }
 
   void Extensions() {
@@ -100,7 +101,7 @@ class LibraryExam {
       if (!slot) slot = LibraryIn(folder, kHsaLibrary);
     }
     if (!own || !distro || ParentOf(*own) == ParentOf(*distro)) return;
-    exam_.book.Add(
+    exam_.findings.Add(
         "distro-rocm-shadows",
         StrCat("there are two runtimes: ", exam_.Shown(*distro), " and ", exam_.Shown(*own)),
         {{"library", ShellWord(exam_.Shown(*distro))}});
@@ -111,18 +112,19 @@ class LibraryExam {
     const auto runtime = Loaded(kHsaLibrary) ? Loaded(kHsaLibrary)
                                              : LibraryIn(JoinPath(env_.torch, "lib"), kHsaLibrary);
     if (!runtime) return;
-    // Such a runtime names the library or the device through which it goes.
+    // A runtime that works under WSL2 holds the name of the library or device through which it
+    // reaches the GPU.
     const std::string bytes = ReadFile(*runtime, size_t{64} << 20U).value_or("dxg");
     if (!absl::StrContains(bytes, "librocdxg") && !absl::StrContains(bytes, "libdxcore") &&
         !absl::StrContains(bytes, "/dev/dxg")) {
-      exam_.book.Add("wsl-runtime", StrCat("this is WSL2, and torch loads ", *runtime,
-                                           ", which knows only /dev/kfd"));
+      exam_.findings.Add("wsl-runtime", StrCat("this is WSL2, and torch loads ", *runtime,
+                                               ", which knows only /dev/kfd"));
     } else if (Satisfies(env_.hip.value_or("").substr(0, env_.hip.value_or("").find('-')),
                          ">=7.1,<7.13") &&
                exam_.Variable("HSA_ENABLE_DXG_DETECTION") != "1" &&
                absl::StrContains(bytes, "HSA_ENABLE_DXG_DETECTION")) {
-      exam_.book.Add("wsl-runtime", StrCat("this is WSL2, and HIP ", *env_.hip,
-                                           " needs HSA_ENABLE_DXG_DETECTION=1"));
+      exam_.findings.Add("wsl-runtime", StrCat("this is WSL2, and HIP ", *env_.hip,
+                                               " needs HSA_ENABLE_DXG_DETECTION=1"));
     }
   }
 
@@ -130,7 +132,7 @@ class LibraryExam {
     const std::string conda = JoinPath(env_.prefix, "lib", kCxxLibrary);
     for (const std::string& file : RocmFiles()) {
       const ElfFile* user = loader_.Read(file);
-      // conda's Python has its own loaded before any wheel asks.
+      // conda's Python loads its own C++ library before any wheel asks for one.
       const bool from_conda = Exists(conda) && Exists(JoinPath(env_.prefix, "conda-meta"));
       const auto path = from_conda ? conda : loader_.Resolve(kCxxLibrary, file);
       const ElfFile* provider = path ? loader_.Read(*path) : nullptr;
@@ -140,13 +142,13 @@ class LibraryExam {
             Contains(provider->versions_defined, version))
           continue;
         const bool is_system = Contains(loader_.distro_folders(), ParentOf(*path));
-        v1::Finding& finding = exam_.book.Add(
+        v1::Finding& finding = exam_.findings.Add(
             is_system ? "old-system-libstdcxx" : "conda-libstdcxx",
             StrCat(file, " needs ", version, ", which ", exam_.Shown(*path), " lacks"));
         const auto system = loader_.Resolve(kCxxLibrary, "");
         const ElfFile* newer = system ? loader_.Read(*system) : nullptr;
         if (from_conda && newer != nullptr && Contains(newer->versions_defined, version))
-          AddMend(finding, v1::FILE_FIX_KIND_MOVE_ASIDE, conda);
+          AddFix(finding, v1::FILE_FIX_KIND_MOVE_ASIDE, conda);
         return;
       }
     }
@@ -162,14 +164,14 @@ class LibraryExam {
     const std::string evidence =
         StrCat("an executable stack is asked for by ", OneLine(Commas(files), 1000));
     if (!GlibcRefusesThem() || absl::StrContains(exam_.Variable("GLIBC_TUNABLES"), "execstack=2")) {
-      return exam_.book.Note("stacks", StrCat(evidence, "; glibc 2.41 will refuse that"));
+      return exam_.findings.Note("stacks", StrCat(evidence, "; glibc 2.41 will refuse that"));
     }
     const auto quoted = [](std::string* out, const std::string& file) { *out += ShellWord(file); };
-    v1::Finding& finding = exam_.book.Add("executable-stack-glibc", evidence,
-                                          {{"library", absl::StrJoin(files, " ", quoted)}});
+    v1::Finding& finding = exam_.findings.Add("executable-stack-glibc", evidence,
+                                              {{"library", absl::StrJoin(files, " ", quoted)}});
     for (const std::string& file : files) {
       if (!exam_.over_a_stack && loader_.Read(file)->stack_flags_at)
-        AddMend(finding, v1::FILE_FIX_KIND_CLEAR_EXECUTABLE_STACK, file);
+        AddFix(finding, v1::FILE_FIX_KIND_CLEAR_EXECUTABLE_STACK, file);
     }
   }
 
@@ -182,14 +184,15 @@ class LibraryExam {
         paths.push_back(*path);
     }
     if (paths.empty() || env_.version.empty())
-      return exam_.book.Note("load test", "no ROCm library was found to load");
+      return exam_.findings.Note("load test", "no ROCm library was found to load");
     const Finished ran = RunIn(env_.program, "doctor/load_libraries.py", paths, exam_.variables)
                              .value_or(Finished());
     std::string loading;
     Strings good;
     std::set<std::string> runtimes;
     for (string_view line : absl::StrSplit(ran.output, '\n')) {
-      if (absl::ConsumePrefix(&line, "mlstack-loading ")) loading = std::string(line);
+      if (const auto said = ParseReport(line); said && said->has_loading())
+        loading = said->loading();
       if (line == "mlstack-loaded") good.push_back(exam_.Shown(std::exchange(loading, "")));
       if (absl::ConsumePrefix(&line, "mlstack-failed "))
         LoadFailed(std::exchange(loading, ""), line);
@@ -199,9 +202,9 @@ class LibraryExam {
     if (!loading.empty())
       LoadFailed(loading, StrCat("it crashed or hung, with status ", ran.status));
     if (runtimes.size() > 1)
-      exam_.book.Add("mixed-rocm-versions",
-                     StrCat("one process got two HIP runtimes: ", Commas(runtimes)));
-    if (!good.empty()) exam_.book.Note("load test", StrCat("these load: ", Commas(good)));
+      exam_.findings.Add("mixed-rocm-versions",
+                         StrCat("one process got two HIP runtimes: ", Commas(runtimes)));
+    if (!good.empty()) exam_.findings.Note("load test", StrCat("these load: ", Commas(good)));
   }
 
  private:
@@ -251,11 +254,11 @@ class LibraryExam {
     const bool is_provider = BaseName(file).starts_with("libonnxruntime_providers_");
     const bool is_other_runtime = runtime && name.starts_with(kHipLibrary) && found != runtime;
     if (!is_other_runtime && (found || !is_provider)) return;
-    exam_.book.Add(is_provider ? "onnxruntime-provider-mismatch" : "mixed-rocm-versions",
-                   StrCat(file, " needs ", name,
-                          found ? " and would get " : ", which the loader would not find",
-                          exam_.Shown(found.value_or("")), runtime ? "; torch uses " : "",
-                          exam_.Shown(runtime.value_or(""))));
+    exam_.findings.Add(is_provider ? "onnxruntime-provider-mismatch" : "mixed-rocm-versions",
+                       StrCat(file, " needs ", name,
+                              found ? " and would get " : ", which the loader would not find",
+                              exam_.Shown(found.value_or("")), runtime ? "; torch uses " : "",
+                              exam_.Shown(runtime.value_or(""))));
   }
 
   bool GlibcRefusesThem() {
@@ -266,7 +269,8 @@ class LibraryExam {
   }
 
   void LoadFailed(const std::string& path, string_view why) {
-    // torch itself loads what its other wheels hold first.
+    // torch preloads the libraries of its other wheels, so a library that is in one of them is not
+    // missing.
     if (std::string lacking;
         RE2::PartialMatch(std::string(why), "^([^/:]+): cannot open shared", &lacking) &&
         Has(lacking))
@@ -277,26 +281,26 @@ class LibraryExam {
                                 ? "onnxruntime-provider-mismatch"
                             : absl::StrContains(why, "undefined symbol") ? "mixed-rocm-versions"
                                                                          : "rocm-library-missing";
-    // The files have told of it already.
+    // An earlier check may have reported this already, from the files alone.
     if (absl::StartsWith(diagnosis, "rocm") ||
-        std::ranges::count(exam_.book.result().findings(), diagnosis, &v1::Finding::id) == 0) {
-      exam_.book.Add(diagnosis, StrCat(exam_.Shown(path), " does not load: ", why),
-                     {{"library", ShellWord(exam_.Shown(path))}});
+        std::ranges::count(exam_.findings.result().findings(), diagnosis, &v1::Finding::id) == 0) {
+      exam_.findings.Add(diagnosis, StrCat(exam_.Shown(path), " does not load: ", why),
+                         {{"library", ShellWord(exam_.Shown(path))}});
     }
   }
 
-  Exam& exam_;
+  Examination& exam_;
   const PythonEnv& env_;
   Loader loader_;
   Strings libraries_;
-  // What a process has once it has imported torch.
+  // The libraries that a process has loaded after it imports torch, by name.
   std::map<std::string, std::string> loaded_;
 };
 
 }  // namespace
 
-void ExamineLibraries(Exam& exam) {
-  LibraryExam libraries(exam);
+void ExamineLibraries(Examination& exam) {
+  LibraryChecks libraries(exam);
   libraries.Wsl();
   libraries.Stacks();
   libraries.CxxRuntime();

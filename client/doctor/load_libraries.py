@@ -1,14 +1,17 @@
-"""Loads each library that is named, in order, and says how it went. It opens no GPU."""
+"""Loads the libraries in its arguments, in order, and reports each result. It opens no GPU."""
 
 import sys
 
 # The current folder is no part of the environment.
 sys.path[:] = filter(None, sys.path)
 
+import binascii  # noqa: E402
 import ctypes  # noqa: E402
+import os  # noqa: E402
 
 for path in sys.argv[1:]:
-    print("\nmlstack-loading", path, flush=True)
+    encoded = binascii.b2a_base64(os.fsencode(path)).decode().strip()
+    print('\nmlstack-report: {"loading": "' + encoded + '"}', flush=True)
     try:
         library = ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
         if "libonnxruntime.so" in path:

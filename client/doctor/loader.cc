@@ -9,7 +9,7 @@
 
 namespace mlstack {
 
-Loader::Loader(const Exam& exam) : exam_(exam) {
+Loader::Loader(const Examination& exam) : exam_(exam) {
   utsname system{};
   ::uname(&system);
   const std::string multiarch = StrCat(system.machine, "-linux-gnu");

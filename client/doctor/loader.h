@@ -1,24 +1,24 @@
+// Works out which files the dynamic loader would load, without loading any.
 #pragma once
 
 #include <map>
 #include <optional>
 
-#include "client/doctor/exam.h"
+#include "client/doctor/examination.h"
 #include "gpu/elf_file.h"
 
 namespace mlstack {
 
-// Works out which files the dynamic loader would take, without loading any.
 class Loader {
  public:
-  explicit Loader(const Exam& exam);
+  explicit Loader(const Examination& exam);
 
-  // Null if it cannot be read.
+  // Returns null if the file cannot be read.
   const ElfFile* Read(const std::string& path);
-  // The real path of `name`, when `user` needs it.
+  // Returns the real path of the library `name`, as found for the ELF file `user`.
   std::optional<std::string> Resolve(const std::string& name, const std::string& user);
-  // Adds all that `path` needs, directly or not, to `loaded`, by name. "" is a library that is not
-  // found. A name that is there already stays, as in a process.
+  // Adds the path of each library that `path` needs, directly or not, to `loaded` under its name. A
+  // missing library gets "". As in a real process, the first library of a name wins.
   void Load(const std::string& path, std::map<std::string, std::string>& loaded);
 
   // Where ROCm may be, best first: the folders asked for, ROCM_PATH, HIP_PATH, /opt/rocm*, the
@@ -29,13 +29,13 @@ class Loader {
  private:
   Strings PathsOf(const std::string& file, Strings ElfFile::* list);
 
-  const Exam& exam_;
+  const Examination& exam_;
   Strings configured_;
   Strings distro_;
   std::map<std::string, std::optional<ElfFile>> read_;
 };
 
-// The file in `folder` that is `stem`.so, or a version of it.
+// Returns the file `stem`.so in `folder`, or a versioned form of that name.
 std::optional<std::string> LibraryIn(const std::string& folder, const std::string& stem);
 
 }  // namespace mlstack

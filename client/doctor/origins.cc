@@ -121,7 +121,8 @@ bool OnlySets(const std::string& line, const std::string& variable) {
 }
 
 std::string DisabledPrefix(const Place& place) {
-  // In a POSIX shell, the block that the line may be alone in must not become empty.
+  // The line may be alone in a block, and a POSIX shell refuses an empty block. Hence the `:`
+  // command.
   const bool is_script =
       !absl::StrContains(place.file, "environment") && !place.file.ends_with(".fish");
   return is_script ? ": # " : "# ";

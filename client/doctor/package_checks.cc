@@ -1,4 +1,4 @@
-// Whether the installed packages belong together, going by their metadata.
+// Checks by their metadata that the installed packages belong together.
 
 #include <absl/strings/match.h>
 #include <re2/re2.h>
@@ -10,41 +10,42 @@
 namespace mlstack {
 namespace {
 
-class PackageExam {
+class PackageChecks {
  public:
-  PackageExam(Exam& exam, const PythonEnv& env)
+  PackageChecks(Examination& exam, const PythonEnv& env)
       : exam_(exam), env_(env), rules_(exam.rules), torch_(Find(env_.packages, "torch")) {}
 
   void Torch() {
     const v1::Machine& machine = rules_.machine();
-    exam_.book.Note("python", StrCat(env_.program, ", ",
-                                     env_.version.empty() ? "which does not run" : env_.version));
+    exam_.findings.Note(
+        "python",
+        StrCat(env_.program, ", ", env_.version.empty() ? "which does not run" : env_.version));
     if (env_.version.empty())
-      exam_.book.Add("python-gone", StrCat(env_.program, " cannot be started"));
+      exam_.findings.Add("python-gone", StrCat(env_.program, " cannot be started"));
     if (torch_ == nullptr && env_.torch.empty()) {
-      exam_.book.Note("torch", "it is not installed");
+      exam_.findings.Note("torch", "it is not installed");
       // The system's own Python is rarely the one that is meant for torch.
       if (machine.gpus().empty() || env_.version.empty() || env_.prefix.starts_with("/usr") ||
           Satisfies(env_.version, rules_.libraries().pythons()))
         return;
-      exam_.book.Add("unsupported-python",
-                     StrCat("this is Python ", env_.version, ", and ROCm's torch exists for ",
-                            rules_.libraries().pythons()));
+      exam_.findings.Add("unsupported-python",
+                         StrCat("this is Python ", env_.version, ", and ROCm's torch exists for ",
+                                rules_.libraries().pythons()));
       return;
     }
     const bool for_cuda = env_.cuda || !Named(rules_.cuda_packages()).empty();
     const std::string build = env_.has_rocm_torch() ? "ROCm" : for_cuda ? "CUDA" : "the CPU";
     const std::string version = torch_ != nullptr ? torch_->version : "of no known version";
-    exam_.book.Note("torch", StrCat(version, ", for ", build));
+    exam_.findings.Note("torch", StrCat(version, ", for ", build));
     if (env_.has_rocm_torch())
-      exam_.book.AddTrait("rocm-torch", StrCat("torch ", version, " is built for ROCm"));
+      exam_.findings.AddTrait("rocm-torch", StrCat("torch ", version, " is built for ROCm"));
     if (env_.has_rocm_torch() || machine.gpus().empty() || (for_cuda && HasNvidiaGpu())) return;
-    exam_.book.Add("cuda-torch-on-amd",
-                   StrCat("torch ", version, " in ", env_.prefix, " is built for ", build,
-                          ", and this machine has the ", machine.gpus(0).name()));
+    exam_.findings.Add("cuda-torch-on-amd",
+                       StrCat("torch ", version, " in ", env_.prefix, " is built for ", build,
+                              ", and this machine has the ", machine.gpus(0).name()));
   }
 
-  // Beside a CUDA torch they are its dependencies, and beside an NVIDIA card they may be meant.
+  // CUDA packages are no fault if a CUDA torch needs them, or if the machine has an NVIDIA GPU.
   void CudaPackages() {
     const bool has_torch = torch_ != nullptr || !env_.torch.empty();
     const bool for_rocm = has_torch ? env_.has_rocm_torch() : !rules_.machine().gpus().empty();
@@ -62,16 +63,16 @@ class PackageExam {
       versions.push_back(Versioned(name));
     }
     if (!names.empty())
-      exam_.book.Add("cuda-only-package",
-                     StrCat(env_.prefix, " has these, built for CUDA: ", Commas(versions)),
-                     {{"packages", ShellWords(names)}});
+      exam_.findings.Add("cuda-only-package",
+                         StrCat(env_.prefix, " has these, built for CUDA: ", Commas(versions)),
+                         {{"packages", ShellWords(names)}});
   }
 
   void Placeholders() {
     for (const auto& [name, package] : env_.packages) {
       if (IsPlaceholder(name))
-        exam_.book.Add("placeholder-package", StrCat(Versioned(name), " is not AMD's package"),
-                       {{"packages", ShellWord(name)}});
+        exam_.findings.Add("placeholder-package", StrCat(Versioned(name), " is not AMD's package"),
+                           {{"packages", ShellWord(name)}});
     }
   }
 
@@ -88,8 +89,8 @@ class PackageExam {
     if (example_of.size() < 2) return;
     Strings examples;
     for (const auto& [stamp, name] : example_of) examples.push_back(Versioned(name));
-    exam_.book.Add("mixed-nightly-stamps",
-                   StrCat("these are from different ROCm builds: ", Commas(examples)));
+    exam_.findings.Add("mixed-nightly-stamps",
+                       StrCat("these are from different ROCm builds: ", Commas(examples)));
   }
 
   void Companions() {
@@ -97,7 +98,8 @@ class PackageExam {
     const std::string series = Version::Parse(torch_->version).value_or(Version()).Series();
     for (const auto& [name, package] : env_.packages) {
       std::string why;
-      // Others only cap the versions that they have tried.
+      // Only an exact requirement counts. A range merely lists the versions that the package has
+      // tried.
       for (const std::string& text : package.requires_dist) {
         if (!absl::StrContains(text, "==")) continue;
         const auto need = absl::StrContains(text, ';') ? std::nullopt : Requirement::Parse(text);
@@ -113,8 +115,8 @@ class PackageExam {
           why = "it is not a ROCm build";
       }
       if (!why.empty())
-        exam_.book.Add("torch-companion-mismatch", StrCat(Versioned(name), " does not go with ",
-                                                          Versioned("torch"), ": ", why));
+        exam_.findings.Add("torch-companion-mismatch", StrCat(Versioned(name), " does not go with ",
+                                                              Versioned("torch"), ": ", why));
     }
   }
 
@@ -132,8 +134,9 @@ class PackageExam {
       }
       Strings versions;
       for (const std::string& name : names) versions.push_back(Versioned(name));
-      exam_.book.Add(diagnosis, StrCat(absl::StrJoin(versions, " and "), " are both installed"),
-                     {{"packages", absl::StrJoin(names, " ")}, {"requirement", ShellWord(wanted)}});
+      exam_.findings.Add(
+          diagnosis, StrCat(absl::StrJoin(versions, " and "), " are both installed"),
+          {{"packages", absl::StrJoin(names, " ")}, {"requirement", ShellWord(wanted)}});
     }
   }
 
@@ -172,7 +175,8 @@ class PackageExam {
     std::erase_if(files, [](const std::string& file) {
       return !file.starts_with("libbitsandbytes_rocm") && !file.starts_with("libbitsandbytes_hip");
     });
-    // From 0.50 it falls back within a major version. Before, it took 7.14 for 8.4.
+    // From 0.50, bitsandbytes falls back within a major version of ROCm. Earlier releases read 7.14
+    // as 8.4.
     const bool lenient = Satisfies(package->version, ">=0.50.0.dev0");
     const std::string chosen = exam_.Variable("BNB_ROCM_VERSION");
     const std::string stem =
@@ -183,29 +187,29 @@ class PackageExam {
           return file.starts_with(stem) || absl::StrContains(file, "_hip");
         }))
       return;
-    exam_.book.Add("bitsandbytes-missing-binary",
-                   StrCat(Versioned("bitsandbytes"), " looks for ", stem,
-                          stem.ends_with(".so") ? "" : "*.so", " under HIP ", *env_.hip,
-                          ", and has ", files.empty() ? "none for ROCm" : Commas(files)));
+    exam_.findings.Add("bitsandbytes-missing-binary",
+                       StrCat(Versioned("bitsandbytes"), " looks for ", stem,
+                              stem.ends_with(".so") ? "" : "*.so", " under HIP ", *env_.hip,
+                              ", and has ", files.empty() ? "none for ROCm" : Commas(files)));
   }
 
-  // Commands name the index that this torch came from.
+  // Makes the suggested commands use the index that this torch came from.
   void FillIndex() {
     const std::string stamp = torch_ != nullptr ? Stamp("torch") : "";
     if (stamp.empty()) return FillSet();
-    exam_.book.Fill("torch", ShellWord("torch==" + torch_->version));
+    exam_.findings.Fill("torch", ShellWord("torch==" + torch_->version));
     const bool nightly = RE2::PartialMatch(stamp, R"([a-z]\d{8})");
     const Strings channels = SortedKeys(rules_.channel());
     const auto exact = std::ranges::find_if(
         channels, [&](const std::string& id) { return rules_.channel().at(id).rocm() == stamp; });
-    // A site's mirror, or a channel of its own.
+    // The channel's index is a site's mirror, or the site's own.
     if (exact != channels.end() &&
         !rules_.channel().at(*exact).index().starts_with(PhraseOf("pytorch_org_index"))) {
-      exam_.book.Fill("torch_index", ShellWord(rules_.channel().at(*exact).index()));
+      exam_.findings.Fill("torch_index", ShellWord(rules_.channel().at(*exact).index()));
     } else if (std::ranges::count(stamp, '.') == 1) {
-      exam_.book.Fill("torch_index", StrCat(PhraseOf("pytorch_org_index"), stamp));
+      exam_.findings.Fill("torch_index", StrCat(PhraseOf("pytorch_org_index"), stamp));
     } else {
-      exam_.book.Fill("torch_index", PhraseOf(nightly ? "amd_nightly_index" : "amd_index"));
+      exam_.findings.Fill("torch_index", PhraseOf(nightly ? "amd_nightly_index" : "amd_index"));
     }
   }
 
@@ -219,14 +223,14 @@ class PackageExam {
     if (index.empty() && gpus[0].gfx.starts_with("gfx1")) index = PhraseOf("amd_index");
     if (index.empty()) return;
     const std::string extra = StrCat("[device-", gpus[0].gfx, "]");
-    exam_.book.Fill("rocm_set", StrCat("--index-url ", index, " ", ShellWord("torch" + extra), " ",
-                                       ShellWord("torchvision" + extra), " torchaudio"));
+    exam_.findings.Fill("rocm_set", StrCat("--index-url ", index, " ", ShellWord("torch" + extra),
+                                           " ", ShellWord("torchvision" + extra), " torchaudio"));
   }
 
   std::string PhraseOf(const std::string& name) const {
     const v1::Phrase* phrase = Find(rules_.phrase(), name);
     const std::string* words = phrase != nullptr ? Find(phrase->on(), "default") : nullptr;
-    return words != nullptr ? exam_.book.Expand(*words) : "";
+    return words != nullptr ? exam_.findings.Expand(*words) : "";
   }
 
   bool HasNvidiaGpu() const {
@@ -234,7 +238,8 @@ class PackageExam {
            0;
   }
 
-  // Older releases on PyPI, and builds from source, have the same name and no mark.
+  // Reads the package's libraries, since the name and version do not tell a CUDA build from
+  // another.
   bool NeedsCudaRuntime(const std::string& name) const {
     static const RE2 kCuda(R"(lib(cudart|nvrtc|c10_cuda|torch_cuda)\.so.*)");
     const Strings* files =
@@ -266,7 +271,7 @@ class PackageExam {
           ShellWord(StrCat(owner, "[device-", gfx, "]==", env_.packages.at(owner).version)));
     }
     if (!missing.empty())
-      exam_.book.Add(
+      exam_.findings.Add(
           "missing-device-wheel",
           StrCat(gpu.name, " needs ", Commas(missing), ", which ", env_.prefix, " lacks"),
           {{"requirement", requirements}});
@@ -296,7 +301,7 @@ class PackageExam {
     return version && !IsPlaceholder(name) ? StampOf(*version, name.starts_with("rocm")) : "";
   }
 
-  Exam& exam_;
+  Examination& exam_;
   const PythonEnv& env_;
   const v1::Rules& rules_;
   const InstalledPackage* const torch_;
@@ -304,9 +309,9 @@ class PackageExam {
 
 }  // namespace
 
-void ExaminePackages(Exam& exam) {
+void ExaminePackages(Examination& exam) {
   const PythonEnv env = ExamineOverStack(exam);
-  PackageExam packages(exam, env);
+  PackageChecks packages(exam, env);
   packages.FillIndex();
   packages.Torch();
   packages.CudaPackages();

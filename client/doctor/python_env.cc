@@ -10,6 +10,7 @@
 #include "client/user/owner.h"
 #include "client/user/scripts.h"
 #include "common/base/files.h"
+#include "common/python/report.h"
 #include "common/python/requirement.h"
 #include "gpu/file_span.h"
 #include "gpu/kernels.h"
@@ -27,9 +28,10 @@ void AddFolder(const std::string& path, PythonEnv& env) {
 void AskInterpreter(const Variables& variables, PythonEnv& env) {
   const auto ran = RunIn(env.program, "doctor/describe_env.py", {}, variables);
   for (string_view line : Strings(absl::StrSplit(ran.value_or(Finished()).output, '\n'))) {
-    if (absl::ConsumePrefix(&line, "mlstack-version ")) env.version = std::string(line);
-    if (absl::ConsumePrefix(&line, "mlstack-path ")) AddFolder(std::string(line), env);
-    // A version manager's shim lies elsewhere than what it starts.
+    const report::Report said = ParseReport(line).value_or(report::Report());
+    if (said.has_interpreter()) env.version = said.interpreter().version();
+    if (said.has_import_path()) AddFolder(said.import_path(), env);
+    // A version manager's shim is not in the prefix of the Python that it starts.
     if (absl::ConsumePrefix(&line, "mlstack-prefix ") && !Exists(JoinPath(env.prefix, "lib")))
       env.prefix = std::string(line);
   }
@@ -117,7 +119,7 @@ StatusOr<Finished> RunIn(const std::string& python, string_view script, const St
   if (const auto timeout = FindProgram("timeout", kSystemPath))
     argv.insert(argv.begin(), {*timeout, "-sKILL", "30"});
   const PathOwner owner = OwnerOf(python);
-  // A user might put a program where none is now.
+  // Root must not run a missing path, since a user could put a program there first.
   if (owner.missing) return Failure(Reason::kNotFound, StrCat(python, " is gone"));
   // The arguments name libraries to load. A user's code gets neither root's terminal nor its
   // tokens.

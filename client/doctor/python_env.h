@@ -1,3 +1,4 @@
+// Reads what a Python environment holds, without importing any of its packages.
 #pragma once
 
 #include <map>
@@ -10,27 +11,27 @@ namespace mlstack {
 
 struct InstalledPackage {
   std::string version;
-  // Its dist-info folder.
+  // The package's dist-info folder.
   std::string info;
-  // Only of torch, and of what is built against it.
+  // Read only for torch and for packages that are built against torch.
   Strings requires_dist;
 };
 
-// A venv, a conda environment or a system's Python, as it is on disk. Nothing in it is imported.
+// A venv, a conda environment or a system's Python.
 struct PythonEnv {
   std::string program;
   std::string prefix;
-  // Empty if it does not run.
+  // Empty if the interpreter does not run.
   std::string version;
   // sys.path, in order.
   Strings folders;
-  // By normal name. The first on the path counts.
+  // By normalized name. Of two packages with one name, the first on sys.path counts.
   std::map<std::string, InstalledPackage> packages;
   // The folder that `import torch` would give, and what its version.py says.
   std::string torch;
   std::optional<std::string> hip;
   std::optional<std::string> cuda;
-  // Its libraries and other files that may hold kernels, by their top folder.
+  // The libraries and other files that may hold kernels, by their top folder in site-packages.
   std::map<std::string, Strings> native_files;
 
   bool has_rocm_torch() const;
@@ -41,16 +42,16 @@ struct PythonEnv {
 // The first MiB of a regular file, or "".
 std::string SmallText(const std::string& path);
 Strings SiteFoldersBelow(const std::string& prefix);
-// By normal name.
+// The keys are normalized names.
 std::map<std::string, InstalledPackage> PackagesIn(const std::string& folder);
 
 // `path` is an interpreter, the name of one on PATH, or an environment's folder.
 StatusOr<PythonEnv> ReadPythonEnv(const std::string& path, const Variables& variables);
 
-// The places whose code runs when that Python starts. Nothing is run to find them.
+// Returns the paths whose code runs when that Python starts. Finding them runs nothing.
 Strings SourcesOfCode(const std::string& path, const Variables& variables);
 
-// Runs one of the client's scripts in it, for at most half a minute.
+// Runs one of the client's scripts in `python`, for at most 30 seconds.
 StatusOr<Finished> RunIn(const std::string& python, string_view script, const Strings& arguments,
                          const Variables& variables);
 

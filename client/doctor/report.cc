@@ -43,11 +43,12 @@ std::string FactsText(const v1::Findings& findings) {
   return FormatTable(rows);
 }
 
-std::string BugReport(const Exam& exam) {
+std::string BugReport(const Examination& exam) {
   static const RE2 kVariable(
       "(HSA|HIP|ROCR|ROCM|ROCBLAS|MIOPEN|AMD|GPU|CUDA|PYTORCH|TORCH|TRITON|NCCL|RCCL|BNB|ORT)_.*|"
       "LD_LIBRARY_PATH|LD_PRELOAD|PYTHONPATH");
-  // Of any other, only a short number or word is sure to hold no secret.
+  // Any other variable may hold a secret, so its value is shown only if it is a short number or a
+  // plain word.
   static const RE2 kKnown(
       ".*(_PATH|_HOME|_DIR|_VISIBLE_DEVICES|_ALLOC_CONF|_ARCHS?|_TARGETS|_LIB)|HSA_OVERRIDE_GFX_"
       "VERSION.*|LD_PRELOAD|PYTHONPATH");
@@ -55,7 +56,7 @@ std::string BugReport(const Exam& exam) {
   static const RE2 kPackage(
       ".*(torch|rocm|triton|onnx|migraphx|amd|vllm|bitsandbytes|flash-attn|xformers|deepspeed|"
       "nvidia).*|numpy");
-  const v1::Findings& found = exam.book.result();
+  const v1::Findings& found = exam.findings.result();
   std::string text =
       StrCat("mlstack doctor ", kVersion, "\n\n", FactsText(found), "\n\nVariables:\n");
   for (const auto& [name, value] : exam.variables) {
@@ -64,7 +65,7 @@ std::string BugReport(const Exam& exam) {
     absl::StrAppend(&text, "  ", name, "=", shown ? OneLine(value, 300) : "<hidden>", "\n");
   }
   text += "\nPackages:\n";
-  for (const std::string& name : exam.env != nullptr ? SortedKeys(exam.env->packages) : Strings()) {
+  for (const std::string& name : exam.env ? SortedKeys(exam.env->packages) : Strings()) {
     if (RE2::FullMatch(name, kPackage))
       absl::StrAppend(&text, "  ", name, " ", exam.env->packages.at(name).version, "\n");
   }

@@ -3,20 +3,20 @@
 #include <absl/strings/match.h>
 #include <re2/re2.h>
 
+#include "client/text/json_string.h"
 #include "common/python/requirement.h"
 
 namespace mlstack {
 namespace {
 
 const v1::ChannelFacts& ChannelOfGeneration(const v1::Rules& rules, const std::string& generation) {
-  std::string id;
-  RE2::PartialMatch(SmallText(JoinPath(generation, "generation.json")),
-                    R"re("channel":\s*"([^"]+)")re", &id);
+  const std::string id =
+      JsonStringAt(SmallText(JoinPath(generation, "generation.json")), "/recipe/channel");
   const v1::ChannelFacts* channel = Find(rules.channel(), id);
   return channel != nullptr ? *channel : v1::ChannelFacts::default_instance();
 }
 
-void ExamineIntruders(Exam& exam, const std::string& site, const v1::ChannelFacts& channel,
+void ExamineIntruders(Examination& exam, const std::string& site, const v1::ChannelFacts& channel,
                       PythonEnv& env) {
   const auto stack = PackagesIn(site);
   Strings names;
@@ -39,7 +39,7 @@ void ExamineIntruders(Exam& exam, const std::string& site, const v1::ChannelFact
     }
   }
   for (const std::string& line : evidence)
-    exam.book.Add("stack-package-replaced", line, {{"packages", ShellWords(names)}});
+    exam.findings.Add("stack-package-replaced", line, {{"packages", ShellWords(names)}});
 }
 
 }  // namespace
@@ -49,7 +49,7 @@ bool IsFromPypi(const InstalledPackage& package) {
          !Exists(JoinPath(package.info, "direct_url.json"));
 }
 
-PythonEnv ExamineOverStack(Exam& exam) {
+PythonEnv ExamineOverStack(Examination& exam) {
   static const RE2 kSite(R"((.*/stacks/([^/]+)/generations/\d+)/lib/[^/]+/site-packages)");
   PythonEnv env = *exam.env;
   const bool is_venv = Exists(JoinPath(env.prefix, "mlstack-venv.json"));
@@ -59,9 +59,10 @@ PythonEnv ExamineOverStack(Exam& exam) {
     if (!RE2::FullMatch(site, kSite, &generation, &stack) ||
         (!is_venv && RealPath(env.prefix).value_or("") != generation))
       continue;
-    exam.book.SetSetting(is_venv ? Notebook::Setting::kVenv : Notebook::Setting::kStack);
-    exam.book.Fill("stack", ShellWord(stack));
-    exam.book.Fill("venv", ShellWord(env.prefix));
+    exam.findings.SetSetting(is_venv ? FindingsBuilder::Setting::kVenv
+                                     : FindingsBuilder::Setting::kStack);
+    exam.findings.Fill("stack", ShellWord(stack));
+    exam.findings.Fill("venv", ShellWord(env.prefix));
     if (is_venv) ExamineIntruders(exam, site, ChannelOfGeneration(exam.rules, generation), env);
   }
   return env;

@@ -1,14 +1,15 @@
+// Doctor's checks for an environment that is a stack, or a venv over a stack.
 #pragma once
 
-#include "client/doctor/exam.h"
+#include "client/doctor/examination.h"
 
 namespace mlstack {
 
-// Going by its version, since PyPI takes none with a local part such as +rocm7.2.
+// Judges by the version, since PyPI accepts no version with a local part such as +rocm7.2.
 bool IsFromPypi(const InstalledPackage& package);
 
-// Names what has been installed over the packages of the stack that the environment is or is over,
-// and has all fixes go through mlstack. Returns the environment as its programs get it.
-PythonEnv ExamineOverStack(Exam& exam);
+// Reports packages that were installed over the stack's own, and makes all later fixes use
+// mlstack's commands. Returns the environment as its programs see it.
+PythonEnv ExamineOverStack(Examination& exam);
 
 }  // namespace mlstack

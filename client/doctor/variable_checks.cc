@@ -1,41 +1,39 @@
-// Overrides, device masks, and the variables that guides pass around.
+// Checks GPU overrides, device masks, and the harmful variables that online guides recommend.
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
 
-#include "client/doctor/exam.h"
+#include "client/doctor/examination.h"
 #include "client/doctor/origins.h"
 #include "gpu/target_id.h"
 
 namespace mlstack {
 namespace {
 
-class VariableExam {
+class VariableChecks {
  public:
-  explicit VariableExam(Exam& exam)
+  explicit VariableChecks(Examination& exam)
       : exam_(exam), variables_(exam.variables), visible_(Visible(exam.gpus, variables_)) {}
 
-  // Says what the masks and overrides leave, if any is set.
+  // Notes which devices the masks and overrides leave, if any of those is set.
   void NoteDevices() {
     const auto has_a_say = [](const auto& variable) {
-      const std::string& name = variable.first;
-      return name.starts_with(kOverride) || name == kRocrMask || name == kHipMask ||
-             name == kCudaMask;
+      return IsOverride(variable.first) || IsMask(variable.first);
     };
     if (exam_.gpus.empty() || std::ranges::none_of(variables_, has_a_say)) return;
     const RuntimeGpus devices =
         HipDevices(exam_.gpus, variables_, SortedKeys(exam_.rules.target()));
-    if (devices.empty()) exam_.book.Note("HIP devices", "the masks and overrides leave none");
+    if (devices.empty()) exam_.findings.Note("HIP devices", "the masks and overrides leave none");
     for (size_t i = 0; i < devices.size(); ++i) {
-      exam_.book.Note(StrCat("HIP device ", i),
-                      StrCat(devices[i].place, ", as ", PosesAs(devices[i], variables_)));
+      exam_.findings.Note(StrCat("HIP device ", i),
+                          StrCat(devices[i].place, ", as ", PosesAs(devices[i], variables_)));
     }
   }
 
   void Overrides() {
     for (const auto& [name, value] : variables_) {
-      if (!name.starts_with(kOverride)) continue;
+      if (!IsOverride(name)) continue;
       if (const std::string wrong = WhatIsWrong(name, value); !wrong.empty()) {
         Blame("wrong-hsa-override", {name}, wrong, {{"override", ShellWord(name)}});
       }
@@ -73,23 +71,24 @@ class VariableExam {
     Strings indexes;
     for (const RuntimeGpu& card : cards) indexes.push_back(StrCat(card.index));
     const std::string mask = absl::StrJoin(indexes, ",");
-    exam_.book.Fill("index", mask);
+    exam_.findings.Fill("index", mask);
     const std::string seen =
         StrCat("programs see ", integrated->name, " as GPU ", integrated - visible_.begin());
-    exam_.book.AddTrait("igpu-beside-card", StrCat(seen, ", and the machine has ", cards[0].name));
+    exam_.findings.AddTrait("igpu-beside-card",
+                            StrCat(seen, ", and the machine has ", cards[0].name));
     const bool lacks_kernels =
         exam_.torch_targets && !AnyRunsOn(*exam_.torch_targets, integrated->gfx);
-    Strings masks = {kRocrMask, kHipMask, kCudaMask};
+    Strings masks = ToStrings(kMasks);
     std::erase_if(masks, [&](const std::string& name) { return !variables_.contains(name); });
     if (visible_.size() == 1) {
       AddFirstCommand(Blame("igpu-selected", masks, StrCat(seen, ", and not ", cards[0].name), {}),
                       "unset " + absl::StrJoin(masks, " "));
     } else if (lacks_kernels) {
       v1::Finding& finding =
-          exam_.book.Add("igpu-selected", StrCat(seen, ", and torch has no kernels for it"));
+          exam_.findings.Add("igpu-selected", StrCat(seen, ", and torch has no kernels for it"));
       if (!masks.empty()) return AddFirstCommand(finding, "unset " + absl::StrJoin(masks, " "));
-      AddMend(finding, v1::FILE_FIX_KIND_ADD_LINE, OwnStartUpFile(variables_),
-              StrCat("export ", kRocrMask, "=", mask));
+      AddFix(finding, v1::FILE_FIX_KIND_ADD_LINE, OwnStartUpFile(variables_),
+             StrCat("export ", kRocrMask, "=", mask));
     }
   }
 
@@ -99,13 +98,14 @@ class VariableExam {
       const std::string* value = Find(variables_, rule.name());
       if (value == nullptr || !(rule.value().empty() || RE2::FullMatch(*value, rule.value())))
         continue;
-      // The rest of a search path is wanted, and only its user knows if a workaround is.
+      // A variable with its own diagnosis is never disabled: the rest of a search path is still
+      // needed, and only the user knows whether a workaround is.
       Blame(rule.diagnosis().empty() ? "harmful-variable" : rule.diagnosis(), {rule.name()},
             rule.why(), {{"variable", ShellWord(rule.name())}}, rule.diagnosis().empty());
     }
   }
 
-  // These depend on more than their own values.
+  // Reports the variables that are harmful only in some circumstances.
   void Stale() {
     const auto blame = [&](const Strings& names, string_view why) {
       Blame("harmful-variable", names, why, {{"variable", names.back()}});
@@ -181,7 +181,7 @@ class VariableExam {
     return "";
   }
 
-  // A line with another value is in a branch or a function that did not run.
+  // A line that sets another value must be in a branch or a function that did not run.
   static bool IsTheSource(const Place& place, const std::string& value) {
     const std::string bare = absl::StrReplaceAll(place.line, {{"\"", ""}, {"'", ""}});
     const std::string code(absl::StripTrailingAsciiWhitespace(bare.substr(0, bare.find(" #"))));
@@ -190,7 +190,7 @@ class VariableExam {
            (code.ends_with("=" + value) || (!value.empty() && code.ends_with(" " + value)));
   }
 
-  // It is the last of `names` that should go.
+  // Adds a finding about these variables, which advises removing the last of them.
   v1::Finding& Blame(const std::string& diagnosis, const Strings& names, string_view why,
                      const Blanks& blanks, bool may_disable = true) {
     if (!files_) files_ = StartUpFiles(exam_.rules.sysroot(), variables_);
@@ -208,7 +208,7 @@ class VariableExam {
             &where, "\nno start-up file sets ", name,
             ": it comes from a launcher, an image, or a shell that is older than an edit");
     }
-    v1::Finding& finding = exam_.book.Add(
+    v1::Finding& finding = exam_.findings.Add(
         diagnosis, StrCat(absl::StrJoin(settings, " and "), ": ", why, where), blanks);
     for (const Place& place : places) {
       if (!may_disable || !OnlySets(place.line, names.back()) ||
@@ -218,12 +218,12 @@ class VariableExam {
       AddFirstCommand(finding, StrCat(writable ? "" : "sudo ", "sed -i --follow-symlinks '",
                                       place.number, "s/^/", DisabledPrefix(place), "/' ",
                                       ShellWord(exam_.Shown(place.file))));
-      if (writable) AddMend(finding, v1::FILE_FIX_KIND_DISABLE_LINE, place.file, place.line);
+      if (writable) AddFix(finding, v1::FILE_FIX_KIND_DISABLE_LINE, place.file, place.line);
     }
     return finding;
   }
 
-  Exam& exam_;
+  Examination& exam_;
   const Variables& variables_;
   const RuntimeGpus visible_;
   std::optional<Strings> files_;
@@ -231,8 +231,8 @@ class VariableExam {
 
 }  // namespace
 
-void ExamineVariables(Exam& exam) {
-  VariableExam variables(exam);
+void ExamineVariables(Examination& exam) {
+  VariableChecks variables(exam);
   variables.NoteDevices();
   variables.Overrides();
   variables.Masks();

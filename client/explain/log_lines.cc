@@ -5,9 +5,7 @@
 namespace mlstack {
 namespace {
 
-constexpr size_t kBytesToGuessFrom = 256;
-
-// Each must be a shape that the middle of a message, after a broken line, does not have.
+// No prefix may look like the middle of a message, since a terminal may have broken the line there.
 const RE2& Prefixes() {
   static const RE2 kPrefixes(
       R"((?:[\s>\x80-\xff]*(?:)"
@@ -25,40 +23,6 @@ const RE2& Prefixes() {
 }
 
 }  // namespace
-
-void LogLines::Feed(string_view bytes) {
-  if (encoding_ == Encoding::kBytes) return Split(bytes);
-  absl::StrAppend(&undecoded_, bytes);
-  if (encoding_ != Encoding::kUnknown || undecoded_.size() >= kBytesToGuessFrom) Decode();
-}
-
-void LogLines::Finish() {
-  Decode();
-  EndPiece(true);
-}
-
-void LogLines::Decode() {
-  if (encoding_ == Encoding::kUnknown) {
-    std::array<size_t, 2> zeros{};
-    const size_t seen = std::min(undecoded_.size(), kBytesToGuessFrom);
-    for (size_t i = 0; i < seen; ++i) zeros.at(i % 2) += undecoded_[i] == '\0' ? 1 : 0;
-    encoding_ = undecoded_.starts_with("\xff\xfe") || zeros[1] > zeros[0] + seen / 4
-                    ? Encoding::kLittleEndian
-                : undecoded_.starts_with("\xfe\xff") || zeros[0] > zeros[1] + seen / 4
-                    ? Encoding::kBigEndian
-                    : Encoding::kBytes;
-  }
-  if (encoding_ == Encoding::kBytes) return Split(std::exchange(undecoded_, ""));
-  // No sign holds anything but ASCII.
-  std::string text;
-  const size_t high = encoding_ == Encoding::kLittleEndian ? 1 : 0;
-  for (size_t i = 0; i + 1 < undecoded_.size(); i += 2) {
-    const char low = undecoded_[i + 1 - high];
-    text += undecoded_[i + high] == '\0' && (low & '\x80') == 0 ? low : ' ';
-  }
-  undecoded_.erase(0, 2 * text.size());
-  Split(text);
-}
 
 void LogLines::FollowEscape(char c) {
   if (escape_ == Escape::kBegun) {
@@ -81,6 +45,8 @@ void LogLines::Split(string_view text) {
     }
     const char c = text[0];
     text.remove_prefix(1);
+    // Without its zero bytes, ASCII in UTF-16 that has no byte order mark is readable too.
+    if (c == '\0') continue;
     if (c == '\n' || c == '\r') {
       escape_ = Escape::kNone;
       EndPiece(true);

@@ -8,7 +8,7 @@ namespace mlstack {
 namespace {
 
 constexpr size_t kWindow = size_t{128} << 10U;
-// No term matches more than this, so none is lost between two windows.
+// No term matches more bytes than this, so no match is lost between two windows.
 constexpr size_t kOverlap = 2048;
 constexpr size_t kLongestQuote = 300;
 constexpr size_t kMostTargets = 32;
@@ -66,7 +66,7 @@ void Matcher::Take(string_view piece) {
 
 void Matcher::Finish() {
   lines_.Finish();
-  // For a term that asks what does not follow.
+  // A term that says what must not follow needs one more character to look at.
   squeezed_ += '~';
   if (!pieces_.empty()) Scan();
 }
@@ -112,7 +112,7 @@ std::string Matcher::Quote(size_t begin, size_t end) const {
   string_view text =
       string_view(text_).substr(0, after == pieces_.end() ? text_.size() : after->text_at);
   text.remove_prefix(first->text_at);
-  // Of a long line, the part with the match.
+  // Quotes only the part of a long line that has the match.
   const size_t lead = begin - first->squeezed_at;
   const bool cut = text.size() > kLongestQuote && lead > kLongestQuote / 3;
   for (std::string skipped; cut && skipped.size() < lead - kLongestQuote / 4;

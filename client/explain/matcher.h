@@ -1,3 +1,4 @@
+// Finds the signs of every known fault in a log of any length, in constant memory.
 #pragma once
 
 #include <re2/filtered_re2.h>
@@ -13,7 +14,6 @@
 
 namespace mlstack {
 
-// Finds the signs of every diagnosis in a log of any length, in memory that does not grow with it.
 class Matcher {
  public:
   explicit Matcher(const v1::Rules& rules);
@@ -23,7 +23,7 @@ class Matcher {
   void Feed(string_view bytes) { lines_.Feed(bytes); }
   void Finish();
 
-  // The lines that show each of the sign's terms. Absent if the log does not have the sign.
+  // Returns the lines that match the sign's terms, or nothing if the log does not have the sign.
   std::optional<Strings> Quotes(string_view sign) const;
   // The first few GPU targets that the log names.
   const std::set<std::string>& targets() const { return targets_; }

@@ -3,7 +3,8 @@
 namespace mlstack {
 namespace {
 
-// The machine lifts a cause past the next weight up, and never past a certain one.
+// A finding on this machine lifts a cause above those of the next weight, but never above a certain
+// cause.
 constexpr int kCertain = 100;
 constexpr int kLikely = 60;
 constexpr int kPossible = 35;
@@ -18,7 +19,7 @@ constexpr size_t kMostQuotes = 4;
 struct Cause {
   int weight = 0;
   int score = 0;
-  // Its cure is withheld.
+  // The cause is too uncertain for its drastic fix to be shown.
   bool unsure = false;
   Strings quotes;
   v1::Finding finding;
@@ -38,7 +39,7 @@ bool ShowsAny(const Matcher& log, const Signs& signs) {
 }
 
 // ROCm's messages often say CUDA, so that word alone means NVIDIA only where the card is NVIDIA's.
-bool IsOfNvidiaGpu(const v1::LogFacts& facts, const Matcher& log, const Notebook& here) {
+bool IsOfNvidiaGpu(const v1::LogFacts& facts, const Matcher& log, const FindingsBuilder& here) {
   return !ShowsAny(log, facts.amd()) &&
          (ShowsAny(log, facts.nvidia()) ||
           (here.traits().contains("nvidia-card") && ShowsAny(log, facts.cuda())));
@@ -60,7 +61,7 @@ Cause Weigh(const v1::Diagnosis& diagnosis, const Matcher& log) {
       const auto quotes = log.Quotes(sign);
       if (!quotes) continue;
       AddQuotes(*quotes, cause);
-      // A sign of more terms says more.
+      // A sign with more terms is stronger evidence.
       if (cause.weight == 0)
         cause.score = (cause.weight = weight) + static_cast<int>(quotes->size());
       ++further;
@@ -85,7 +86,7 @@ bool IsFromElsewhere(const v1::Machine& machine, const Matcher& log) {
 
 }  // namespace
 
-v1::Findings RankCauses(const v1::Rules& rules, const Matcher& log, const Notebook& here) {
+v1::Findings RankCauses(const v1::Rules& rules, const Matcher& log, const FindingsBuilder& here) {
   const auto& seen = here.result().findings();
   // An override makes a log of this machine name another GPU.
   const bool elsewhere = IsFromElsewhere(rules.machine(), log) &&

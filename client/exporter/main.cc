@@ -40,7 +40,8 @@ MHD_Result OnScrape(void* context, MHD_Connection* connection, const char* path,
   if (method != string_view("GET") && method != string_view("HEAD")) {
     return Respond(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "Only GET is served.\n");
   }
-  // Answering before the second call would close the connection.
+  // libmicrohttpd calls this twice for each request. An answer to the first call would close the
+  // connection.
   if (std::exchange(*state, context) == nullptr) return MHD_YES;
   if (*upload_size != 0) return MHD_NO;
   if (path != string_view("/metrics")) {
@@ -65,7 +66,7 @@ StatusOr<UniqueFd> ListenOnPort(const std::string& address) {
   }
   const std::string host(absl::StripSuffix(absl::StripPrefix(address.substr(0, colon), "["), "]"));
   Status status;
-  // Every address is "::", unless IPv6 is turned off.
+  // "::" listens on every address, unless IPv6 is turned off.
   for (const std::string& name : host.empty() ? Strings{"::", "0.0.0.0"} : Strings{host}) {
     const addrinfo wanted{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
     addrinfo* found = nullptr;
@@ -95,7 +96,7 @@ Status Export(const std::string& address, Exporter& exporter) {
   sigaddset(&signals, SIGINT);
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   ASSIGN_OR_RETURN(UniqueFd listener, ListenOnPort(address));
-  // The daemon may come later, but a wrong option will not mend itself.
+  // The daemon may start later, so only a wrong option is fatal.
   if (const Status tried = exporter.daemon.Ask(exporter.request).status(); !tried.ok()) {
     if (Is(Reason::kBadInput, tried)) return Status(tried);
     SayNotice(tried.message());

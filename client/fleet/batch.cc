@@ -26,8 +26,8 @@ class Child {
     for (const UniqueFd& pipe : pipes_) polled.push_back({.fd = pipe.get(), .events = POLLIN});
   }
 
-  // Gives the outcome once there is one. It does not wait for the pipes to close, since a shared
-  // connection that ssh leaves behind may hold them.
+  // Returns the outcome once the process has exited. It does not wait for the pipes to close, since
+  // a shared connection that ssh leaves behind may hold them open.
   std::optional<Outcome> Advance() {
     int wait_status = 0;
     if (!result_ && ::waitpid(pid_, &wait_status, WNOHANG) == pid_) {
@@ -48,7 +48,7 @@ class Child {
     return std::move(outcome_);
   }
 
-  // Its output has ended, so it is about to.
+  // Whether the process has exited, or has closed its output and so is about to exit.
   bool ending() const { return !pipes_[0] || result_; }
 
  private:

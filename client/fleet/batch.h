@@ -1,3 +1,4 @@
+// Runs many commands in parallel, each with a time limit, and collects their output.
 #pragma once
 
 #include <chrono>
@@ -12,10 +13,10 @@ namespace mlstack::fleet {
 inline constexpr size_t kLargestReply = size_t{8} << 20U;
 
 struct Outcome {
-  // An error if it could not be started, took too long or printed too much.
+  // The exit status, or an error if the command could not start, took too long or printed too much.
   StatusOr<int> status;
   std::string output;
-  // The end of its standard error.
+  // The end of the command's standard error.
   std::string errors;
 };
 

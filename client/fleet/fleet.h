@@ -1,25 +1,38 @@
+// Runs a reporting command on other machines through the user's own ssh, for --host.
 #pragma once
 
 #include <array>
 
-#include "client/cli/command.h"
+#include "common/base/text.h"
 
-// Runs a reporting command on other machines, through the user's own ssh.
 namespace mlstack::fleet {
 
-inline constexpr std::array kFlags = {
-    cli::Flag{"--host", &cli::Invocation::hosts, "Ask these hosts over ssh, such as a,b,gpu[01-16]",
-              "HOSTS"},
-    cli::Flag{"--hosts-file", &cli::Invocation::hosts_file,
-              "Ask the hosts that this file lists (-: standard input)", "FILE"},
-    cli::Flag{"--timeout", &cli::Invocation::timeout_s, "For each host (default: 20)", "SECONDS"},
-    cli::Flag{"--parallel", &cli::Invocation::parallel, "Hosts at once (default: 64)", "COUNT"}};
+// The commands that take --host. v1::HostReport has a field named after each.
+inline constexpr std::array kCommandNames = {"health", "gpus", "status", "list", "info", "history"};
 
-bool IsFlag(string_view word);
-Strings CommandNames();
-bool Supports(const cli::Command& command);
+// Which hosts to ask, and how.
+struct Options {
+  Strings hosts;
+  std::optional<std::string> hosts_file;
+  uint32_t timeout_s = 20;
+  uint32_t parallel = 64;
 
-// Gives the exit status.
-StatusOr<int> Run(const cli::Command& command, const cli::Invocation& invocation);
+  bool names_hosts() const { return !hosts.empty() || hosts_file; }
+};
+
+// What to ask each host, and how to print the answers.
+struct Query {
+  std::string command;
+  std::string stack;
+  Strings arguments;
+  // In seconds from 1970, since the hosts may be in other time zones.
+  std::optional<int64_t> since;
+  bool processes = false;
+  bool brief = false;
+  bool json = false;
+};
+
+// Returns the exit status.
+StatusOr<int> Run(const Options& options, const Query& query);
 
 }  // namespace mlstack::fleet

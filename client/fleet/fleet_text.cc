@@ -56,11 +56,11 @@ Table HistoryRows(const v1::History& history) {
   return rows;
 }
 
-// With a header, unless the host gave no report.
-Table RowsOf(const v1::HostReport& report, const cli::Invocation& invocation) {
+// The first row is the header. A host that gave no report has no rows.
+Table RowsOf(const v1::HostReport& report, const Query& query) {
   if (report.has_health()) return HealthRows(report.health());
   if (report.has_gpus()) {
-    return invocation.processes ? ProcessTable(report.gpus()) : GpuTable(report.gpus());
+    return query.processes ? ProcessTable(report.gpus()) : GpuTable(report.gpus());
   }
   if (report.has_status()) return StatusRows(report.status());
   if (report.has_history()) return HistoryRows(report.history());
@@ -103,12 +103,12 @@ std::string DriftText(const v1::FleetReport& fleet) {
 
 }  // namespace
 
-std::string FleetText(const v1::FleetReport& fleet, const cli::Invocation& invocation) {
-  if (invocation.brief) return SummaryLine(fleet);
+std::string FleetText(const v1::FleetReport& fleet, const Query& query) {
+  if (query.brief) return SummaryLine(fleet);
   Table table = {{"HOST", "HEALTH", "REASON"}};
   for (const v1::HostReport& report : fleet.hosts()) {
     const Strings own = {report.host(), StateOf(report)};
-    const Table rows = RowsOf(report, invocation);
+    const Table rows = RowsOf(report, query);
     if (!rows.empty())
       table[0] = After({"HOST", report.has_gpus() ? "HOST HEALTH" : "HEALTH"}, rows[0]);
     if (rows.size() < 2) {

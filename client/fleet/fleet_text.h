@@ -1,11 +1,12 @@
+// Renders the answers of several hosts as text.
 #pragma once
 
-#include "client/cli/command.h"
+#include "client/fleet/fleet.h"
 #include "mlstack/v1/fleet.pb.h"
 
 namespace mlstack::fleet {
 
-// A line that sums it up, one table for all hosts, and the drift.
-std::string FleetText(const v1::FleetReport& fleet, const cli::Invocation& invocation);
+// Returns a summary line, one table for all hosts, and the versions that differ between hosts.
+std::string FleetText(const v1::FleetReport& fleet, const Query& query);
 
 }  // namespace mlstack::fleet

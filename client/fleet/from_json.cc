@@ -10,7 +10,7 @@ using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 using nlohmann::json;
 
-// The schema has no recursive message, so it bounds the depth.
+// The schema has no recursive message, which bounds the depth of this recursion.
 void ReadMessage(const json& value, Message& message);
 
 void ReadField(const json& value, const FieldDescriptor* field, Message& message) {
@@ -28,6 +28,10 @@ void ReadField(const json& value, const FieldDescriptor* field, Message& message
     MLSTACK_STORE(Bool, value.get<bool>());
   } else if (type == FieldDescriptor::CPPTYPE_DOUBLE && value.is_number()) {
     MLSTACK_STORE(Double, value.get<double>());
+  } else if (type == FieldDescriptor::CPPTYPE_FLOAT && value.is_number()) {
+    MLSTACK_STORE(Float, value.get<float>());
+  } else if (type == FieldDescriptor::CPPTYPE_INT64 && value.is_number_integer()) {
+    MLSTACK_STORE(Int64, value.get<int64_t>());
   } else if (type == FieldDescriptor::CPPTYPE_INT32 && value.is_number_integer()) {
     MLSTACK_STORE(Int32, value.get<int32_t>());
   } else if (type == FieldDescriptor::CPPTYPE_UINT32 && value.is_number_unsigned()) {

@@ -4,29 +4,17 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
-#include <absl/strings/strip.h>
 #include <re2/re2.h>
 
 #include <set>
+
+#include "client/text/decoder.h"
 
 namespace mlstack::fleet {
 namespace {
 
 Status TooManyHosts() {
   return BadInput(StrCat("more than ", kMostHosts, " hosts are named"), "ask them in batches");
-}
-
-// Windows PowerShell and Notepad save lists so. A host's name is ASCII, so the rest may be lost.
-std::string FromAnyEncoding(string_view text) {
-  const bool little = absl::ConsumePrefix(&text, "\xff\xfe");
-  if (!little && !absl::ConsumePrefix(&text, "\xfe\xff")) {
-    return std::string(absl::StripPrefix(text, "\xef\xbb\xbf"));
-  }
-  std::string narrow;
-  for (size_t i = 0; i + 1 < text.size(); i += 2) {
-    narrow += text[i + (little ? 1 : 0)] == '\0' ? text[i + (little ? 0 : 1)] : '?';
-  }
-  return narrow;
 }
 
 Strings SplitOutsideBrackets(string_view line) {
@@ -48,7 +36,7 @@ Strings SplitOutsideBrackets(string_view line) {
 Status ExpandRanges(const std::string& word, Strings& names) {
   static const RE2 kBrackets(R"((.*?)\[([\d,-]+)\](.*))");
   static const RE2 kRange(R"((\d{1,9})(?:-(\d{1,9}))?)");
-  // It cannot begin with a dash, so ssh never takes it for an option.
+  // A host cannot begin with a dash, so ssh never takes one for an option.
   static const RE2 kHost(
       R"((?:\w[\w.-]*@)?(?:\w[\w.-]*(?::\d{1,5})?|[\da-fA-F]*:[\da-fA-F]*:[\w:.%]+))");
   constexpr size_t kLongestHost = 320;
@@ -89,7 +77,7 @@ Status AddHosts(string_view text, const std::string& source, Strings& hosts) {
   std::set<std::string> known;
   for (const std::string& host : hosts) known.insert(Folded(host));
   const std::string plain =
-      absl::StrReplaceAll(FromAnyEncoding(text),
+      absl::StrReplaceAll(TextDecoder().Decode(text),
                           {{"\r\n", "\n"}, {"\r", "\n"}, {"\xc2\xa0", " "}, {"\xef\xbb\xbf", ""}});
   const Strings lines = absl::StrSplit(plain, '\n');
   // Repeats count too, or a short file could ask for millions of them.
@@ -114,7 +102,7 @@ Status AddHosts(string_view text, const std::string& source, Strings& hosts) {
 
 Strings SshDestination(const std::string& host) {
   const size_t colon = host.find(':');
-  // Several are an IPv6 address.
+  // A host with several colons is an IPv6 address.
   if (colon == std::string::npos || colon != host.rfind(':')) return {host};
   return {"-p", host.substr(colon + 1), host.substr(0, colon)};
 }

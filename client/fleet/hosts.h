@@ -1,3 +1,4 @@
+// Parses lists of hosts, from --host and --hosts-file.
 #pragma once
 
 #include <optional>
@@ -10,9 +11,8 @@ namespace mlstack::fleet {
 inline constexpr size_t kMostHosts = 4096;
 inline constexpr size_t kLargestHostsFile = size_t{1} << 20U;
 
-// Adds the hosts that `text` lists, each once. They are parted by commas or white space, "#"
-// begins a comment, and "gpu[01-03,07]" is four hosts. `source` names the text in errors, which
-// give the line if it has several.
+// Adds each host in `text` once. Commas or white space separate hosts, "#" begins a comment, and
+// "gpu[01-03,07]" is four hosts. Errors name `source`, and the line if there are several.
 Status AddHosts(string_view text, const std::string& source, Strings& hosts);
 
 // ssh's arguments for "[user@]host[:port]".

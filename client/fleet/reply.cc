@@ -15,7 +15,7 @@ std::string LastLine(const std::string& text) {
   return OneLine(error != lines.end() ? error->substr(7) : lines.back(), 200);
 }
 
-// Null for a host without a report, or from a version that does not describe itself.
+// Returns null if the host gave no report, or if its mlstack is too old to describe the host.
 const v1::Host* HostOf(const v1::HostReport& report) {
   const google::protobuf::Message* body = ReportOf(report);
   if (body == nullptr) return nullptr;

@@ -1,3 +1,4 @@
+// Reads each host's JSON reply, and sums up the replies of all hosts.
 #pragma once
 
 #include "client/fleet/batch.h"
@@ -5,11 +6,11 @@
 
 namespace mlstack::fleet {
 
-// Reads what ToJson wrote. Keys and words that it does not know are skipped, and so is whatever a
-// login script printed before or after it. All text is made printable.
+// Reads what ToJson wrote. It skips unknown keys and enum words, and whatever a login script
+// printed around the JSON. All text is made printable.
 bool FromJson(string_view text, google::protobuf::Message& message);
 
-// Makes sense of what `ssh HOST mlstack COMMAND --json` did.
+// Turns the outcome of `ssh HOST mlstack COMMAND --json` into a report.
 v1::HostReport ReadReply(const std::string& host, const std::string& command,
                          const Outcome& outcome);
 

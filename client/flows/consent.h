@@ -1,41 +1,42 @@
+// Records what the user has agreed to, so that the daemon applies that plan or none.
 #pragma once
 
-#include <string>
+#include <variant>
 
 #include "common/base/text.h"
 #include "mlstack/v1/job.pb.h"
 
-namespace mlstack {
+namespace mlstack::flows {
 
-// What the user has agreed to. The daemon applies that plan or none.
 struct Consent {
-  // Empty until a plan has been shown.
-  std::string digest;
+  struct NotAsked {};
+  struct ToPlan {
+    std::string digest;
+  };
+  // The dry run had nothing to build, so the job must fail if it now finds something.
+  struct ToNoPlan {};
+
+  std::variant<NotAsked, ToPlan, ToNoPlan> plan;
   Strings repairs;
   bool join_groups = false;
 
-  // To the plan of a dry run, or of a job that needs consent. A result without a plan gives a
-  // digest that fits none, with which the daemon only notes that the components were asked for.
+  // Agrees to the result of a dry run, or of a job that stopped at a further plan.
   static Consent To(const v1::JobResult& result) {
-    return {.digest = result.has_plan()     ? result.plan().digest()
-                      : result.has_system() ? result.system().digest()
-                                            : "none",
-            .repairs = ToStrings(result.repairs())};
+    Consent consent{.plan = ToNoPlan(), .repairs = ToStrings(result.repairs())};
+    if (result.has_system()) consent.plan = ToPlan{result.system().digest()};
+    if (result.has_plan()) consent.plan = ToPlan{result.plan().digest()};
+    return consent;
   }
 
   template <typename Request>
   void AddTo(Request& request) const {
-    request.set_dry_run(digest.empty());
-    request.set_plan_digest(digest);
+    if (const auto* agreed = std::get_if<ToPlan>(&plan)) request.set_plan_digest(agreed->digest);
+    if constexpr (requires { request.expects_no_plan(); })
+      request.set_expects_no_plan(std::holds_alternative<ToNoPlan>(plan));
     if constexpr (requires { request.repairs(); })
       request.mutable_repairs()->Assign(repairs.begin(), repairs.end());
     if constexpr (requires { request.join_groups(); }) request.set_join_groups(join_groups);
   }
 };
 
-// Whether the job stopped at a further plan, which is in its result.
-inline bool NeedsConsent(const v1::JobResult& result) {
-  return result.has_error() && Is(Reason::kNeedsConsent, FromProto(result.error()));
-}
-
-}  // namespace mlstack
+}  // namespace mlstack::flows

@@ -1,3 +1,4 @@
+// Renders what changed as text: differences, updates, audits and garbage collections.
 #pragma once
 
 #include <string>

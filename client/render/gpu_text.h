@@ -1,3 +1,4 @@
+// Renders GPUs, their processes and their health as text.
 #pragma once
 
 #include "client/render/terminal.h"

@@ -1,3 +1,4 @@
+// Renders plans, generations and the results of checks as text.
 #pragma once
 
 #include <string>

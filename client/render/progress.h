@@ -1,3 +1,4 @@
+// Renders the progress of downloads.
 #pragma once
 
 #include <chrono>

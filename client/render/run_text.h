@@ -1,3 +1,4 @@
+// Renders the results of GPU tests and benchmarks as text.
 #pragma once
 
 #include <string>
@@ -14,12 +15,12 @@ std::string MedianText(const v1::Measurement& measurement);
 // "generation 3", or "the system's ROCm".
 std::string GenerationText(bool has_generation, uint32_t generation);
 
-// Indented lines, to stand below those of its device.
+// Returns indented lines, to stand below the DeviceText of the trial's device.
 std::string TrialText(const v1::Trial& trial);
-// What follows the trials. It may be empty.
+// Returns the summary that follows a run's trials, which may be empty.
 std::string RunText(const v1::Run& run);
 
-// Each has its heading as the first row.
+// The first row of each table is its header.
 Table LoadTable(const v1::Run& run);
 Table ComparisonTable(const v1::Comparison& comparison);
 std::string ComparisonText(const v1::Comparison& comparison);

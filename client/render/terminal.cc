@@ -4,6 +4,7 @@
 #include <absl/strings/str_replace.h>
 #include <sys/ioctl.h>
 
+#include "client/text/width.h"
 #include "common/base/files.h"
 #include "common/base/json.h"
 #include "common/base/process.h"
@@ -19,11 +20,6 @@ void SayLabelled(const char* label, const char* colour, string_view text) {
       coloured ? StrCat("\x1b[", colour, "m", label, ":\x1b[0m") : StrCat(label, ":");
   const std::string body = absl::StrReplaceAll(Printable(text), {{"\n", "\n  "}});
   WriteAll(STDERR_FILENO, StrCat(start, " ", body, "\n"), "standard error").IgnoreError();
-}
-
-size_t Columns(string_view text) {
-  return std::ranges::count_if(
-      text, [](char c) { return (static_cast<unsigned char>(c) & 0xc0U) != 0x80; });
 }
 
 }  // namespace
@@ -73,14 +69,15 @@ std::string FormatTable(const Table& rows, string_view indent) {
   for (const Strings& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
     // The last cell of a row is never padded, so it may be long.
-    for (size_t i = 0; i + 1 < row.size(); ++i) widths[i] = std::max(widths[i], Columns(row[i]));
+    for (size_t i = 0; i + 1 < row.size(); ++i)
+      widths[i] = std::max(widths[i], DisplayWidth(row[i]));
   }
   Strings lines;
   for (const Strings& row : rows) {
     std::string& line = lines.emplace_back(indent);
     for (size_t i = 0; i < row.size(); ++i) {
       line += absl::StrReplaceAll(row[i], {{"\n", " "}});
-      if (i + 1 < row.size()) line.append(widths[i] - Columns(row[i]) + 2, ' ');
+      if (i + 1 < row.size()) line.append(widths[i] - DisplayWidth(row[i]) + 2, ' ');
     }
     absl::StripTrailingAsciiWhitespace(&line);
   }

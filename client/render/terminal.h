@@ -1,3 +1,4 @@
+// Prints to the terminal, asks yes-or-no questions, and formats tables.
 #pragma once
 
 #include <google/protobuf/message.h>

@@ -12,7 +12,7 @@ namespace {
 
 constexpr double kWidth = 480;
 constexpr double kRight = kWidth - 24;
-// Below the plot, for the ticks and the axis's name.
+// The space below the plot, for the ticks and the axis's name.
 constexpr double kFoot = 42;
 
 Html Label(double x, double y, const char* style, const std::string& text) {

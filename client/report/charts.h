@@ -1,3 +1,4 @@
+// Draws the charts of the HTML report as inline SVG, which the style sheet colours and animates.
 #pragma once
 
 #include <string>
@@ -5,8 +6,6 @@
 
 #include "client/report/html.h"
 #include "mlstack/v1/trial.pb.h"
-
-// Inline SVG, which the style sheet colours and animates.
 
 namespace mlstack {
 
@@ -17,12 +16,12 @@ struct Bar {
   const v1::Measurement* before = nullptr;
 };
 
-// They share a unit. Each sample is a point on its bar.
+// All bars must have the same unit. Each sample is drawn as a point on its bar.
 Html BarChart(const std::vector<Bar>& bars);
 
 struct Curve {
   std::string label;
-  // Seconds, and the value then.
+  // Each point is a time in seconds and the value at that time.
   std::vector<std::pair<double, double>> points;
 };
 

@@ -1,3 +1,4 @@
+// Builds HTML in which all text is escaped.
 #pragma once
 
 #include <string>
@@ -7,7 +8,7 @@
 
 namespace mlstack {
 
-// Markup. Text becomes it only by being escaped.
+// A piece of markup. Converting text to Html escapes the text.
 class Html {
  public:
   Html() = default;

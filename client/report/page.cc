@@ -240,7 +240,7 @@ class Page {
       rows.push_back({StrCat("generation ", active.id()), ComponentsText(recipe)});
       rows.push_back({"channel", ChannelText(recipe)});
       rows.push_back({"python", recipe.python().version()});
-      for (const std::string& pin : recipe.pins()) rows.push_back({"package", pin});
+      for (const std::string& exact : recipe.pins()) rows.push_back({"package", exact});
       for (const v1::CheckResult& check : active.checks())
         checks.push_back({check.component(), Word(check.outcome()), Safe(check.detail())});
     }

@@ -1,3 +1,4 @@
+// Renders the benchmarks and diagnostics of `mlstack report` as an HTML page.
 #pragma once
 
 #include <string>
@@ -11,9 +12,9 @@ namespace mlstack {
 struct ReportData {
   v1::Results results;
   v1::DaemonStatus status;
-  // Of tests that could not begin.
+  // The errors of tests that could not begin.
   Strings errors;
-  // What must not be in it.
+  // The names to redact from the page.
   Identity identity;
 };
 

@@ -1,3 +1,4 @@
+// Chooses where the HTML report goes, and writes it there.
 #pragma once
 
 #include <string>
@@ -10,17 +11,17 @@ namespace mlstack {
 // Where a report goes.
 class ReportFile {
  public:
-  // `wanted`, else MLSTACK_BENCHMARK_REPORT_PATH, else the user's folder of reports. In a folder,
-  // the file is named by the time. It makes the folder, and fails if that cannot be written to,
-  // or, without `force`, if the file is there and is no report.
+  // Chooses `wanted`, else MLSTACK_BENCHMARK_REPORT_PATH, else the user's folder of reports. If
+  // that is a folder, the file is named by the time. Makes the folder, and fails if it is not
+  // writable. Without `force`, also fails if the file exists and is no report.
   static StatusOr<ReportFile> Choose(std::string wanted, bool force = false);
 
-  // Gives the full path.
+  // Returns the full path.
   StatusOr<std::string> Save(const std::string& html) const;
 
  private:
   std::string folder_;
-  // Empty for a name of its own.
+  // Empty if the file is to be named by the time.
   std::string name_;
   bool force_ = false;
 };

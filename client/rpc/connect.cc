@@ -50,7 +50,7 @@ StatusOr<UniqueFd> ConnectToOwn(const Locations& places) {
   return IsThere(other) ? std::move(other) : std::move(connection);
 }
 
-// The daemon says itself whether it can do without its state folder.
+// A failure to make the state folder is ignored here, since the daemon reports it.
 StatusOr<UniqueFd> OpenDaemonLog(const Locations& places) {
   // Every user must be able to read what root's daemon installs.
   const mode_t mask = ::umask(022);
@@ -84,7 +84,7 @@ StatusOr<UniqueFd> StartDaemon(const Locations& places) {
         Say(StrCat("Started mlstackd (pid ", pid, "), with its state in ", places.state_dir));
       return connection;
     }
-    // It may have lost the race to a daemon that another client started.
+    // The new daemon may have exited because another client started one first.
     if (!exited && ::waitpid(pid, nullptr, WNOHANG) == pid) {
       exited = true;
       give_up = std::chrono::steady_clock::now() + std::chrono::seconds(1);
@@ -122,7 +122,7 @@ StatusOr<UniqueFd> Reach(bool may_start) {
                  "check HOME and XDG_DATA_HOME, or point MLSTACK_SOCKET at a daemon");
 }
 
-// An HTTP/2 server speaks first. What it says is left for gRPC to read.
+// An HTTP/2 server speaks first. Its greeting stays in the socket for gRPC to read.
 Status AwaitGreeting(int socket, std::chrono::seconds patience) {
   pollfd polled{.fd = socket, .events = POLLIN};
   int ready = 0;

@@ -1,3 +1,4 @@
+// Opens the daemon's socket, and starts a daemon if the machine has no service.
 #pragma once
 
 #include <chrono>
@@ -7,9 +8,9 @@
 
 namespace mlstack {
 
-// Connects to the daemon at MLSTACK_SOCKET, else to the system's. On a machine without the
-// service it may start one: root's on the system paths, anyone else's under their own folders.
-// It waits for the daemon's first word, so that no request is left for a frozen one to find later.
+// Connects to the daemon at MLSTACK_SOCKET, or else to the system's. A daemon that root starts uses
+// the system paths, and anyone else's uses their own folders. The call waits for the daemon's
+// greeting, so that a frozen daemon cannot find a request later and run it.
 StatusOr<UniqueFd> ConnectToDaemon(bool may_start, std::chrono::seconds patience);
 
 // The error for a daemon that is frozen, or has gone.

@@ -62,8 +62,8 @@ Status CheckRequestSize(const google::protobuf::Message& request) {
                   "give fewer or shorter arguments");
 }
 
-// A job may be quiet for an hour, so silence on its call says nothing. This asks the daemon beside
-// that call whether it is alive, and cancels the call if no answer comes for `patience`.
+// A job may be quiet for an hour, so silence on its call proves nothing. This class sends health
+// checks beside that call, and cancels the call if none is answered for `patience`.
 class Pulse {
  public:
   Pulse(std::shared_ptr<grpc::Channel> channel, grpc::ClientContext& call,
@@ -72,7 +72,7 @@ class Pulse {
         patience_(patience),
         thread_([this, &call](const std::stop_token& stop) { Watch(stop, call); }) {}
 
-  // An error once it has cancelled the call.
+  // Returns an error if the call was cancelled for lack of an answer.
   Status Check() const {
     return lost_ ? NoAnswer(StrCat("it is silent for ", patience_.count(), " s"))
                  : absl::OkStatus();
@@ -130,7 +130,7 @@ class Daemon::Channel {
     auto result = call(false);
     if (!Is(Reason::kNeedsPassword, result.status()) || ::isatty(STDIN_FILENO) == 0) return result;
     options_.on_password(true);
-    // Without it, a desktop's own agent may still ask.
+    // If the agent cannot start, a desktop's own agent may still ask.
     agent_ = PasswordAgent::Start();
     result = call(true);
     EndPrompt();

@@ -1,3 +1,5 @@
+// The daemon's API as a client calls it. The connection is made on first use, and again after the
+// daemon has gone away.
 #pragma once
 
 #include <chrono>
@@ -13,8 +15,6 @@
 
 namespace mlstack {
 
-// The daemon's API, as a client sees it. It connects on first use, and again after the daemon
-// has gone away.
 class Daemon {
  public:
   using OnEvent = std::function<void(const v1::JobEvent&)>;
@@ -56,7 +56,7 @@ class Daemon {
   StatusOr<v1::Comparison> Ask(const v1::CompareRequest& request);
   StatusOr<v1::Results> Ask(const v1::GetResultsRequest& request);
   StatusOr<v1::Telemetry> Ask(const v1::GetTelemetryRequest& request);
-  // These four ask for a password as the jobs below do, so `send` may be called twice.
+  // The next four calls may ask for a password, as jobs do. Upload then calls `send` twice.
   StatusOr<v1::Telemetry> Ask(const v1::SetTelemetryRequest& request);
   StatusOr<v1::Pins> Ask(const v1::PinRequest& request);
   Status Upload(const std::function<Status(const TakePiece&)>& send);
@@ -81,12 +81,19 @@ class Daemon {
   StatusOr<v1::JobResult> Run(const v1::ExportForWindowsRequest& request, const OnEvent& on_event);
   StatusOr<v1::JobResult> Run(const v1::FindUpgradeRequest& request, const OnEvent& on_event);
   StatusOr<v1::JobResult> Run(const v1::StartUpgradeRequest& request, const OnEvent& on_event);
-  // Here Ctrl-C leaves the job running.
+  // Ctrl-C ends this call, but leaves the job running.
   StatusOr<v1::JobResult> Run(const v1::AttachRequest& request, const OnEvent& on_event);
 
  private:
   class Channel;
   std::unique_ptr<Channel> channel_;
 };
+
+template <typename Request>
+Request ForStack(const std::string& stack) {
+  Request request;
+  request.set_stack(stack);
+  return request;
+}
 
 }  // namespace mlstack

@@ -1,3 +1,4 @@
+// Catches Ctrl-C, so that a job can be cancelled before the program ends.
 #pragma once
 
 #include <csignal>
@@ -6,8 +7,8 @@
 
 namespace mlstack {
 
-// While it lives, the first Ctrl-C calls `on_interrupt` on another thread, and a second one ends
-// the program. There can be one at a time.
+// While the object lives, the first Ctrl-C calls `on_interrupt` on another thread, and a second one
+// ends the program. Only one object may exist at a time.
 class InterruptWatch {
  public:
   explicit InterruptWatch(std::function<void()> on_interrupt);

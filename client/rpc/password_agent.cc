@@ -11,7 +11,8 @@ StatusOr<std::unique_ptr<PasswordAgent>> PasswordAgent::Start() {
   const auto program = FindProgram("pkttyagent", kSystemPath);
   const auto self = ReadProcessFacts(::getpid());
   if (!program || !self) return Failure("pkttyagent is not installed");
-  // Not with --fallback, which polkit ignores for a process that has no login session.
+  // --fallback is left out, since polkit ignores a fallback agent for a process without a login
+  // session.
   ASSIGN_OR_RETURN(Pipe ready, MakePipe());
   ASSIGN_OR_RETURN(
       const pid_t pid,
@@ -20,7 +21,7 @@ StatusOr<std::unique_ptr<PasswordAgent>> PasswordAgent::Start() {
              .environment = CurrentVariables(),
              .descriptors = {STDIN_FILENO, STDERR_FILENO, STDERR_FILENO, ready.write.get()}}));
   ready.write.reset();
-  // It closes the pipe once polkit knows of it.
+  // pkttyagent closes the pipe once it has registered with polkit.
   ReadAll(ready.read.get(), "pkttyagent").IgnoreError();
   return std::unique_ptr<PasswordAgent>(new PasswordAgent(pid));
 }

@@ -1,3 +1,4 @@
+// Lets polkit ask for a password on this terminal. The password never passes through mlstack.
 #pragma once
 
 #include <sys/types.h>
@@ -8,8 +9,7 @@
 
 namespace mlstack {
 
-// polkit's own prompt on this terminal, for as long as the object lives. The password goes to
-// polkit, and never through mlstack.
+// Runs pkttyagent for as long as the object lives.
 class PasswordAgent {
  public:
   static StatusOr<std::unique_ptr<PasswordAgent>> Start();

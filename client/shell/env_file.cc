@@ -70,7 +70,7 @@ StatusOr<std::string> WithBlock(string_view text, string_view code) {
 }
 
 StatusOr<bool> WriteBlock(const std::string& path, string_view code) {
-  // It may be a link into a folder of dotfiles.
+  // The file may be a link into a folder of dotfiles.
   const std::string real = RealPath(path).value_or(path);
   struct stat info{.st_mode = 0644};
   const bool exists = ::stat(real.c_str(), &info) == 0;

@@ -1,3 +1,4 @@
+// Maintains mlstack's block in a user's shell start-up files, for `mlstack env --write`.
 #pragma once
 
 #include <string>
@@ -6,15 +7,15 @@
 
 namespace mlstack {
 
-// Code for a shell's start-up that enters a stack. It may run any number of times, and leaves alone
-// a GPU setting of the user's own. `changes` were made for an empty environment.
+// Returns start-up code that enters a stack. The code may run any number of times, and keeps the
+// user's own GPU settings. `changes` must have been computed for an empty environment.
 std::string StartUpCode(const v1::Environment& changes, Shell shell);
 
-// `text` with `code` as mlstack's block, in the place of an earlier one. Empty code removes the
-// block. All other lines stay as they are.
+// Returns `text` with `code` as mlstack's block, in place of any earlier block. Empty code removes
+// the block. All other lines stay.
 StatusOr<std::string> WithBlock(string_view text, string_view code);
 
-// Does that to a file, and says whether it changed.
+// Applies WithBlock to a file, and returns whether the file changed.
 StatusOr<bool> WriteBlock(const std::string& path, string_view code);
 
 }  // namespace mlstack

@@ -1,3 +1,4 @@
+// Writes changes to environment variables as code for a POSIX shell or fish.
 #pragma once
 
 #include <optional>

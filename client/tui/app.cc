@@ -26,7 +26,7 @@ void Record(const v1::Gpu& gpu, GpuReadings& readings) {
   add(readings.power, gpu.has_power_w(), gpu.power_w());
 }
 
-// It differs when what the screens have loaded may be out of date.
+// Returns a text that changes whenever the data that the screens have loaded may be out of date.
 std::string MarkOf(const Live& live) {
   std::string mark = StrCat(live.reached.ok(), " ", live.status.pid());
   for (const v1::Generation& active : live.status.stacks())
@@ -179,7 +179,7 @@ void App::OnKey(int key) {
                                           {kHome, INT32_MIN},
                                           {kEnd, INT32_MAX}};
   if (const ptrdiff_t* steps = Find(moves, key)) return Move(TopPage(), *steps, Top().position);
-  // It may close itself.
+  // The screen may close itself, so `top` keeps it alive.
   if (const auto top = Top().shared_from_this(); top->OnKey(key)) return;
   if (!over_.empty()) return key == kEscape ? Pop() : void();
   if (key == 'w' && !live_.status.warnings().empty())

@@ -1,3 +1,4 @@
+// The event loop of the screens, and the base class of every screen.
 #pragma once
 
 #include <functional>
@@ -14,7 +15,7 @@ namespace mlstack::tui {
 
 class App;
 
-// All of its functions run on the main thread.
+// All functions of a screen run on the main thread.
 class Screen : public std::enable_shared_from_this<Screen> {
  public:
   explicit Screen(App& app) : app_(app) {}
@@ -24,9 +25,11 @@ class Screen : public std::enable_shared_from_this<Screen> {
 
   virtual std::string Title() const = 0;
   virtual void Render(Page& page) const = 0;
-  // It gets the keys that neither move the cursor nor quit. False leaves one to the app.
+  // Gets each key that neither moves the cursor nor quits. Returns false to leave the key to the
+  // app.
   virtual bool OnKey(int /*key*/) { return false; }
-  // When it comes into view, and when a job or the daemon has changed what it may show.
+  // Called when the screen comes into view, and when a job or the daemon has changed what it may
+  // show.
   virtual void Load() {}
 
   Position position;
@@ -35,17 +38,18 @@ class Screen : public std::enable_shared_from_this<Screen> {
   // Calls `work` with a connection on another thread, and `done` with its result on this one.
   template <typename Work, typename Done>
   void Ask(Work work, Done done);
-  // The same for a `done` that opens a screen. It is dropped if the user has moved on.
+  // Like Ask, for a `done` that opens a screen. `done` is skipped if the user has moved to another
+  // screen.
   template <typename Work, typename Done>
   void AskToOpen(Work work, Done done);
-  // The same, to keep the reply to one request.
+  // Like Ask, but stores the reply to one request in `reply`.
   template <typename Request, typename Reply>
   void Fetch(const Request& request, StatusOr<Reply>& reply) {
     Ask([request](Daemon& daemon) { return daemon.Ask(request); },
         [&reply](StatusOr<Reply> got) { reply = std::move(got); });
   }
 
-  // The one under the cursor, or null.
+  // Returns the item under the cursor, or null if there are no items.
   template <typename Items>
   const auto* Chosen(const Items& items) const {
     const size_t count = items.size();
@@ -55,14 +59,14 @@ class Screen : public std::enable_shared_from_this<Screen> {
   App& app_;
 };
 
-// If the reply has not come or is an error, it says so on the page.
+// Returns whether the reply has come and is no error. Otherwise it says so on the page.
 bool Has(const Status& reply, Page& page);
 
 struct GpuReadings {
   Readings busy, memory, heat, power;
 };
 
-// What is asked for every second.
+// The daemon's state, which the app fetches every second.
 struct Live {
   Status reached;
   v1::DaemonStatus status;
@@ -77,15 +81,15 @@ class App {
  public:
   App(Display& display, v1::DaemonStatus status);
 
-  // Until the user quits. The threads that it has started may outlive it, so the program must then
-  // end.
+  // Runs until the user quits. Threads that it started may still be running, so the program must
+  // then end.
   void Run(std::vector<std::shared_ptr<Screen>> tabs);
 
   void Push(std::shared_ptr<Screen> screen);
   void Pop();
   void ShowDashboard();
 
-  // It grows whenever another screen comes into view.
+  // Counts the times that another screen has come into view.
   uint64_t moves() const { return moves_; }
   const Live& live() const { return live_; }
   bool unicode() const { return display_.unicode(); }
@@ -94,7 +98,7 @@ class App {
   // The kernel's tables of processes are read only while they are shown.
   std::atomic<bool> wants_processes = false;
 
-  // For any thread.
+  // Any thread may call these two functions.
   void Post(std::function<void()> call);
   Daemon::Options DaemonOptions();
 

@@ -45,8 +45,7 @@ class Benchmarks final : public Screen {
   std::string Title() const override { return "Bench"; }
 
   void Load() override {
-    v1::GetResultsRequest request;
-    request.set_stack(app_.stack);
+    auto request = ForStack<v1::GetResultsRequest>(app_.stack);
     Ask([request](Daemon& daemon) { return daemon.Ask(request); },
         [this](const StatusOr<v1::Results>& results) {
           loaded_ = results.status();
@@ -78,10 +77,9 @@ class Benchmarks final : public Screen {
 
   bool OnKey(int key) override {
     if (key == 'b' || key == 'a') {
-      v1::BenchRequest request;
-      request.set_stack(app_.stack);
+      auto request = ForStack<v1::BenchRequest>(app_.stack);
       request.set_all(key == 'a');
-      app_.Push(JobScreen(app_, OrderFor("Benchmarks", request)));
+      app_.Push(JobScreen(app_, "Benchmarks", request));
     } else if (key == 'E' || key == 'e') {
       Ask(
           [stack = app_.stack](Daemon& daemon) -> StatusOr<std::string> {

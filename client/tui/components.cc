@@ -12,27 +12,6 @@ std::string CategoryOf(const v1::Component& component) {
   return component.has_category() ? component.category() : "Others";
 }
 
-// Each leg has its own plan, and begins when the one before it has succeeded.
-void InstallLegs(App& app, const v1::Route& route, int index) {
-  if (index == route.legs_size()) return app.ShowDashboard();
-  const v1::InstallPart& leg = route.legs(index);
-  const auto order_of = [&](auto request) {
-    *request.mutable_components() = leg.components();
-    request.set_channel(leg.channel());
-    return OrderFor("Install " + OneLine(Commas(leg.components()), 45), request);
-  };
-  v1::InstallRequest in_stack;
-  in_stack.set_stack(leg.stack());
-  JobOrder order = leg.system() ? order_of(v1::InstallSystemRequest()) : order_of(in_stack);
-  if (index == 0) order.notices = ToStrings(route.notices());
-  order.then = [&app, route, index] {
-    if (!route.legs(index).stack().empty()) app.stack = route.legs(index).stack();
-    app.Pop();
-    InstallLegs(app, route, index + 1);
-  };
-  app.Push(JobScreen(app, std::move(order)));
-}
-
 class Components final : public Screen {
  public:
   Components(App& app, std::string channel)
@@ -45,8 +24,7 @@ class Components final : public Screen {
   }
 
   void Load() override {
-    v1::ListComponentsRequest request;
-    request.set_stack(NamedStack());
+    auto request = ForStack<v1::ListComponentsRequest>(NamedStack());
     Ask([request](Daemon& daemon) { return daemon.Ask(request); },
         [this](const StatusOr<v1::ComponentList>& list) {
           loaded_ = list.status();
@@ -94,27 +72,27 @@ class Components final : public Screen {
     if (key == ' ' && wanted_.erase(chosen->id()) == 0) wanted_.insert(chosen->id());
     if (key == kEnter) Install(wanted_.empty() ? Strings{chosen->id()} : ToStrings(wanted_));
     if (key == 'x' && chosen->installed()) {
-      v1::RemoveRequest request;
-      request.set_stack(chosen->stack());
+      auto request = ForStack<v1::RemoveRequest>(chosen->stack());
       request.add_components(chosen->id());
-      app_.Push(JobScreen(app_, OrderFor("Remove " + chosen->id(), request)));
+      app_.Push(JobScreen(app_, "Remove " + chosen->id(), request));
     }
     return key != kEscape;
   }
 
  private:
-  // Unless one is named, some components go to a stack of their own.
+  // Returns "" for the default stack, which lets some components go to a stack of their own.
   std::string NamedStack() const { return app_.stack == "default" ? "" : app_.stack; }
 
   void Install(const Strings& ids) {
-    v1::RouteRequest request;
-    request.set_stack(NamedStack());
+    auto request = ForStack<v1::RouteRequest>(NamedStack());
     request.set_channel(channel_);
     request.mutable_components()->Assign(ids.begin(), ids.end());
-    AskToOpen([request](Daemon& daemon) { return daemon.Ask(request); },
-              [this](const StatusOr<v1::Route>& route) {
-                loaded_ = route.status();
-                if (route.ok()) InstallLegs(app_, *route, 0);
+    AskToOpen([request](Daemon& daemon) { return flows::JobFlow::Install(daemon, request, {}); },
+              [this](const StatusOr<flows::JobFlow>& flow) {
+                loaded_ = flow.status();
+                if (!flow.ok()) return;
+                flow->parts() == 0 ? app_.ShowDashboard()
+                                   : app_.Push(JobScreen(app_, "Install", *flow));
               });
   }
 

@@ -7,9 +7,10 @@
 #include <clocale>
 #include <csignal>
 
+#include "client/text/width.h"
 #include "common/base/process.h"
 
-// Its macros have names such as `move` and `erase`.
+// The macros of ncurses have names such as `move` and `erase`.
 #define NCURSES_NOMACROS
 #define NCURSES_WIDECHAR 1
 #include <curses.h>
@@ -17,8 +18,7 @@
 namespace mlstack::tui {
 namespace {
 
-// A signal handler may not call ncurses, so what it needs is kept here.
-// NOLINTBEGIN(*-non-const-global-variables)
+// A signal handler may not call ncurses, so the terminal's modes and reset codes are kept here.
 termios first_modes;
 std::array<char, 256> farewell;
 // NOLINTEND(*-non-const-global-variables)
@@ -57,25 +57,16 @@ attr_t AttributesOf(Style style, bool coloured) {
   return style == Style::kBad || style == Style::kWarning ? A_BOLD : A_NORMAL;
 }
 
-// Gives the columns that are left.
-int Put(const std::string& text, int room, bool unicode) {
+// Draws as much of `text` as fits in `room` columns, and returns how many are left.
+size_t Put(const std::string& text, size_t room, bool unicode) {
   const std::string printable = Printable(text);
-  std::mbstate_t state{};
-  for (size_t at = 0; at < printable.size();) {
-    const auto byte = static_cast<unsigned char>(printable[at]);
-    wchar_t character = byte < ' ' ? L' ' : byte;
-    size_t length = 1;
-    while (at + length < printable.size() &&
-           (static_cast<unsigned char>(printable[at + length]) & 0xc0U) == 0x80)
-      ++length;
-    if (length > 1 &&
-        (!unicode || std::mbrtowc(&character, &printable[at], length, &state) != length ||
-         ::wcwidth(character) < 0))
-      character = L'?';
-    at += length;
-    if (::wcwidth(character) > room) return 0;
-    room -= ::wcwidth(character);
-    addnwstr(&character, 1);
+  for (string_view rest = printable; !rest.empty();) {
+    Character next = FirstCharacter(rest);
+    rest.remove_prefix(next.bytes);
+    if (!unicode && next.bytes > 1) next = {.code = L'?', .columns = 1};
+    if (next.columns > room) return 0;
+    room -= next.columns;
+    addnwstr(&next.code, 1);
   }
   return room;
 }
@@ -103,7 +94,7 @@ StatusOr<std::unique_ptr<Display>> Display::Open() {
                                       {Style::kAccent, COLOR_CYAN}}) {
     if (display->coloured_) init_pair(static_cast<int16_t>(style), colour, -1);
   }
-  // Ctrl-C is then a key, and no signal that would reach a job.
+  // In raw mode Ctrl-C is a key, and not a signal that would reach a job.
   raw();
   noecho();
   keypad(stdscr, true);
@@ -121,7 +112,7 @@ void Display::Draw(const std::vector<Line>& lines) const {
   erase();
   for (int row = 0; row < LINES && std::cmp_less(row, lines.size()); ++row) {
     move(row, 0);
-    int room = COLS;
+    size_t room = COLS;
     for (const Span& span : lines[row].spans) {
       attrset(
           static_cast<int>(lines[row].selected ? A_REVERSE : AttributesOf(span.style, coloured_)));

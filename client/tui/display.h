@@ -1,3 +1,5 @@
+// Draws lines and reads keys through ncurses. The terminal is restored however the program ends,
+// except by SIGKILL.
 #pragma once
 
 #include <memory>
@@ -24,7 +26,6 @@ enum Key : int {
   kBackTab,
 };
 
-// The terminal, through ncurses. It is restored however the program ends, SIGKILL aside.
 class Display {
  public:
   static StatusOr<std::unique_ptr<Display>> Open();
@@ -35,7 +36,7 @@ class Display {
   static Size size();
   bool unicode() const { return unicode_; }
   void Draw(const std::vector<Line>& lines) const;
-  // It does not wait.
+  // Returns kNoKey at once if no key has been pressed.
   static int ReadKey();
   // Lends the terminal to another program, until the next Draw.
   static void Lend();

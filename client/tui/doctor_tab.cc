@@ -1,5 +1,5 @@
-#include "client/cli/examine.h"
-#include "client/doctor/mends.h"
+#include "client/doctor/examination.h"
+#include "client/doctor/fixes.h"
 #include "client/doctor/report.h"
 #include "client/tui/screens.h"
 
@@ -15,7 +15,7 @@ class Doctor final : public Screen {
   void Load() override {
     std::string subject = app_.stack;
     for (const v1::Generation& active : app_.live().status.stacks()) subject += active.path();
-    if (std::exchange(examined_, subject) != subject || !found_.ok()) Examine();
+    if (std::exchange(examined_, subject) != subject || !found_.ok()) RunChecks();
   }
 
   void Render(Page& page) const override {
@@ -41,7 +41,7 @@ class Doctor final : public Screen {
   bool OnKey(int key) override {
     const v1::Finding* chosen = found_.ok() ? Chosen(found_->findings()) : nullptr;
     if (key == kEnter && preflight_) app_.Push(ChannelStep(app_));
-    if (key == 'r') Examine();
+    if (key == 'r') RunChecks();
     if (key == 'u') Undo();
     if (chosen != nullptr && (key == 'm' || (key == kEnter && !preflight_))) {
       v1::Findings one;
@@ -52,22 +52,20 @@ class Doctor final : public Screen {
       v1::FileFixes batch;
       *batch.mutable_mends() = chosen->mends();
       Offer("Make these changes? They can be undone.", batch,
-            [batch](const std::string& journal) { return ApplyMends(batch, journal); });
+            [batch](const std::string& folder) { return ApplyFixes(batch, folder); });
     }
     return false;
   }
 
  private:
-  void Examine() {
+  void RunChecks() {
     found_ = Failure(Reason::kUnknown, "");
-    const auto scope =
-        preflight_ ? cli::Examination::Scope::kMachine : cli::Examination::Scope::kEnvironment;
+    const ExamineOptions options{.scope = preflight_ ? Scope::kMachine : Scope::kEnvironment,
+                                 .stack = app_.stack == "default" ? "" : app_.stack};
     Ask(
-        [scope, invocation = cli::Invocation{.stack = app_.stack == "default" ? "" : app_.stack}](
-            Daemon& daemon) -> StatusOr<v1::Findings> {
-          ASSIGN_OR_RETURN(const auto examination,
-                           cli::Examination::Run(daemon, invocation, scope));
-          return examination->Findings();
+        [options](Daemon& daemon) -> StatusOr<v1::Findings> {
+          ASSIGN_OR_RETURN(const auto exam, Examine(daemon, options));
+          return exam->Result();
         },
         [this, subject = examined_](const StatusOr<v1::Findings>& found) {
           if (subject == examined_) found_ = found;
@@ -75,21 +73,21 @@ class Doctor final : public Screen {
   }
 
   void Undo() {
-    const auto last = LastMends(JournalFolder().value_or(""));
+    const auto last = LastFixes(UndoLogFolder().value_or(""));
     said_ = StrCat(last.status().message());
-    if (last.ok()) Offer("Take these changes back?", *last, UndoLastMends);
+    if (last.ok()) Offer("Take these changes back?", *last, UndoLastFixes);
   }
 
   void Offer(const std::string& question, const v1::FileFixes& batch,
              const std::function<Status(const std::string&)>& change) {
     Strings lines;
-    for (const v1::FileFix& mend : batch.mends()) lines.push_back(MendText(mend));
+    for (const v1::FileFix& fix : batch.mends()) lines.push_back(FixText(fix));
     app_.Push(Dialogue(app_, question, absl::StrJoin(lines, "\n"), [this, change] {
-      const auto journal = JournalFolder();
-      const Status status = journal.ok() ? change(*journal) : journal.status();
+      const auto folder = UndoLogFolder();
+      const Status status = folder.ok() ? change(*folder) : folder.status();
       said_ = status.ok() ? "Done. Variables change in a new login."
                           : StrCat("error: ", status.message());
-      Examine();
+      RunChecks();
     }));
   }
 

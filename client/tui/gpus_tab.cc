@@ -10,7 +10,7 @@ namespace {
 struct Series {
   const char* name;
   const Readings& readings;
-  // Without one, the top is well above the highest reading.
+  // The top of the graph. If it is 0, the top is twice the highest reading.
   double limit;
   std::string now;
 };
@@ -88,10 +88,9 @@ class Gpus final : public Screen {
       *alone.add_gpus() = *chosen;
       app_.Push(Dialogue(app_, "Health", HealthText(alone, true)));
     } else if (key == 'd') {
-      v1::DiagnoseRequest request;
-      request.set_stack(app_.stack);
+      auto request = ForStack<v1::DiagnoseRequest>(app_.stack);
       request.add_gpus(chosen->pci());
-      app_.Push(JobScreen(app_, OrderFor("Test " + chosen->name(), request)));
+      app_.Push(JobScreen(app_, "Test " + chosen->name(), request));
     }
     return false;
   }

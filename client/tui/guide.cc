@@ -1,4 +1,5 @@
-// The first steps of an install. The doctor's tab is the one between them.
+// The hardware and channel steps of the guided install. The preflight step between them is in
+// doctor_tab.cc.
 
 #include "client/tui/screens.h"
 

@@ -1,5 +1,5 @@
-#include "client/cli/job_output.h"
 #include "client/doctor/report.h"
+#include "client/flows/job_output.h"
 #include "client/render/change_text.h"
 #include "client/render/plan_text.h"
 #include "client/render/progress.h"
@@ -10,23 +10,26 @@
 namespace mlstack::tui {
 namespace {
 
+using Next = flows::JobFlow::Next;
+
 constexpr size_t kLogLinesKept = 2000;
 
 class FollowedJob final : public Screen {
  public:
-  FollowedJob(App& app, JobOrder order)
-      : Screen(app), order_(std::move(order)), notices_(order_.notices) {}
+  FollowedJob(App& app, std::string title, flows::JobFlow flow)
+      : Screen(app), title_(std::move(title)), flow_(std::move(flow)), notices_(flow_.notices()) {}
 
   std::string Title() const override {
     const char* stage = !result_               ? ""
                         : Asks()               ? ": the plan"
                         : result_->has_error() ? ": failed"
                                                : ": done";
-    return order_.title + stage;
+    const auto& part = flow_.job().part;
+    return StrCat(title_, part ? " " + OneLine(Commas(part->components()), 45) : "", stage);
   }
 
   void Load() override {
-    if (!std::exchange(begun_, true)) Begin({});
+    if (!std::exchange(begun_, true)) Begin();
   }
 
   void Render(Page& page) const override {
@@ -41,30 +44,37 @@ class FollowedJob final : public Screen {
     if (key == 'l' || (shows_log_ && key == kEscape)) {
       shows_log_ = !shows_log_;
       position = {};
-    } else if (Asks() && (key == 'y' || (key == 'g' && OffersGroups()))) {
-      Consent consent = Consent::To(*result_);
-      consent.join_groups = key == 'g';
-      Begin(std::move(consent));
+    } else if (Asks() && (key == 'y' || (key == 'g' && !flow_.GroupsToOffer(*result_).empty()))) {
+      flow_.Agree(*result_, key == 'g');
+      Begin();
     } else if (Asks() || (key != kEnter && key != kEscape)) {
       return false;
     } else if (result_->has_error()) {
       app_.Pop();
     } else {
-      order_.then ? order_.then() : app_.ShowDashboard();
+      MoveOn();
     }
     return true;
   }
 
  private:
-  bool Asks() const {
-    if (result_->has_error()) return NeedsConsent(*result_);
-    return planning_ && (result_->has_plan() || !result_->system().steps().empty());
+  bool Asks() const { return next_ == Next::kAsk; }
+
+  // Whether the running job only makes a plan to ask about, so that leaving the screen cancels it.
+  bool Plans() const { return flow_.planning() && flow_.job().start == flows::Start::kPlanFirst; }
+
+  void MoveOn() {
+    if (const auto& part = flow_.job().part; part && !part->stack().empty())
+      app_.stack = part->stack();
+    if (next_ == Next::kEnd) return app_.ShowDashboard();
+    flows::JobFlow rest = flow_;
+    rest.StartNextPart();
+    app_.Pop();
+    app_.Push(JobScreen(app_, title_, std::move(rest)));
   }
 
-  bool OffersGroups() const { return !result_->system().groups().empty(); }
-
   bool OnKeyWhileRunning(int key) {
-    if (key == kEscape && !planning_) {
+    if (key == kEscape && !Plans()) {
       app_.ShowDashboard();
       return true;
     }
@@ -78,16 +88,15 @@ class FollowedJob final : public Screen {
     return key == 'c';
   }
 
-  void Begin(Consent consent) {
-    planning_ = order_.plans && consent.digest.empty();
+  void Begin() {
     result_.reset();
     shows_log_ = false;
     job_ = 0;
     position = {};
     Ask(
-        [this, consent = std::move(consent)](Daemon& daemon) {
-          cli::JobOutput output;
-          auto result = order_.run(daemon, consent, [&](const v1::JobEvent& event) {
+        [this, flow = flow_](Daemon& daemon) {
+          flows::JobOutput output;
+          auto result = flow.Run(daemon, [&](const v1::JobEvent& event) {
             output.Take(event);
             app_.Post([this, event] { Take(event); });
           });
@@ -101,10 +110,8 @@ class FollowedJob final : public Screen {
         [this](const v1::JobResult& result) {
           result_ = result;
           position = {};
-          // With nothing to build, the daemon must still note that the components were asked for.
-          if (planning_ && !result.has_error() && !result.has_plan() && !result.has_system() &&
-              !result.has_updates())
-            Begin(Consent::To(result));
+          next_ = flow_.Record(result);
+          if (next_ == Next::kRun) Begin();
         });
   }
 
@@ -141,7 +148,7 @@ class FollowedJob final : public Screen {
       for (const std::string& bar : ProgressBars(progress_, rate_, page.size.width))
         page.detail.Add({{bar}});
     }
-    page.keys = planning_ ? "Esc back" : "Up/Down scroll  c cancel  Esc leave it running";
+    page.keys = Plans() ? "Esc back" : "Up/Down scroll  c cancel  Esc leave it running";
   }
 
   void RenderPlan(Page& page) const {
@@ -154,10 +161,10 @@ class FollowedJob final : public Screen {
     for (const std::string& notice : notices_)
       page.detail.AddText("notice: " + notice, Style::kWarning);
     if (result_->has_plan()) page.detail.AddText(SizesText(result_->plan()), Style::kHeading);
-    page.keys = StrCat(
-        "y go ahead  ",
-        OffersGroups() ? StrCat("g also join ", Commas(result_->system().groups()), "  ") : "",
-        "Up/Down scroll  Esc back");
+    const Strings groups = flow_.GroupsToOffer(*result_);
+    page.keys =
+        StrCat("y go ahead  ", groups.empty() ? "" : StrCat("g also join ", Commas(groups), "  "),
+               "Up/Down scroll  Esc back");
   }
 
   void RenderResult(Page& page) const {
@@ -188,9 +195,10 @@ class FollowedJob final : public Screen {
     if (body.lines().empty()) section(step_.empty() ? "Done." : step_);
   }
 
-  const JobOrder order_;
+  const std::string title_;
+  flows::JobFlow flow_;
+  Next next_ = Next::kRun;
   bool begun_ = false;
-  bool planning_ = false;
   bool shows_log_ = false;
   uint64_t job_ = 0;
   std::string step_;
@@ -204,14 +212,14 @@ class FollowedJob final : public Screen {
 
 }  // namespace
 
-ScreenPointer JobScreen(App& app, JobOrder order) {
-  return std::make_shared<FollowedJob>(app, std::move(order));
+ScreenPointer JobScreen(App& app, std::string title, flows::JobFlow flow) {
+  return std::make_shared<FollowedJob>(app, std::move(title), std::move(flow));
 }
 
 ScreenPointer Attached(App& app, const v1::JobSummary& job) {
   v1::AttachRequest request;
   request.set_job(job.id());
-  return JobScreen(app, OrderFor(StrCat("Job ", job.id(), ", ", job.action()), request));
+  return JobScreen(app, StrCat("Job ", job.id(), ", ", job.action()), request);
 }
 
 }  // namespace mlstack::tui

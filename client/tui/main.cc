@@ -1,6 +1,5 @@
-// A program of its own, so that `mlstack` does not load ncurses for a command.
+// mlstack-tui. It is a separate program, so that `mlstack` does not load ncurses for a command.
 
-#include "client/cli/command.h"
 #include "client/tui/screens.h"
 #include "common/base/mlstack_version.h"
 
@@ -17,7 +16,7 @@ Options:
 `mlstack` starts it when it is given no command. The last line of each screen
 names its keys. NO_COLOR turns colours off.)";
 
-// It returns only if it cannot begin.
+// Returns only if the screens cannot be shown.
 Status Show() {
   if (::isatty(STDIN_FILENO) == 0 || ::isatty(STDOUT_FILENO) == 0)
     return BadInput("the screens need a terminal", "give a command: see `mlstack --help`");

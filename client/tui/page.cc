@@ -6,21 +6,25 @@
 
 #include <cmath>
 
+#include "client/text/width.h"
+
 namespace mlstack::tui {
 namespace {
 
-// Where a line of `width` characters ends, after a word if there is one.
+// Returns the offset at which to break `text` so that it fits `width`, after a word if possible.
 size_t EndOfLine(string_view text, size_t width) {
   size_t end = 0;
-  for (size_t taken = 0; end < text.size(); ++end) {
-    const bool begins_character = (static_cast<unsigned char>(text[end]) & 0xc0U) != 0x80;
-    if (begins_character && taken++ == width) break;
+  for (size_t columns = 0; end < text.size();) {
+    const Character next = FirstCharacter(text.substr(end));
+    columns += next.columns;
+    if (columns > width && end > 0) break;
+    end += next.bytes;
   }
   const size_t space = text.rfind(' ', end);
   return end < text.size() && space != string_view::npos && space > end / 3 ? space : end;
 }
 
-// The line below the body, which also tells how much of it is out of view.
+// Whether a rule is drawn below the body. The rule also tells how many lines are out of view.
 bool HasRule(const Page& page) {
   return !page.detail.lines().empty() ||
          (page.body.lines().size() > page.size.height && page.size.height > 1);

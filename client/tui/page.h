@@ -1,3 +1,4 @@
+// Lays out what a screen shows as plain values, which can be tested without a terminal.
 #pragma once
 
 #include <deque>
@@ -6,8 +7,6 @@
 #include <vector>
 
 #include "client/render/terminal.h"
-
-// What a screen shows, as values. Nothing here knows of a terminal.
 
 namespace mlstack::tui {
 
@@ -28,20 +27,19 @@ struct Size {
   size_t height = 24;
 };
 
-// Lines for one width.
+// A list of lines, wrapped to a given width.
 class Lines {
  public:
   explicit Lines(size_t width) : width_(width) {}
 
-  // One line, which is cut off at the edge.
+  // Adds one line, which is cut off at the edge.
   void Add(std::vector<Span> spans = {}) { lines_.push_back({.spans = std::move(spans)}); }
-  // The same, and the cursor can stand on it.
+  // Adds one line on which the cursor can stand.
   void AddChoice(std::vector<Span> spans);
-  // Any text. A line that is too long goes on below, under its own indentation.
+  // Adds any text. A line that is too long is wrapped, and keeps its indentation.
   void AddText(string_view text, Style style = Style::kPlain);
   void AddError(const Status& status);
-  // Its first row is the heading, and the others are choices. Words such as "fail" get their
-  // colour.
+  // The first row is the heading, and the others are choices. Words such as "fail" are coloured.
   void AddTable(const Table& rows);
 
   size_t width() const { return width_; }
@@ -58,13 +56,13 @@ struct Page {
   explicit Page(Size room) : size(room), body(room.width), detail(room.width) {}
 
   Size size;
-  // It scrolls.
+  // The part that scrolls.
   Lines body;
-  // It stays below the body.
+  // The part that stays in view below the body.
   Lines detail;
   // "Enter next  Esc back".
   std::string keys;
-  // As a log does, until the user scrolls back.
+  // Whether to keep the last line in view, until the user scrolls back.
   bool follows_end = false;
 };
 
@@ -75,16 +73,17 @@ struct Position {
   bool scrolled_back = false;
 };
 
-// By choices if the page has any, else by lines.
+// Moves the cursor by choices if the page has any, and otherwise scrolls by lines.
 void Move(const Page& page, ptrdiff_t steps, Position& position);
 // The lines that fit the page's height, with the cursor in view.
 std::vector<Line> Fit(const Page& page, Position& position);
 
-// For a verdict, an outcome, a tier, a risk, a trend or the state of a job.
+// Returns the colour of a verdict, an outcome, a tier, a risk, a trend or the state of a job.
 Style StyleOf(string_view word);
 
 using Readings = std::deque<std::optional<double>>;
-// Rows of bars from the top down, with the latest reading on the right. An absent one is a gap.
+// Returns a bar graph's rows from the top down, with the latest reading on the right. An absent
+// reading leaves a gap.
 Strings Graph(const Readings& readings, double top, Size size, bool unicode);
 
 }  // namespace mlstack::tui

@@ -1,6 +1,7 @@
+// Creates each of the screens.
 #pragma once
 
-#include "client/flows/consent.h"
+#include "client/flows/job_flow.h"
 #include "client/tui/app.h"
 
 namespace mlstack::tui {
@@ -21,35 +22,17 @@ ScreenPointer PreflightStep(App& app);
 ScreenPointer ChannelStep(App& app);
 ScreenPointer ComponentsStep(App& app, const std::string& channel);
 
-// Shows a text. With `agree`, y closes it and calls that.
+// Shows a text. If `agree` is given, the key y closes the screen and calls `agree`.
 ScreenPointer Dialogue(App& app, std::string title, std::string text,
                        std::function<void()> agree = nullptr);
 
-struct JobOrder {
-  std::string title;
-  // Without a digest, the consent asks only for the plan.
-  std::function<StatusOr<v1::JobResult>(Daemon&, const Consent&, const Daemon::OnEvent&)> run;
-  // Whether there is a plan to show and agree to first.
-  bool plans = false;
-  // Called in place of a return to the dashboard, once the job has succeeded.
-  std::function<void()> then;
-  // Shown with the plan and the result.
-  Strings notices;
-};
-// Shows the plan, the progress with the log, and the checks.
-ScreenPointer JobScreen(App& app, JobOrder order);
+// Shows a job's plan, its progress with the log, and its result.
+ScreenPointer JobScreen(App& app, std::string title, flows::JobFlow flow);
 
 template <typename Request>
-JobOrder OrderFor(const std::string& title, const Request& asked) {
-  constexpr bool kPlans = requires { asked.plan_digest(); };
-  return {.title = title,
-          .run =
-              [asked](Daemon& daemon, const Consent& consent, const Daemon::OnEvent& on_event) {
-                Request request = asked;  // NOLINT(*-copy-initialization): some kinds are changed.
-                if constexpr (kPlans) consent.AddTo(request);
-                return daemon.Run(request, on_event);
-              },
-          .plans = kPlans};
+ScreenPointer JobScreen(App& app, std::string title, const Request& request,
+                        flows::Start start = flows::Start::kPlanFirst) {
+  return JobScreen(app, std::move(title), flows::JobFlow(flows::JobFor(request, start)));
 }
 
 ScreenPointer Attached(App& app, const v1::JobSummary& job);

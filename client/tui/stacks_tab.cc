@@ -15,8 +15,7 @@ class Stacks final : public Screen {
   void Load() override {
     const Strings names = Names();
     if (!names.empty() && !Contains(names, app_.stack)) app_.stack = names[0];
-    v1::GetHistoryRequest request;
-    request.set_stack(app_.stack);
+    auto request = ForStack<v1::GetHistoryRequest>(app_.stack);
     Ask([request](Daemon& daemon) { return daemon.Ask(request); },
         [this](StatusOr<v1::History> history) {
           if (history.ok() && history->stack() != app_.stack) return;
@@ -60,9 +59,8 @@ class Stacks final : public Screen {
     if (key == kEnter || key == 'd') Compare(*chosen);
     if (key == 'r') RollBack(*chosen);
     if (key == 'v') {
-      v1::VerifyRequest request;
-      request.set_stack(app_.stack);
-      app_.Push(JobScreen(app_, OrderFor("Verify", request)));
+      auto request = ForStack<v1::VerifyRequest>(app_.stack);
+      app_.Push(JobScreen(app_, "Verify", request));
     }
     if (const Strings names = Names(); key == 's' && !names.empty()) {
       app_.stack = names[(std::ranges::find(names, app_.stack) - names.begin() + 1) % names.size()];
@@ -81,10 +79,10 @@ class Stacks final : public Screen {
     return names;
   }
 
-  // Of the active one it shows what that changed, and of another what a rollback would change.
+  // For the active generation, shows what it changed. For any other, shows what a rollback to it
+  // would change.
   void Compare(const v1::GenerationSummary& chosen, const std::function<void()>& agree = nullptr) {
-    v1::DiffRequest request;
-    request.set_stack(chosen.stack());
+    auto request = ForStack<v1::DiffRequest>(chosen.stack());
     request.set_to(chosen.id());
     for (const v1::GenerationSummary& each : history_->generations()) {
       if (each.active() && !chosen.active()) request.set_from(each.id());
@@ -107,11 +105,9 @@ class Stacks final : public Screen {
                                           &v1::GenerationSummary::id);
     if (target == all.end())
       return app_.Push(Dialogue(app_, "Roll back", "The active generation has none before it."));
-    v1::RollbackRequest request;
-    request.set_stack(target->stack());
+    auto request = ForStack<v1::RollbackRequest>(target->stack());
     request.set_generation(target->id());
-    Compare(*target,
-            [&app = app_, request] { app.Push(JobScreen(app, OrderFor("Roll back", request))); });
+    Compare(*target, [&app = app_, request] { app.Push(JobScreen(app, "Roll back", request)); });
   }
 
   StatusOr<v1::History> history_;

@@ -36,9 +36,8 @@ class Updates final : public Screen {
     request.set_scan_only(key == 's');
     request.set_all_safe(key == 'a');
     if (key == kEnter) request.add_components(chosen->component());
-    JobOrder order = OrderFor(key == 's' ? "Scan" : "Update", request);
-    order.plans = key != 's';
-    app_.Push(JobScreen(app_, std::move(order)));
+    app_.Push(key == 's' ? JobScreen(app_, "Scan", request, flows::Start::kDryRun)
+                         : JobScreen(app_, "Update", request));
     return true;
   }
 

@@ -9,7 +9,7 @@
 namespace mlstack {
 namespace {
 
-// Every release has begun its files so.
+// Whether a file begins as every release of mlstack has begun that kind of output.
 bool BeginsAs(Output kind, string_view head) {
   constexpr char kLockStart[] = "lock-version = \"1.0\"\ncreated-by = \"mlstack\"\n";
   constexpr size_t kTarHeader = 512;
@@ -29,7 +29,7 @@ bool BeginsAs(Output kind, string_view head) {
   return false;
 }
 
-// Such as the file that a shell has opened for this process's output.
+// Whether the path is a stream, such as the file that a shell has opened for this process's output.
 bool IsStream(const std::string& path) {
   struct stat info{};
   return path.starts_with("/dev/std") || path.starts_with("/dev/fd/") ||

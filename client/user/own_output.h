@@ -1,3 +1,5 @@
+// Writes an output file that the user named, and replaces an existing file only if mlstack wrote
+// it.
 #pragma once
 
 #include <sys/types.h>
@@ -5,8 +7,6 @@
 #include <string>
 
 #include "common/base/status.h"
-
-// A file that the user names for mlstack's output is replaced only if mlstack wrote it.
 
 namespace mlstack {
 
@@ -16,7 +16,7 @@ enum class Output : uint8_t { kExport, kHtmlReport, kDoctorReport };
 // nothing to lose.
 Status CheckReplaceable(const std::string& path, Output kind, bool force);
 
-// Checks that, and writes as the owner of the place. A link is written through.
+// Calls CheckReplaceable, and then writes as the owner of the path. A link is followed.
 Status WriteOutput(const std::string& path, Output kind, bool force, string_view text, mode_t mode);
 
 }  // namespace mlstack

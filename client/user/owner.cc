@@ -101,7 +101,8 @@ Status RunAs(const std::optional<Account>& user, const std::function<Status()>& 
   if (!user) return work();
   Status status;
   std::thread([&] {
-    // The kernel keeps ids for each thread. The C library's functions would change them in all.
+    // These system calls change the ids of this thread alone. The C library's wrappers would change
+    // every thread's.
     const bool changed = ::syscall(SYS_setgroups, user->groups.size(), user->groups.data()) == 0 &&
                          ::syscall(SYS_setresgid, user->gid, user->gid, user->gid) == 0 &&
                          ::syscall(SYS_setresuid, user->uid, user->uid, user->uid) == 0;

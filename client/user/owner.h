@@ -1,3 +1,5 @@
+// Lets root work on a user's files as that user, so that the user's links and code gain none of
+// root's rights.
 #pragma once
 
 #include <sys/types.h>
@@ -7,9 +9,6 @@
 #include <vector>
 
 #include "common/base/process.h"
-
-// Root works on a user's files as that user, so that their links and their code can do nothing that
-// they could not do themselves.
 
 namespace mlstack {
 
@@ -24,25 +23,26 @@ struct Account {
 };
 
 struct PathOwner {
-  // Absent if it is all root's, or if the caller is not root.
+  // Absent if root owns the whole path, or if the caller is not root.
   std::optional<Account> user;
-  // Whether the path led to something, when the caller is root.
+  // Whether the path leads to nothing. It is set only when the caller is root.
   bool missing = false;
 };
 
-// The user who decides what the path leads to: the one who can set the first link on it, else the
-// owner of its last part that is not root's.
+// Returns the user who controls where the path leads. That is whoever can change the first link on
+// the path, or else the owner of its last part that root does not own.
 PathOwner OwnerOf(const std::string& path);
-// That of the first path that has one. Empty paths are skipped.
+// Returns the owner of the first path that a user controls. Empty paths are skipped.
 std::optional<Account> FirstOwner(const Strings& paths);
 
-// Runs `work` with that user's rights, and those of the programs that it starts, or as the caller
-// if there is none. Other threads keep theirs. The daemon must not be first asked from inside.
+// Runs `work`, and the programs that it starts, with the user's rights, or with the caller's if
+// there is no user. Other threads keep their rights. `work` must not make the first connection to
+// the daemon.
 Status RunAs(const std::optional<Account>& user, const std::function<Status()>& work);
-// Whether this thread is inside such a call for a user.
+// Whether this thread is inside RunAs for a user.
 bool ActsForAnother();
 
-// `work` gives a Status or a StatusOr.
+// Runs `work` as the owner of `path`. `work` returns a Status or a StatusOr.
 template <typename Work>
 auto AsOwnerOf(const std::string& path, const Work& work) -> decltype(work()) {
   std::optional<decltype(work())> result;
@@ -56,7 +56,7 @@ auto AsOwnerOf(const std::string& path, const Work& work) -> decltype(work()) {
 // Makes the whole process that user, for good, and drops root's private variables.
 Status Become(const Account& user);
 
-// Those that bear on ROCm, Python and mlstack. The rest may hold root's tokens.
+// Keeps only the variables that concern ROCm, Python and mlstack. The rest may hold root's tokens.
 Variables Shareable(Variables variables);
 
 }  // namespace mlstack

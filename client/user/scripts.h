@@ -1,3 +1,4 @@
+// Holds and runs the Python scripts that are built into the client.
 #pragma once
 
 #include <map>
@@ -9,8 +10,9 @@ namespace mlstack {
 // The text of every .py and .css file under client/, by its path from there.
 const std::map<string_view, string_view>& ClientScripts();
 
-// Runs one as the caller, with `input` on its standard input. It tells the user of its own
-// failures, and this gives its exit status.
-StatusOr<int> RunScript(const std::string& python, string_view script, string_view input);
+// Runs a script with `input` on its standard input, and returns its exit status. The script reports
+// its own errors to the user.
+StatusOr<int> RunScript(const std::string& python, string_view script, string_view input,
+                        const Strings& arguments = {});
 
 }  // namespace mlstack

@@ -1,7 +1,7 @@
 """Stops pip and uv before they put a CUDA build into a venv over a stack.
 
 Constraints cannot name patterns such as nvidia-*, and uv reads none from a venv. But both tools
-start the venv's Python: pip to run in it, and uv to ask what it is. _mlstack_venv calls this then.
+start the venv's Python: pip runs in it, and uv queries it. _mlstack_venv then calls this module.
 """
 
 from __future__ import annotations
@@ -37,9 +37,9 @@ SYNC_OPTIONS |= {"-f", "--find-links", "-p", "--python", "--config-file", "--cac
 
 class Arrival(NamedTuple):
     name: str
-    # Empty if it is not known before the package is built.
+    # Empty if the version is not known before the package is built.
     version: str
-    # The user named its source, and it is built here.
+    # The user named the package's source, and the package is built here.
     own_build: bool = False
 
 
@@ -52,7 +52,7 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
 
 
 def objection(arrival: Arrival, stack: dict[str, Any]) -> str:
-    """Why the venv must not have it, or "" if it may."""
+    """Returns why the venv must not have this package, or "" if it may."""
     name, rules = arrival.name, stack["rules"]
     # PyPI takes no version with a local part.
     build = arrival.version.partition("+")[2]
@@ -76,7 +76,7 @@ def objection(arrival: Arrival, stack: dict[str, Any]) -> str:
 
 
 def refusal(arrivals: Iterable[Arrival], hint: str) -> str:
-    """The message that refuses them, or "" if all may come in."""
+    """Returns the message that refuses these packages, or "" if all are allowed."""
     lines = []
     for arrival in sorted(set(arrivals)):
         if why := objection(arrival, STACK):
@@ -102,7 +102,7 @@ def wheel_version(url: str) -> str:
 
 
 def restore_metadata() -> None:
-    """`uv sync` removes the copies by which installers know what the stack has."""
+    """Restores the copies of the stack's dist-info folders, which `uv sync` removes."""
     names = {normal(path.stem.rpartition("-")[0]) for path in Path(__file__).parent.glob("*-info")}
     if not names >= {normal(name) for name in STACK["infos"]}:
         ask_client("venv", "--refresh", "--generation", STACK["id"], sys.prefix)
@@ -160,7 +160,7 @@ def has_option(words: list[str], *names: str) -> bool:
 
 
 def split_options(words: list[str], ends_at_program: bool) -> tuple[list[str], list[str]]:
-    """uv's own words, and those of them that `uv sync` takes too."""
+    """Returns uv's own arguments, and the options among them that `uv sync` takes too."""
     shared: list[str] = []
     for at, word in enumerate(words):
         before = words[at - 1] if at else ""
@@ -177,7 +177,7 @@ def split_options(words: list[str], ends_at_program: bool) -> tuple[list[str], l
 
 
 def mirror_project(scratch: Path) -> Path:
-    """This folder and those above it, as links, with copies of the files that `uv add` edits."""
+    """Mirrors the current folder and its parents as links, but copies what `uv add` edits."""
     here = Path.cwd()
     way = [*reversed(here.parents), here]
     for folder in way:
@@ -193,12 +193,12 @@ def mirror_project(scratch: Path) -> Path:
 
 
 class Trial:
-    """Dry runs of the uv that is asking. One that fails plans nothing, and uv will say why."""
+    """Dry runs of the calling uv. A failed run is ignored, since the real run will report it."""
 
     def __init__(self, scratch: Path) -> None:
         self.scratch = scratch
         self.program = os.readlink(f"/proc/{os.getppid()}/exe")
-        # That uv holds the project's lock, which is in the temporary folder.
+        # The calling uv holds the project's lock, which is in the temporary folder.
         self.variables = {**os.environ, IN_TRIAL: "1", "TMPDIR": str(scratch)}
         self.variables.pop("UV_WORKING_DIR", None)
         self.folder = Path.cwd()
@@ -244,21 +244,21 @@ class Trial:
             command != "sync" and self.variables.get("UV_NO_SYNC", "0") not in ("0", "false")
         ):
             return ""
-        # With the stack's pins, uv would only say that PyPI lacks the stack's torch.
+        # With the stack's constraints, uv would only say that PyPI lacks the stack's torch.
         self.variables.pop("UV_CONSTRAINT", None)
         if command in ("add", "remove"):
             if "--frozen" in own:
                 return ""
             self.folder = mirror_project(self.scratch)
             self.run([*before, command, "--no-sync", *words])
-            # In these, --extra names an extra of the new package.
+            # In `uv add` and `uv remove`, --extra names an extra of the new package.
             shared = ["--frozen", *(word for word in shared if word == "--active")]
             for option, value in zip(own, own[1:]):
                 if option in ("--optional", "--group", "--package", "--project"):
                     shared += [option.replace("--optional", "--extra"), value]
         syncing = [word for word in words if word != "--dry-run"] if command == "sync" else shared
         output = self.run([*before, "sync", "--dry-run", *syncing])
-        # uv also asks a Python that it only means to make another venv from.
+        # uv also queries a Python from which it only means to make another venv.
         place = re.search(r"(?m)^Would \w+ project environment at: (.*)$", output)
         if not place or (self.folder / place[1]).resolve() != Path(sys.prefix).resolve():
             return ""
@@ -270,9 +270,9 @@ class Trial:
 
 
 def spoil_answer(message: str) -> None:
-    """uv would pass a Python that fails by, and install into the next environment that it finds.
+    """Makes uv fail with `message`, by naming a site-packages after it that cannot be opened.
 
-    So this one answers, with a site-packages that cannot be opened and has the message for a name.
+    If this Python simply failed, uv would skip it and install into the next environment.
     """
     answer, sys.stdout = sys.stdout, io.StringIO()
 
@@ -305,7 +305,7 @@ def check_uv() -> None:
                 else trial.project(before, command, after)
             )
     except Exception as error:
-        # Python's start-up would print it where nobody looks, and uv would go on unchecked.
+        # Python's start-up would print the error where nobody looks, and uv would go on unchecked.
         message = f"mlstack cannot look for CUDA packages: {error}\nhint: mend that, or use pip"
     if message and command == "pip":
         spoil_answer(message)

@@ -135,7 +135,7 @@ class _CoreFinder:
         return PathFinder.find_spec(name, [STACK["site"]])
 
     def find_distributions(self, context: DistributionFinder.Context) -> Iterator[Distribution]:
-        """A copy of dist-info is for pip and uv. Programs get the one that knows its files."""
+        """Gives programs the stack's real dist-info. The venv's copy is only for pip and uv."""
         name = "_".join((context.name or "").lower().replace(".", "-").split("-"))
         info = STACK["infos"].get(name)
         if info and _OWN_SITE in context.path and (name in STACK["core"] or _is_copy(info)):
@@ -156,7 +156,7 @@ def enter() -> None:
         import _mlstack_guard
 
         _mlstack_guard.check_uv()
-        # uv would keep the answer and never ask again, unless the program is another than it ran.
+        # uv caches the answer, and so skips the guard, unless the answer names another program.
         sys.executable = os.path.join(sys.prefix, "bin", "python-for-uv")
     try:
         folder = os.open(STACK["generation"], os.O_RDONLY | os.O_CLOEXEC)

@@ -1,4 +1,4 @@
-"""Makes or refreshes a venv over a generation. Standard input says which, in JSON."""
+"""Makes or refreshes a venv over a generation. Standard input has the request, in JSON."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def dist_infos(site: Path) -> dict[str, Path]:
 
 
 def write(path: Path, text: str, mode: int = 0o666) -> None:
-    """In one step, and never through a link."""
+    """Replaces the file atomically, and never writes through a link."""
     scratch = path.with_name(f".{path.name}.new")
     scratch.unlink(missing_ok=True)
     with open(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
@@ -43,7 +43,7 @@ def write(path: Path, text: str, mode: int = 0o666) -> None:
 
 
 def write_module(path: Path, text: str) -> None:
-    """Python keeps bytecode whose source has the same size and second, and root may own that."""
+    """Also advances the file's time, so that Python drops old bytecode that root may own."""
     earlier = int(path.stat().st_mtime) if path.exists() else 0
     write(path, text)
     if int(path.stat().st_mtime) <= earlier:
@@ -110,7 +110,7 @@ def copy_infos(stack: dict[str, Path], site: Path, core: list[str]) -> None:
 
 
 def copy_programs(generation: Path, top: Path, earlier: list[str]) -> list[str]:
-    """The stack's scripts, made to run in the venv. One that pip has written over is left."""
+    """Copies the stack's scripts to run in the venv, but keeps any that pip has replaced."""
     mark = "# From the mlstack stack.\n"
     for name in earlier:
         with contextlib.suppress(OSError):
@@ -151,7 +151,7 @@ def add_pip(top: Path, has_pip: bool) -> None:
 
 
 def constraints_setting(top: Path) -> str:
-    """pip and uv both split theirs at spaces."""
+    """Names the constraints file without spaces, since pip and uv split the setting at them."""
     constraints = top / "mlstack-constraints.txt"
     return constraints.as_uri() if re.search(r"[\s%]", str(top)) else str(constraints)
 
@@ -199,14 +199,14 @@ def have_uv_ask(top: Path) -> None:
 
 
 def venv_rules(launch: dict[str, Any]) -> dict[str, Any]:
-    """A daemon that has not been restarted since an upgrade may send none."""
+    """A daemon that has not been restarted since an upgrade may send no rules."""
     lists = ("cuda", "harmless", "cuda_on_pypi", "owned", "core", "instead")
     rules = {**{key: [] for key in lists}, **launch.get("rules", {})}
     return {**rules, "instead": {each["key"]: each["value"] for each in rules["instead"]}}
 
 
 def follow_move(top: Path, earlier: str) -> None:
-    """Scripts and settings name the folder in which they were made."""
+    """Rewrites the scripts and settings that still name the venv's earlier folder."""
     first_lines = re.compile(r"#!/bin/sh\n'''exec' .*\n(' '''\n)?|#!.*\n")
     for script in top.glob("bin/*"):
         if script.is_symlink() or not script.is_file() or script.stat().st_size > 1 << 20:
@@ -227,7 +227,7 @@ def make(request: dict[str, Any]) -> None:
     marker = read_marker(top, abi)
     record = {"format": 1, "stack": launch["stack"], "generation": launch["generation"], "abi": abi}
     top.mkdir(parents=True, exist_ok=True)
-    # From here on, a run that is cut short can be made again.
+    # With the marker in place, an interrupted run can be repeated.
     write(top / MARKER, json.dumps({**record, **marker}))
     record["folder"] = str(top)
     if (earlier := marker.get("folder", str(top))) != str(top):
@@ -274,7 +274,7 @@ def make(request: dict[str, Any]) -> None:
     hook = request["hook"].replace("Any] = {}\n", f"Any] = {stack!a}\n", 1)
     write_module(top / SITE / "_mlstack_guard.py", request["guard"])
     write_module(top / SITE / "_mlstack_venv.py", hook)
-    # Editors read the first line.
+    # Editors run no code, and find the stack's packages by the first line.
     lines = f"{generation / SITE}\nimport _mlstack_venv; _mlstack_venv.enter()\n"
     write(top / SITE / "zz-mlstack.pth", lines)
     write(top / MARKER, json.dumps({**record, "programs": programs, "whole": True}, indent=2))

@@ -13,8 +13,8 @@ namespace {
 // A refresh rewrites this file in place, so it keeps its inode.
 constexpr char kWatched[] = "pyvenv.cfg";
 
-// A link cannot leave its filesystem, so there are several. A folder that is cleaned only loses a
-// witness, and the venv then keeps its generation.
+// A hard link cannot cross filesystems, so there are several folders. If one is cleaned out, its
+// venvs only lose their witnesses and keep their generations.
 Strings WitnessFolders() {
   Strings folders;
   if (const auto state = GetVariable("XDG_STATE_HOME"); state && state->starts_with('/'))
@@ -32,14 +32,15 @@ bool IsPrivateFolder(const std::string& folder) {
          info.st_uid == ::geteuid() && (info.st_mode & 022U) == 0;
 }
 
-// Only on the venv's filesystem, and not in another user's home, as under sudo.
+// The folder must be on the venv's filesystem, and not in another user's home, as HOME may be under
+// sudo.
 bool CanHoldWitness(std::string folder, dev_t device) {
   struct stat info{};
   while (::stat(folder.c_str(), &info) != 0 && folder != "/") folder = ParentOf(folder);
   return (info.st_uid == ::geteuid() || (info.st_mode & S_ISVTX) != 0) && info.st_dev == device;
 }
 
-// FNV-1a, since a path can be longer than a file's name.
+// Hashes the path with FNV-1a, since a path can be too long for a file's name.
 std::string WitnessName(const std::string& venv) {
   uint64_t hash = 0xcbf29ce484222325;
   for (const unsigned char c : venv) hash = (hash ^ c) * 0x100000001b3;

@@ -7,7 +7,7 @@ namespace {
 
 constexpr size_t kNone = std::wstring::npos;
 
-// Options may come before it.
+// Options may come before the command's name.
 std::wstring CommandName(const Words& words) {
   for (size_t i = 0; i < words.size(); ++i) {
     if (!words[i].starts_with(L'-')) return words[i];
@@ -24,7 +24,8 @@ size_t ValueOffset(const std::wstring& word) {
   return equals == kNone ? word.size() : equals + 1;
 }
 
-// Another program's arguments may be code or patterns, so there a backslash is not proof enough.
+// `foreign` marks another program's argument, which may be code or a pattern. There a backslash
+// does not prove a path.
 std::wstring Translated(const std::wstring& value, const Place& place, bool foreign) {
   if (HasDrive(value)) return RequireLinux(value, place.mounts);
   if (value.starts_with(LR"(\\)"))

@@ -1,3 +1,4 @@
+// Translates a Windows command line into arguments for mlstack in WSL.
 #pragma once
 
 #include <functional>

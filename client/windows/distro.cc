@@ -38,7 +38,7 @@ Failure CannotEnter(const std::wstring& distro, const Finished& attempt) {
       L"cannot start " +
       (distro.empty() ? L"the default WSL distro" : L"the WSL distro " + distro) +
       L": wsl.exe ended with status " + std::to_wstring(attempt.status);
-  for (const std::wstring& line : Lines(FromUtf16OrUtf8(attempt.output))) message += L"\n  " + line;
+  for (const std::wstring& line : Lines(FromUtf8(attempt.output))) message += L"\n  " + line;
   return {message,
           distro.empty()
               ? L"see `wsl --list --verbose`; if it has none, run `wsl --install Ubuntu-24.04`"

@@ -1,3 +1,4 @@
+// Finds out whether a WSL distro is ready to run mlstack.
 #pragma once
 
 #include "client/windows/paths.h"
@@ -12,10 +13,10 @@ struct Distro {
   bool mlstack = false;
 };
 
-// Starts the distro if it is stopped. One that cannot be started is a Failure.
+// Starts the distro if it is stopped. Throws a Failure if it cannot be started.
 Distro Examine(const Wsl& wsl);
 
-// A Failure for the first thing that keeps mlstack from working there.
+// Throws a Failure for the first thing that keeps mlstack from working in the distro.
 void RequireReady(const Distro& distro);
 
 }  // namespace mlstack::windows

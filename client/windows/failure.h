@@ -1,3 +1,4 @@
+// The error that ends mlstack.exe.
 #pragma once
 
 #include <string>

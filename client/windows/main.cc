@@ -52,7 +52,7 @@ int Forward(const Words& words) {
       .streams = PrintsPath(words) ? Streams::kCaptureOutput : Streams::kInherit};
   launch.command.insert(launch.command.begin(), L"mlstack");
   const Finished finished = wsl.Run(launch);
-  for (const std::wstring& line : Lines(FromUtf16OrUtf8(finished.output)))
+  for (const std::wstring& line : Lines(FromUtf8(finished.output)))
     Print(line.starts_with(L'/') ? ToWindows(line, place.mounts) : line);
   return finished.status;
 }

@@ -8,7 +8,7 @@
 namespace mlstack::windows {
 namespace {
 
-// Windows allows none of these in a name, so WSL shows each as a private-use character.
+// Windows allows none of these characters in a name, so WSL shows each as a private-use character.
 constexpr std::wstring_view kReserved = L"\\:*?\"<>|";
 constexpr wchar_t kPrivateUse = 0xF000;
 

@@ -1,3 +1,4 @@
+// Translates paths between Windows and a WSL distro.
 #pragma once
 
 #include <optional>
@@ -12,13 +13,14 @@ struct Mounts {
   std::wstring drives = L"/mnt/";
 };
 
-// As C:\x or C:/x.
+// Whether the path begins like C:\x or C:/x.
 bool HasDrive(std::wstring_view path);
 
-// Nothing for what the distro cannot reach: a network share, or another distro's files.
+// Returns nothing for a path that the distro cannot reach: a network share, or another distro's
+// files.
 std::optional<std::wstring> ToLinux(std::wstring path, const Mounts& mounts);
 
-// The same, but that is a Failure.
+// Like ToLinux, but throws a Failure for such a path.
 std::wstring RequireLinux(const std::wstring& path, const Mounts& mounts);
 
 std::wstring ToWindows(const std::wstring& path, const Mounts& mounts);

@@ -1,3 +1,4 @@
+// Runs a Windows program, and can capture its output.
 #pragma once
 
 #include <string>
@@ -16,7 +17,7 @@ struct Finished {
   std::string output;
 };
 
-// Waits for the program, and leaves Ctrl+C to it.
+// Waits for the program, and lets the program handle Ctrl+C.
 Finished RunProgram(const std::wstring& program, const std::wstring& arguments, Streams streams);
 
 }  // namespace mlstack::windows

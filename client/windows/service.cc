@@ -8,7 +8,7 @@
 namespace mlstack::windows {
 namespace {
 
-// Left listening, the socket would start a stopped daemon again.
+// The socket unit is included, since a listening socket would start a stopped daemon again.
 Finished Systemctl(const Wsl& wsl, const std::wstring& verb, Streams streams) {
   return wsl.Run({.command = {L"systemctl", verb, L"mlstackd.socket", L"mlstackd.service"},
                   .as_root = true,

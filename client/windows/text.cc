@@ -3,7 +3,6 @@
 #include <windows.h>
 
 #include <algorithm>
-#include <cstring>
 
 namespace mlstack::windows {
 namespace {
@@ -33,14 +32,6 @@ std::wstring FromUtf8(std::string_view bytes) {
   std::wstring text(bytes.size(), L'\0');
   text.resize(MultiByteToWideChar(CP_UTF8, 0, bytes.data(), static_cast<int>(bytes.size()),
                                   text.data(), static_cast<int>(text.size())));
-  return text;
-}
-
-std::wstring FromUtf16OrUtf8(std::string_view bytes) {
-  // In any language, the line ends of UTF-16 hold a zero byte.
-  if (bytes.find('\0') == std::string_view::npos) return FromUtf8(bytes);
-  std::wstring text(bytes.size() / sizeof(wchar_t), L'\0');
-  std::memcpy(text.data(), bytes.data(), text.size() * sizeof(wchar_t));
   return text;
 }
 

@@ -1,3 +1,4 @@
+// Converts, splits and prints the wide strings of Windows.
 #pragma once
 
 #include <string>
@@ -10,10 +11,7 @@ using Words = std::vector<std::wstring>;
 
 std::wstring FromUtf8(std::string_view bytes);
 
-// wsl.exe writes its own messages in UTF-16, unless WSL_UTF8 is set. Linux writes UTF-8.
-std::wstring FromUtf16OrUtf8(std::string_view bytes);
-
-// Without their ends, and without the empty ones.
+// Returns the lines that are not empty, without their line ends.
 Words Lines(std::wstring_view text);
 
 bool SameIgnoringCase(std::wstring_view a, std::wstring_view b);

@@ -32,7 +32,12 @@ Finished Wsl::Run(const Launch& launch) const {
   // wsl.exe knows no escapes before --exec. Folders of Windows hold no quotes.
   line += L"--cd \"" + launch.folder + L"\" --exec";
   for (const std::wstring& word : launch.command) line += L" " + Quoted(word);
-  return RunProgram(program_, line, launch.streams);
+  // wsl.exe writes its own messages in UTF-16 unless this is set. Versions before 0.64 ignore it,
+  // so their zero bytes are dropped, which keeps ASCII readable.
+  SetEnvironmentVariableW(L"WSL_UTF8", L"1");
+  Finished finished = RunProgram(program_, line, launch.streams);
+  std::erase(finished.output, '\0');
+  return finished;
 }
 
 }  // namespace mlstack::windows

@@ -1,3 +1,4 @@
+// Runs commands in a WSL distro through wsl.exe.
 #pragma once
 
 #include "client/windows/process.h"
@@ -7,7 +8,7 @@ namespace mlstack::windows {
 
 struct Launch {
   Words command;
-  // As Linux or Windows writes it.
+  // The working folder, as a Linux or a Windows path.
   std::wstring folder = L"/";
   bool as_root = false;
   Streams streams = Streams::kInherit;
@@ -20,7 +21,7 @@ class Wsl {
 
   Finished Run(const Launch& launch) const;
 
-  // Empty for the default one.
+  // Empty for the default distro.
   const std::wstring& distro() const { return distro_; }
 
  private:

@@ -38,7 +38,7 @@ std::vector<KfdNode> ReadKfdNodes(const std::string& sysroot, const ValueReader&
   }
   std::ranges::sort(numbers);
 
-  // Without /dev/kfd the runtime reaches none of them.
+  // Without /dev/kfd the runtime reaches no GPU.
   const Strings devices =
       Exists(JoinPath(sysroot, "dev/kfd")) ? ListDir(JoinPath(sysroot, "dev/dri")) : Strings();
   std::vector<KfdNode> nodes;

@@ -1,3 +1,4 @@
+// Reads the GPU topology that KFD, the compute part of the amdgpu driver, publishes in sysfs.
 #pragma once
 
 #include <cstdint>
@@ -14,15 +15,15 @@ namespace mlstack {
 struct KfdNode {
   uint32_t number = 0;
   std::string pci;
-  // Old drivers do not say.
+  // Absent if the driver is too old to report the target.
   std::optional<std::string> gfx;
   std::optional<uint32_t> render_minor;
   std::optional<uint32_t> compute_units;
   std::optional<uint64_t> memory_bytes;
   // 0 on many consumer cards.
   uint64_t unique_id = 0;
-  // The runtime skips a GPU whose render node is missing, as in a container, and numbers what is
-  // left. These two are absent for such a GPU.
+  // The runtime skips a GPU whose render node is missing, as in a container, and numbers the rest.
+  // Such a GPU has neither a hip_index nor a runtime_node.
   std::optional<uint32_t> hip_index;
   // The N of HSA_OVERRIDE_GFX_VERSION_N, which counts CPU nodes too.
   std::optional<uint32_t> runtime_node;
@@ -30,8 +31,8 @@ struct KfdNode {
 
 inline constexpr char kKfdNodesFolder[] = "sys/class/kfd/kfd/topology/nodes";
 
-// The GPU nodes below `sysroot`, in the runtime's order.
 using ValueReader = std::function<std::optional<std::string>(const std::string& path)>;
+// Returns the GPU nodes below `sysroot`, in the runtime's order.
 std::vector<KfdNode> ReadKfdNodes(const std::string& sysroot, const ValueReader& read = ReadValue);
 
 // The number on the line "`key` number".

@@ -1,20 +1,14 @@
 #include "common/rocm/launch.h"
 
-#include <absl/strings/match.h>
 #include <absl/strings/str_split.h>
 
-#include <array>
-
 #include "common/base/files.h"
+#include "common/rocm/visibility.h"
 
 namespace mlstack {
 namespace {
 
-constexpr char kOverride[] = "HSA_OVERRIDE_GFX_VERSION";
-// ROCR's mask applies first, so a launcher's HIP_ or CUDA_VISIBLE_DEVICES still counts from 0.
-constexpr char kMask[] = "ROCR_VISIBLE_DEVICES";
-constexpr std::array kMasks = {kMask, "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"};
-// These two let a nested launch tell our settings from the user's.
+// These variables let a nested launch tell mlstack's settings from the user's.
 constexpr char kOurVenv[] = "MLSTACK_PREFIX";
 constexpr char kOurSettings[] = "MLSTACK_GPU_SETTINGS";
 
@@ -64,7 +58,7 @@ void AddOverrides(v1::Environment& changes, const GpuIntents& intents,
     const v1::GpuIntent* intent = IntentFor(intents, node);
     if (intent == nullptr || !intent->used() || !node.runtime_node) continue;
     if (const auto value = OverrideValue(intent->runs_as())) {
-      Set(changes, StrCat(kOverride, "_", *node.runtime_node), *value,
+      Set(changes, NodeOverride(*node.runtime_node), *value,
           StrCat("this build has no ", intent->gfx(), " kernels, so ", node.pci, " runs those of ",
                  intent->runs_as()));
     }
@@ -88,7 +82,8 @@ void AddMask(v1::Environment& changes, const GpuIntents& intents,
     }
   }
   if (any_used && !hidden.empty()) {
-    Set(changes, kMask, absl::StrJoin(shown, ","), StrCat("hides ", Commas(hidden)));
+    // ROCr's mask applies first, so a launcher's HIP_ or CUDA_VISIBLE_DEVICES still counts from 0.
+    Set(changes, kRocrMask, absl::StrJoin(shown, ","), StrCat("hides ", Commas(hidden)));
   }
 }
 
@@ -107,8 +102,8 @@ const v1::GpuIntent* IntentFor(const GpuIntents& intents, const KfdNode& node) {
 v1::Environment LaunchEnvironment(const std::string& path, const GpuIntents& intents,
                                   const std::vector<KfdNode>& nodes, const Variables& inherited) {
   const Variables users = WithoutOurSettings(inherited);
-  const bool user_overrides = std::ranges::any_of(
-      users, [](const auto& variable) { return absl::StartsWith(variable.first, kOverride); });
+  const bool user_overrides =
+      std::ranges::any_of(users, [](const auto& variable) { return IsOverride(variable.first); });
   const bool user_masks =
       std::ranges::any_of(kMasks, [&](const char* name) { return users.contains(name); });
 
@@ -139,8 +134,8 @@ v1::Environment LaunchEnvironment(const std::string& path, const GpuIntents& int
 }
 
 Strings GpuFamilyOf(const std::string& name) {
-  if (Contains(kMasks, name)) return ToStrings(kMasks);
-  return name.starts_with(kOverride) ? Strings{kOverride, name} : Strings{name};
+  if (IsMask(name)) return ToStrings(kMasks);
+  return IsOverride(name) ? Strings{kOverride, name} : Strings{name};
 }
 
 Variables Applied(Variables variables, const v1::Environment& changes) {

@@ -1,3 +1,4 @@
+// Works out the environment variables with which a program runs in a generation of a stack.
 #pragma once
 
 #include <string>
@@ -11,7 +12,7 @@ namespace mlstack {
 
 using GpuIntents = google::protobuf::RepeatedPtrField<v1::GpuIntent>;
 
-// What the generation means to do with this node, or null if it was built without knowing it.
+// Returns the generation's plan for this GPU, or null if the generation was built without it.
 const v1::GpuIntent* IntentFor(const GpuIntents& intents, const KfdNode& node);
 
 // The changes that put a program into the venv at `path`, given the GPUs that it can see and the
@@ -20,7 +21,7 @@ const v1::GpuIntent* IntentFor(const GpuIntents& intents, const KfdNode& node);
 v1::Environment LaunchEnvironment(const std::string& path, const GpuIntents& intents,
                                   const std::vector<KfdNode>& nodes, const Variables& inherited);
 
-// The variables of which any, set by the user, keeps mlstack from setting `name`.
+// If the user has set any of the returned variables, mlstack does not set `name`.
 Strings GpuFamilyOf(const std::string& name);
 
 Variables Applied(Variables variables, const v1::Environment& changes);

@@ -1,3 +1,4 @@
+// Parses PCI addresses as people write them.
 #pragma once
 
 #include <optional>
@@ -7,8 +8,8 @@
 
 namespace mlstack {
 
-// A PCI address as sysfs spells it, from one that may be in upper case or lack its domain, as
-// lspci's do.
+// Returns the address as sysfs spells it. The input may be in upper case, or lack its domain as in
+// lspci's output.
 std::optional<std::string> ParsePciAddress(string_view written);
 
 }  // namespace mlstack

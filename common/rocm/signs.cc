@@ -28,7 +28,7 @@ std::vector<SignTerm> ParseSign(string_view sign) {
 RE2::Options SignOptions() {
   RE2::Options options(RE2::Latin1);
   options.set_log_errors(false);
-  // There are hundreds, and a hostile log could fill the cache of each.
+  // There are hundreds of patterns, and a hostile log could fill the cache of each.
   options.set_max_mem(256 << 10);
   return options;
 }

@@ -1,3 +1,5 @@
+// Parses signs: the patterns by which the catalog recognizes a fault in a log. docs/catalog.md
+// gives their syntax.
 #pragma once
 
 #include <re2/re2.h>
@@ -7,15 +9,13 @@
 
 #include "common/base/text.h"
 
-// A sign of a fault in a log. docs/catalog.md gives the syntax.
-
 namespace mlstack {
 
 struct SignTerm {
   // RE2, for text that has been through AppendSqueezed.
   std::string pattern;
   bool negated = false;
-  // Its group must match two different texts.
+  // The pattern's capture group must match two different texts.
   bool twice = false;
 };
 std::vector<SignTerm> ParseSign(string_view sign);

@@ -1,10 +1,11 @@
+// Ranks health verdicts, and maps them to exit statuses.
 #pragma once
 
 #include "mlstack/v1/host.pb.h"
 
 namespace mlstack {
 
-// Warn, unknown or fail.
+// Whether the verdict is warn, unknown or fail.
 inline bool IsProblem(v1::Verdict verdict) {
   return verdict >= v1::VERDICT_WARN && verdict <= v1::VERDICT_FAIL;
 }

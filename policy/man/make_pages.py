@@ -13,12 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 FOR_ADMINISTRATORS = {"mlstackd", "mlstack-slurm-health-check"}
-LISTS = {
-    "positionals:": "ARGUMENTS",
-    "options:": "OPTIONS",
-    "commands:": "COMMANDS",
-    "subcommands:": "COMMANDS",
-}
+LISTS = {"positionals:": "ARGUMENTS", "options:": "OPTIONS", "subcommands:": "COMMANDS"}
 # CLI11 starts descriptions in this column, on the next line if the term reaches it.
 DESCRIPTIONS = 30
 
@@ -31,7 +26,8 @@ class Help:
     notes: list[str] = field(default_factory=list)
 
     def commands(self) -> list[str]:
-        return [name for name, _ in self.lists.get("COMMANDS", [])]
+        groups = [items for title, items in self.lists.items() if title.endswith("COMMANDS")]
+        return [name for items in groups for name, _ in items]
 
 
 def parse_commands(lines: list[str]) -> list[tuple[str, str]]:
@@ -58,8 +54,9 @@ def parse(text: str) -> Help:
     parsed = Help(" ".join(summary.split()), usage)
     for block in re.split(r"\n\n+", rest.strip("\n")):
         heading, *lines = block.splitlines()
-        if title := LISTS.get(heading.lower()):
-            parse_items = parse_commands if title == "COMMANDS" else parse_options
+        group = heading[:-1].upper() if heading.lower().endswith("commands:") else None
+        if title := LISTS.get(heading.lower(), group):
+            parse_items = parse_commands if group else parse_options
             parsed.lists.setdefault(title, []).extend(parse_items(lines))
         else:
             parsed.notes.append(block)

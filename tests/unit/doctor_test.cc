@@ -2,9 +2,9 @@
 #include <zstd.h>
 
 #include "client/doctor/origins.h"
-#include "client/doctor/visibility.h"
 #include "client/explain/ranking.h"
 #include "common/base/process.h"
+#include "common/rocm/visibility.h"
 #include "daemon/catalog/catalog.h"
 #include "gpu/bundle.h"
 #include "gpu/kernels.h"
@@ -140,7 +140,7 @@ TEST_CASE("only a line that does nothing but set the variable may be disabled") 
 }
 
 v1::Rules BuiltInRules() {
-  const Catalog catalog = BuildCatalog({}).value();
+  const Catalog catalog = catalog::BuildCatalog({}).value();
   v1::Rules rules;
   *rules.mutable_diagnosis() = catalog.diagnosis();
   *rules.mutable_phrase() = catalog.phrase();
@@ -179,17 +179,28 @@ TEST_CASE("each built-in diagnosis has a source, signs that compile, and command
     // The others are only doctor's, which fills their blanks.
     for (const char* family : {"", "debian", "fedora", "suse", "arch"}) {
       rules.mutable_machine()->mutable_distro()->set_family(family);
-      const std::string fix = Notebook(rules).Describe(id, {}).fix();
+      const std::string fix = FindingsBuilder(rules).Describe(id, {}).fix();
       CAPTURE(fix);
       CHECK((signs == 0 || !RE2::PartialMatch(fix, blank)));
     }
   }
 }
 
+TEST_CASE("UTF-16 is decoded in whatever pieces it comes, and a lone surrogate is skipped") {
+  const std::string bytes("\xff\xfe\xe9\0\x3d\xd8\x00\xde\x00\xd8!\0", 12);
+  for (size_t size = 1; size <= bytes.size(); ++size) {
+    TextDecoder decoder;
+    std::string text;
+    for (size_t at = 0; at < bytes.size(); at += size)
+      text += decoder.Decode(bytes.substr(at, size));
+    CHECK(text == "é\U0001F600!");
+  }
+}
+
 TEST_CASE(
     "a log gives the same answer in whatever pieces it comes, and any bytes give some answer") {
   const v1::Rules rules = BuiltInRules();
-  const Notebook book(rules);
+  const FindingsBuilder findings(rules);
   const std::string log =
       "\x1b[31m[rank1]: Unable to open /dev/kfd\r\n[rank1]: read-write: Permission denied\x1b[0m\n";
   Random random;
@@ -202,7 +213,7 @@ TEST_CASE(
     for (size_t at = 0, size = 0; at < text.size(); at += size)
       matcher.Feed(text.substr(at, size = 1 + random.Below(i % 2 == 0 ? 5 : 5000)));
     matcher.Finish();
-    const v1::Findings found = RankCauses(rules, matcher, book);
+    const v1::Findings found = RankCauses(rules, matcher, findings);
     REQUIRE(found.findings_size() == 1);
     CHECK(found.findings(0).evidence() == "Unable to open /dev/kfd read-write: Permission denied");
   }

@@ -1,3 +1,4 @@
+#include <google/protobuf/wrappers.pb.h>
 #include <re2/re2.h>
 
 #include "client/cli/since.h"
@@ -64,6 +65,14 @@ TEST_CASE("a report survives its own JSON, and any damage to it") {
   const std::string deep =
       "{\"gpus\":" + std::string(100'000, '[') + std::string(100'000, ']') + "}";
   CHECK(fleet::ReadReply("h", "health", {0, deep}).verdict() == v1::VERDICT_UNKNOWN);
+}
+
+TEST_CASE("64-bit integers and floats are read back from JSON") {
+  google::protobuf::Int64Value whole;
+  google::protobuf::FloatValue fraction;
+  REQUIRE(fleet::FromJson(R"({"value": -5000000000})", whole));
+  REQUIRE(fleet::FromJson(R"({"value": 0.5})", fraction));
+  CHECK((whole.value() == -5'000'000'000 && fraction.value() == 0.5F));
 }
 
 TEST_CASE("--since takes spans and dates") {

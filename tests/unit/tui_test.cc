@@ -1,3 +1,4 @@
+#include "client/text/width.h"
 #include "client/tui/page.h"
 #include "tests/unit/testing.h"
 
@@ -15,9 +16,7 @@ TEST_CASE("any text is wrapped to the width, and loses nothing but spaces") {
     for (const Line& line : lines.lines()) {
       const std::string& own = line.spans[0].text;
       REQUIRE(Printable(own) == own);
-      REQUIRE(std::cmp_less_equal(
-          std::ranges::count_if(own, [](unsigned char c) { return (c & 0xc0U) != 0x80; }),
-          lines.width()));
+      REQUIRE(DisplayWidth(own) <= lines.width());
       joined += own;
     }
     std::string whole = Printable(text);
@@ -25,6 +24,13 @@ TEST_CASE("any text is wrapped to the width, and loses nothing but spaces") {
       std::erase_if(*each, [](char c) { return c == ' ' || c == '\n' || c == '\t'; });
     REQUIRE(joined == whole);
   }
+}
+
+TEST_CASE("tables and wrapped text count a wide character as two columns, and an accent as none") {
+  CHECK(FormatTable({{"显卡", "1"}, {"e\u0301", "2"}}) == "显卡  1\ne\u0301     2");
+  Lines lines(5);
+  lines.AddText("显卡显卡");
+  CHECK(lines.lines().at(0).spans[0].text == "显卡");
 }
 
 TEST_CASE("the cursor stays in view, whatever the moves and the size") {

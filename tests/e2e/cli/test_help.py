@@ -16,10 +16,15 @@ def help_of(program, *command):
 
 
 def commands_of(program):
-    listed = re.search(
-        r"^(?:sub)?commands:\n(.*?)\n\n", help_of(program) + "\n", re.I | re.M | re.S
-    )
-    return re.findall(r"^  (\S+)", listed[1], re.M) if listed else []
+    groups = re.findall(r"commands:\n((?:  .*\n)+)", help_of(program), re.I)
+    return re.findall(r"^  (\S+)", "".join(groups), re.M)
+
+
+def test_commands_are_grouped_by_task_and_each_is_listed_once():
+    groups = dict(re.findall(r"^(.+) commands:\n((?:  .*\n)+)", help_of("mlstack"), re.M))
+    assert "  rollback " in groups["Install"] and "  doctor " in groups["Troubleshooting"]
+    commands = commands_of("mlstack")
+    assert len(commands) == len(set(commands))
 
 
 def test_each_command_has_an_example_of_itself():

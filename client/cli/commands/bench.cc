@@ -1,0 +1,82 @@
+#include "client/cli/job_view.h"
+#include "client/render/run_text.h"
+
+namespace mlstack::cli {
+namespace {
+
+void ShowBenchmarks(const v1::BenchmarkList& list) {
+  Table rows = {{"NAME", "KIND", "RUNS", "MEASURES"}};
+  for (const v1::Benchmark& each : list.benchmarks()) {
+    const std::string runs = each.quick() ? "by default" : "with --all";
+    rows.push_back({each.name(), each.kind(), each.available() ? runs : "no: " + each.obstacle(),
+                    each.summary()});
+  }
+  Print(FormatTable(rows));
+}
+
+class BenchCommand final : public Command {
+  const std::string& stack_ = StackOption();
+  const JobOptions& job_ = JobFlags({.verbose = true});
+  const bool& list_ = Flag("--list", "List the benchmarks, and what each needs");
+  const bool& all_ = Flag("--all", "Run all that can be run here");
+  const bool& probes_ = Flag("--rocm", "Run the probes, which need only a HIP runtime");
+  const bool& compare_ = Flag("--compare", "Show each latest result beside the one before it");
+  const std::optional<uint32_t>& before_ =
+      Number("--before", "The same, beside this generation's", "N");
+  const std::optional<uint32_t>& after_ =
+      Number("--after", "The same, for this generation's results", "N");
+  const Strings& gpus_ = GpuOption();
+  const bool& force_ = BusyGpuFlag();
+  const bool& system_ = SystemRocmFlag();
+  const Strings& names_ =
+      Positional("NAME", "Default: the quick ones", Count::kAny, ArgumentKind::kBenchmark);
+
+  StatusOr<int> Run(Daemon& daemon) override {
+    const bool compare = compare_ || before_ || after_;
+    const bool chooses = all_ || probes_ || force_ || system_ || !gpus_.empty();
+    if (list_ && (compare || chooses || !names_.empty()))
+      return BadInput("--list takes only --stack and --json", "see `mlstack bench --help`");
+    if (list_)
+      return PrintReply(daemon.Ask(ForStack<v1::ListBenchmarksRequest>(stack_)), job_.json,
+                        ShowBenchmarks);
+    if (compare && chooses) {
+      return BadInput("--compare runs nothing: it shows stored results",
+                      "run `mlstack bench` with those options, and then `mlstack bench --compare`");
+    }
+    if (compare) {
+      auto request = ForStack<v1::CompareRequest>(stack_);
+      Assign(request.mutable_names(), names_);
+      if (before_) request.set_before(*before_);
+      if (after_) request.set_after(*after_);
+      return PrintReply(daemon.Ask(request), job_.json, [](const v1::Comparison& comparison) {
+        Print(ComparisonText(comparison));
+      });
+    }
+    auto request = ForStack<v1::BenchRequest>(stack_);
+    Assign(request.mutable_names(), names_);
+    request.set_all(all_);
+    request.set_probes(probes_);
+    Assign(request.mutable_gpus(), gpus_);
+    request.set_force(force_);
+    request.set_system(system_);
+    return RunJob(daemon, job_, request);
+  }
+};
+
+}  // namespace
+
+extern const CommandSpec kBench = {
+    .name = "bench",
+    .summary = "Measure the GPUs, and the packages of the stack",
+    .details =
+        R"(Each figure is the median of several runs after a warm-up, with their spread. It
+is stored with the generation and the device. The probes run on every GPU, and
+the packages' workloads on the first, or on those of --gpu.
+
+Examples:
+  mlstack bench
+  mlstack bench gemm pytorch
+  mlstack bench --compare)",
+    .create = Create<BenchCommand>};
+
+}  // namespace mlstack::cli

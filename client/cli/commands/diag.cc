@@ -1,0 +1,47 @@
+#include "client/cli/job_view.h"
+
+namespace mlstack::cli {
+namespace {
+
+class DiagCommand final : public Command {
+  const std::string& stack_ = StackOption();
+  const JobOptions& job_ = JobFlags({.verbose = true});
+  const std::optional<uint32_t>& level_ = Number("--level", "1 (the default), 2 or 3", "N");
+  const std::optional<uint32_t>& seconds_ =
+      Number("--seconds", "Of level 2's memory test (30), or of level 3's load (180)", "N");
+  const Strings& gpus_ = GpuOption();
+  const bool& force_ = BusyGpuFlag();
+  const bool& system_ = SystemRocmFlag();
+
+  StatusOr<int> Run(Daemon& daemon) override {
+    auto request = ForStack<v1::DiagnoseRequest>(stack_);
+    request.set_level(level_.value_or(1));
+    if (seconds_) request.set_seconds(*seconds_);
+    Assign(request.mutable_gpus(), gpus_);
+    request.set_force(force_);
+    request.set_system(system_);
+    ASSIGN_OR_RETURN(const int status, RunJob(daemon, job_, request));
+    if (status == 0) Say(StrCat("Level ", request.level(), " passed."));
+    return status;
+  }
+};
+
+}  // namespace
+
+extern const CommandSpec kDiag = {
+    .name = "diag",
+    .summary = "Test that the GPUs compute correctly",
+    .details = R"(Level 1 takes seconds: copies, a sum, memory patterns and a matrix product.
+Level 2 takes about a minute: every kernel at full size, and most of the memory.
+Level 3 adds the stability run: three minutes of load, with temperature, power
+and throttling.
+
+The results go into `mlstack health`. The exit status is 0 if all pass, 1 if one
+fails, and 2 if there is nothing to test on or a GPU is busy.
+
+Examples:
+  mlstack diag
+  mlstack diag --level 3 --gpu 03:00.0)",
+    .create = Create<DiagCommand>};
+
+}  // namespace mlstack::cli

@@ -1,0 +1,38 @@
+#include "client/cli/command.h"
+#include "client/render/change_text.h"
+
+namespace mlstack::cli {
+namespace {
+
+class DiffCommand final : public Command {
+  const std::string& stack_ = StackOption();
+  const bool& json_ = JsonFlag();
+  const Strings& generations_ =
+      Positional("GENERATION", "From, and to", Count::kAny, ArgumentKind::kGeneration);
+
+  StatusOr<int> Run(Daemon& daemon) override {
+    if (generations_.size() > 2)
+      return BadInput("diff compares two generations", "see `mlstack diff --help`");
+    auto request = ForStack<v1::DiffRequest>(stack_);
+    for (const std::string& word : generations_) {
+      ASSIGN_OR_RETURN(const uint32_t id, GenerationNumber(word));
+      request.has_from() ? request.set_to(id) : request.set_from(id);
+    }
+    return PrintReply(daemon.Ask(request), json_,
+                      [](const v1::Difference& difference) { Print(DifferenceText(difference)); });
+  }
+};
+
+}  // namespace
+
+extern const CommandSpec kDiff = {
+    .name = "diff",
+    .summary = "Show what differs between two generations",
+    .details = R"(Without a number it shows what the active generation changed, and with one how
+the active generation differs from that one.
+
+Example:
+  mlstack diff 3 5)",
+    .create = Create<DiffCommand>};
+
+}  // namespace mlstack::cli

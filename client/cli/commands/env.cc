@@ -1,0 +1,81 @@
+#include "client/cli/enter.h"
+#include "client/shell/env_file.h"
+#include "common/base/process.h"
+#include "common/rocm/launch.h"
+
+namespace mlstack::cli {
+namespace {
+
+class EnvCommand final : public Command {
+  const std::string& stack_ = StackOption();
+  const std::string& shell_ = ShellOption();
+  const bool& json_ = JsonFlag();
+  const bool& write_ =
+      Flag("--write", "Put it in ~/.mlstack_env and fish's conf.d, keeping your own lines");
+  const bool& remove_ = Flag("--remove", "Take it out of those files again");
+  const std::optional<uint32_t>& generation_ = GenerationOption();
+
+  StatusOr<int> Run(Daemon& daemon) override {
+    if (write_ || remove_) return WriteEnvFiles(daemon);
+    const auto shell = shell_.empty()
+                           ? ShellNamed(GetVariable("SHELL").value_or("")).value_or(Shell::kPosix)
+                           : ShellNamed(shell_);
+    if (!shell) {
+      return BadInput(StrCat("cannot write code for the shell `", shell_, "`"),
+                      "give --shell bash, zsh or fish, or use --json");
+    }
+    ASSIGN_OR_RETURN(const v1::Launch launch, FindLaunch(daemon, stack_, generation_));
+    const v1::Environment changes =
+        ChangesFor(launch, generation_ ? launch.path() : launch.current());
+    if (json_) {
+      PrintJson(changes);
+    } else {
+      PrintExactly(ShellCode(changes, *shell));
+    }
+    return 0;
+  }
+
+  StatusOr<int> WriteEnvFiles(Daemon& daemon) const {
+    const std::string for_posix = JoinPath(GetVariable("HOME").value_or("/"), ".mlstack_env");
+    const std::string for_fish =
+        JoinPath(XdgFolder("XDG_CONFIG_HOME", ".config"), "fish/conf.d/mlstack_env.fish");
+    RETURN_IF_ERROR(BecomeOwnerOf({for_posix, for_fish}));
+    if (!GetVariable("HOME"))
+      return BadInput("HOME is not set", "set it to the folder that is to hold .mlstack_env");
+    v1::Environment changes;
+    if (!remove_) {
+      ASSIGN_OR_RETURN(const v1::Launch launch, FindLaunch(daemon, stack_, generation_));
+      changes = LaunchEnvironment(generation_ ? launch.path() : launch.current(), launch.gpus(),
+                                  ReadKfdNodes(launch.sysroot()), {});
+    }
+    for (const auto& [path, shell] :
+         {std::pair{for_posix, Shell::kPosix}, std::pair{for_fish, Shell::kFish}}) {
+      ASSIGN_OR_RETURN(const bool changed, WriteBlock(path, StartUpCode(changes, shell)));
+      Say(StrCat(path, !changed  ? " is as it should be"
+                       : remove_ ? " no longer enters the stack"
+                                 : " is written"));
+    }
+    if (!remove_)
+      Say("fish reads its file by itself. For bash or zsh, add to their rc file:\n  . "
+          "~/.mlstack_env");
+    if (json_) PrintJson(changes);
+    return 0;
+  }
+};
+
+}  // namespace
+
+extern const CommandSpec kEnv = {
+    .name = "env",
+    .summary = "Print the shell code that enters a stack",
+    .details =
+        R"x(Programs that you then start use whichever generation is active at the time. A
+GPU override or device mask of your own is left alone. Run it again after a
+change of channel, which can change the GPU settings.
+
+Examples:
+  eval "$(mlstack env)"                 # bash, zsh
+  mlstack env --shell fish | source)x",
+    .create = Create<EnvCommand>};
+
+}  // namespace mlstack::cli

@@ -1,0 +1,173 @@
+#include <absl/strings/str_split.h>
+#include <sys/ioctl.h>
+
+#include <thread>
+
+#include "client/cli/command.h"
+#include "client/cli/since.h"
+#include "client/render/gpu_text.h"
+#include "common/base/json.h"
+#include "common/base/process.h"
+#include "common/base/time.h"
+#include "common/rocm/verdict.h"
+
+namespace mlstack::cli {
+namespace {
+
+v1::Health CouldNotTell(const Status& status) {
+  v1::Health health;
+  health.set_verdict(v1::VERDICT_UNKNOWN);
+  health.set_reason(OneLine(status.message(), 71));
+  health.set_time(Timestamp());
+  *health.mutable_error() = ToProto(status);
+  return health;
+}
+
+// Returns a text that changes when a verdict changes or a fault recurs, but not with a mere
+// reading.
+std::string Gist(const v1::Health& health) {
+  std::string gist = Word(health.verdict());
+  for (const v1::HealthCheck& check : health.checks()) absl::StrAppend(&gist, check.id());
+  for (const v1::GpuHealth& gpu : health.gpus()) {
+    absl::StrAppend(&gist, gpu.pci(), gpu.verdict(), gpu.asleep());
+    for (const v1::HealthCheck& check : gpu.checks()) {
+      if (IsProblem(check.verdict())) absl::StrAppend(&gist, check.id(), check.verdict());
+    }
+    for (const v1::Fault& fault : gpu.faults()) absl::StrAppend(&gist, fault.id(), fault.count());
+  }
+  return gist;
+}
+
+class HealthCommand final : public Command {
+  const bool& json_ = JsonFlag();
+  const bool& verbose_ = Flag("-v,--verbose", "Show every check, however many GPUs there are");
+  const bool& brief_ = Flag("--brief", "Print only the first line");
+  const bool& watch_ = Flag("--watch", "Keep showing it; into a pipe, only when it changes");
+  const std::optional<std::string>& since_ = Text<std::optional<std::string>>(
+      "--since", "Show what has happened since then (alone: 24h)", "TIME", "24h");
+  const bool& clear_ = Flag("--clear", "Forget the remembered faults, and GPUs that are gone");
+  const fleet::Options& hosts_ = HostOptions();
+  const Strings& gpus_ = Positional("PCI", "With --clear: only these GPUs", Count::kAny);
+
+  StatusOr<int> Run(Daemon& daemon) override {
+    if (hosts_.names_hosts()) return AskHosts();
+    constexpr char kSeeHelp[] = "see `mlstack health --help`";
+    if (int{watch_} + int{clear_} + int{since_.has_value()} > 1) {
+      return BadInput("--watch, --since and --clear cannot be combined", kSeeHelp);
+    }
+    if (clear_) return ClearHealth(daemon);
+    if (!gpus_.empty()) return BadInput("only --clear takes GPUs", kSeeHelp);
+    if (watch_) return WatchHealth(daemon);
+
+    v1::GetHealthRequest request;
+    if (since_) {
+      ASSIGN_OR_RETURN(const int64_t since, ParseSince(*since_, Now()));
+      request.set_since(since);
+    }
+    const StatusOr<v1::Health> health = daemon.Ask(request);
+    if (!health.ok()) {
+      // Schedulers read only standard output, and 1 would say that a GPU has failed.
+      const v1::Health unknown = CouldNotTell(health.status());
+      Print(json_ ? ToJson(unknown) : HealthLine(unknown.verdict(), unknown.reason()));
+      SayError(health.status());
+      return 2;
+    }
+    Print(json_ ? ToJson(*health) : Shown(*health));
+    return ExitStatusOf(health->verdict());
+  }
+
+  StatusOr<int> AskHosts() const {
+    if (!gpus_.empty() && !clear_) {
+      return BadInput(StrCat("`", gpus_[0], "` was not expected"),
+                      "put commas between hosts: --host a,b");
+    }
+    if (watch_ || clear_) {
+      return BadInput("--watch and --clear work only on this machine",
+                      "run them through ssh yourself, or put `watch` before this command");
+    }
+    fleet::Query query{.command = "health", .brief = brief_, .json = json_};
+    if (since_) {
+      ASSIGN_OR_RETURN(query.since, ParseSince(*since_, Now()));
+    }
+    return fleet::Run(hosts_, query);
+  }
+
+  std::string Shown(const v1::Health& health) const {
+    // Every check of more GPUs would scroll the verdict off the screen.
+    constexpr int kMostGpusInFull = 2;
+    std::string line = HealthLine(health.verdict(), health.reason());
+    if (brief_) return line;
+    if (health.has_history()) return StrCat(line, "\n\n", HistoryText(health.history()));
+    return HealthText(health, verbose_ || health.gpus_size() <= kMostGpusInFull);
+  }
+
+  // Draws over the last report, and leaves out what the terminal has no room for.
+  void Redraw(const v1::Health& health) const {
+    winsize size{};
+    if (::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_row < 4 || size.ws_col < 20) {
+      size = {.ws_row = 24, .ws_col = 80};
+    }
+    const size_t room = size.ws_row - 2;
+    Strings lines = absl::StrSplit(Shown(health), '\n');
+    if (lines.size() > room)
+      lines = absl::StrSplit(HealthText(health, false), '\n', absl::SkipEmpty());
+    lines.resize(std::min(lines.size(), room));
+    lines.push_back(StrCat("At ", health.time(), ". Ctrl-C ends it."));
+    std::string screen = "\x1b[H";
+    for (const std::string& line : lines) {
+      absl::StrAppend(&screen, OneLine(line, size.ws_col - 1), "\x1b[K\n");
+    }
+    PrintExactly(screen + "\x1b[J");
+  }
+
+  StatusOr<int> WatchHealth(Daemon& daemon) const {
+    const bool redraws =
+        !json_ && !brief_ && ::isatty(STDOUT_FILENO) != 0 && GetVariable("TERM") != "dumb";
+    std::optional<std::string> shown;
+    const auto show = [&](const v1::Health& health) {
+      const bool changed = std::exchange(shown, Gist(health)) != shown;
+      if (redraws) {
+        Redraw(health);
+      } else if (changed && json_) {
+        Print(ToJsonLine(health));
+      } else if (changed) {
+        Print(StrCat(health.time(), " ", Shown(health), brief_ ? "" : "\n"));
+      }
+      return !OutputFailed();
+    };
+    while (true) {
+      Status status = daemon.Watch(show);
+      if (status.ok()) return 1;
+      if (!shown || !Is(Reason::kUnavailable, status)) return status;
+      if (!show(CouldNotTell(status))) return 1;
+      std::this_thread::sleep_for(std::chrono::seconds(1));
+    }
+  }
+
+  StatusOr<int> ClearHealth(Daemon& daemon) const {
+    v1::ClearFaultsRequest request;
+    Assign(request.mutable_gpus(), gpus_);
+    return PrintReply(daemon.Ask(request), json_, [](const v1::ClearedFaults& reply) {
+      Print(reply.cleared().empty() ? "No fault was remembered."
+                                    : FormatTable(EventTable(reply.cleared())));
+      Print(StrCat("Now ", HealthLine(reply.health().verdict(), reply.health().reason())));
+    });
+  }
+};
+
+}  // namespace
+
+extern const CommandSpec kHealth = {
+    .name = "health",
+    .summary = "Say whether the GPUs are well, with the evidence and the next step",
+    .details =
+        R"(The exit status is 0 for pass and warn, 1 for fail, and 2 for unknown. The first
+line gives the reason in at most 80 characters. A sleeping card is never woken.
+
+Examples:
+  mlstack health --since 7d
+  sudo mlstack health --clear 0000:03:00.0
+  mlstack --host 'gpu[01-16]' health)",
+    .create = Create<HealthCommand>};
+
+}  // namespace mlstack::cli

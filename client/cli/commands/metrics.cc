@@ -1,0 +1,36 @@
+#include "client/cli/command.h"
+
+namespace mlstack::cli {
+namespace {
+
+class MetricsCommand final : public Command {
+  const bool& json_ = JsonFlag();
+  const bool& amd_names_ = Flag("--amd-names", "Add the series of AMD's device-metrics-exporter");
+  const std::string& amd_prefix_ =
+      Text("--amd-prefix", "The same, with this before their names", "TEXT");
+  const std::string& cluster_ = Text("--cluster", "Their cluster_name label", "NAME");
+
+  StatusOr<int> Run(Daemon& daemon) override {
+    v1::GetMetricsRequest request;
+    request.set_amd_names(amd_names_ || !amd_prefix_.empty());
+    request.set_amd_prefix(amd_prefix_);
+    request.set_cluster(cluster_);
+    request.set_structured(json_);
+    return PrintReply(daemon.Ask(request), json_,
+                      [](const v1::Metrics& metrics) { PrintExactly(metrics.text()); });
+  }
+};
+
+}  // namespace
+
+extern const CommandSpec kMetrics = {
+    .name = "metrics",
+    .summary = "Print the GPUs' health and readings for Prometheus",
+    .details = R"(What cannot be read has no series. To serve them over HTTP:
+  sudo systemctl enable --now mlstack-exporter
+
+Example:
+  mlstack metrics | grep mlstack_gpu_health)",
+    .create = Create<MetricsCommand>};
+
+}  // namespace mlstack::cli

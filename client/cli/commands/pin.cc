@@ -1,0 +1,42 @@
+#include "client/cli/command.h"
+
+namespace mlstack::cli {
+namespace {
+
+void ShowPins(const v1::Pins& pins) {
+  Print(StrCat("Pinned in stack ", pins.stack(), ": ",
+               pins.components().empty() ? "nothing" : Commas(pins.components())));
+}
+
+template <bool kPins>
+class ChangePinsCommand final : public Command {
+  const std::string& stack_ = StackOption();
+  const bool& json_ = JsonFlag();
+  const Strings& components_ = Positional("COMPONENT", "One that is installed", Count::kOneOrMore,
+                                          ArgumentKind::kInstalledComponent);
+
+  StatusOr<int> Run(Daemon& daemon) override {
+    auto request = ForStack<v1::PinRequest>(stack_);
+    Assign(kPins ? request.mutable_pin() : request.mutable_unpin(), components_);
+    return PrintReply(daemon.Ask(request), json_, ShowPins);
+  }
+};
+
+}  // namespace
+
+extern const CommandSpec kPin = {
+    .name = "pin",
+    .summary = "Keep components at their versions",
+    .details = R"(No update, install or import then moves them. A rollback still does.
+
+Example:
+  mlstack pin wandb)",
+    .create = Create<ChangePinsCommand<true>>};
+
+extern const CommandSpec kUnpin = {.name = "unpin",
+                                   .summary = "Let pinned components be updated again",
+                                   .details = R"(Example:
+  mlstack unpin wandb)",
+                                   .create = Create<ChangePinsCommand<false>>};
+
+}  // namespace mlstack::cli

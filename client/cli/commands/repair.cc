@@ -1,0 +1,29 @@
+#include "client/cli/job_view.h"
+
+namespace mlstack::cli {
+namespace {
+
+class RepairCommand final : public Command {
+  const std::string& stack_ = StackOption();
+  const JobOptions& job_ = JobFlags({.confirm = true, .verbose = true});
+
+  StatusOr<int> Run(Daemon& daemon) override {
+    return RunJob(daemon, job_, ForStack<v1::RepairRequest>(stack_), /*asks_first=*/false);
+  }
+};
+
+}  // namespace
+
+extern const CommandSpec kRepair = {
+    .name = "repair",
+    .summary = "Hash the stack's files, and build it again if any is damaged",
+    .details =
+        R"(The new generation has the same versions, and only damaged packages are fetched.
+It also mends a stack whose Python the distro has replaced, and asks first if
+that takes other versions.
+
+Example:
+  mlstack repair --dry-run)",
+    .create = Create<RepairCommand>};
+
+}  // namespace mlstack::cli

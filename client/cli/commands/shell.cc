@@ -1,0 +1,34 @@
+#include "client/cli/enter.h"
+#include "common/base/process.h"
+
+namespace mlstack::cli {
+namespace {
+
+class ShellCommand final : public Command {
+  const std::string& stack_ = StackOption();
+  const std::string& shell_ = ShellOption();
+
+  StatusOr<int> Run(Daemon& daemon) override {
+    ASSIGN_OR_RETURN(const v1::Launch launch, FindLaunch(daemon, stack_));
+    if (::isatty(STDIN_FILENO) != 0) {
+      Say(StrCat("Entering generation ", launch.generation(), " of stack ", launch.stack(),
+                 ". Type `exit` to leave."));
+    }
+    return Enter(launch, {shell_.empty() ? GetVariable("SHELL").value_or("/bin/sh") : shell_});
+  }
+};
+
+}  // namespace
+
+extern const CommandSpec kShell = {
+    .name = "shell",
+    .summary = "Start a shell in a stack",
+    .details =
+        R"(The shell keeps its generation until you leave it. If your shell's start-up
+files put another Python first on PATH, use `mlstack env` in it instead.
+
+Example:
+  mlstack shell --stack old)",
+    .create = Create<ShellCommand>};
+
+}  // namespace mlstack::cli

@@ -1,0 +1,70 @@
+#include "client/cli/job_view.h"
+
+namespace mlstack::cli {
+namespace {
+
+class UpdateCommand final : public Command {
+  const std::string& stack_ = StackOption();
+  const std::string& channel_ = ChannelOption();
+  const Strings& targets_ = TargetOption();
+  const JobOptions& job_ = JobFlags({.confirm = true, .verbose = true});
+  const bool& scan_only_ = Flag("--scan-only", "Only list what is newer");
+  const bool& all_safe_ =
+      Flag("--all-safe", "Apply the safe updates, and any named, without asking");
+  const bool& include_experimental_ =
+      Flag("--include-experimental", "Update experimental components too");
+  const bool& bench_ = Flag("--bench", "Benchmark before and after, and refuse what is slower");
+  const std::optional<uint32_t>& max_slowdown_ =
+      Number("--max-slowdown", "The same, with this limit (default: 10)", "PERCENT");
+  const bool& unseal_ = UnsealFlag();
+  const bool& all_stacks_ = Flag("--all-stacks", "Do it for each stack in turn");
+  const Strings& components_ = Positional("COMPONENT", "Default: all that are installed",
+                                          Count::kAny, ArgumentKind::kInstalledComponent);
+
+  StatusOr<int> Run(Daemon& daemon) override {
+    if (!all_stacks_) return UpdateStack(daemon, stack_);
+    if (!stack_.empty() || !components_.empty() || job_.json) {
+      return BadInput("--all-stacks takes no --stack, --json or component",
+                      "see `mlstack update --help`");
+    }
+    ASSIGN_OR_RETURN(const v1::DaemonStatus status, daemon.Ask(v1::GetStatusRequest()));
+    int worst = 0;
+    for (const v1::Generation& active : status.stacks()) {
+      Print(StrCat("Stack ", active.stack()));
+      ASSIGN_OR_RETURN(const int exit_status, UpdateStack(daemon, active.stack()));
+      worst = std::max(worst, exit_status);
+    }
+    return worst;
+  }
+
+  StatusOr<int> UpdateStack(Daemon& daemon, const std::string& stack) const {
+    auto request = ForStack<v1::UpdateRequest>(stack);
+    Assign(request.mutable_components(), components_);
+    request.set_scan_only(scan_only_);
+    request.set_all_safe(all_safe_);
+    request.set_include_experimental(include_experimental_);
+    request.set_unseal(WantsUnseal(unseal_));
+    request.set_bench(bench_);
+    if (max_slowdown_) request.set_max_slowdown_percent(*max_slowdown_);
+    request.set_channel(channel_);
+    Assign(request.mutable_targets(), targets_);
+    return RunJob(daemon, job_, request, /*asks_first=*/!all_safe_ && !scan_only_);
+  }
+};
+
+}  // namespace
+
+extern const CommandSpec kUpdate = {
+    .name = "update",
+    .summary = "Move components to newer versions, as one checked generation",
+    .details = R"(torch, Triton and ROCm move only when you name their component or give --unseal.
+A component whose update fails keeps its version, and holds back only what
+depends on it; the exit status is then 1.
+
+Examples:
+  mlstack update --scan-only
+  mlstack update --all-safe
+  mlstack update pytorch)",
+    .create = Create<UpdateCommand>};
+
+}  // namespace mlstack::cli

@@ -1,0 +1,53 @@
+#include "client/cli/job_view.h"
+#include "client/render/plan_text.h"
+
+namespace mlstack::cli {
+namespace {
+
+class VerifyCommand final : public Command {
+  const std::string& stack_ = StackOption();
+  const JobOptions& job_ = JobFlags({.verbose = true});
+  const bool& full_ = Flag("--full", "Also hash every installed file");
+  const bool& enhanced_ = Flag("--enhanced", "The same, and look for files that nothing installed");
+  const bool& build_ = Flag("--build", "The same, and rebuild what is damaged, as `repair` does");
+  const Strings& components_ = Positional("COMPONENT", "Default: all that are installed",
+                                          Count::kAny, ArgumentKind::kInstalledComponent);
+
+  StatusOr<int> Run(Daemon& daemon) override {
+    if (build_)
+      return RunJob(daemon, job_, ForStack<v1::RepairRequest>(stack_), /*asks_first=*/false);
+    auto request = ForStack<v1::VerifyRequest>(stack_);
+    request.set_hash_files(full_ || enhanced_);
+    request.set_find_strays(enhanced_);
+    Assign(request.mutable_components(), components_);
+    JobView view(daemon, job_);
+    const Daemon::OnEvent show = view.Listener();
+    ASSIGN_OR_RETURN(const v1::JobResult result,
+                     daemon.Run(request, [&](const v1::JobEvent& event) {
+                       if (!event.has_check()) return show(event);
+                       if (!job_.json)
+                         Print(StrCat(event.check().component(), ": ", CheckText(event.check())));
+                     }));
+    const int status = view.Conclude(result);
+    // A stack without ROCm has no GPU to be verified on, so for it a pass on the CPU is enough.
+    const bool could_not_tell =
+        result.generation().recipe().has_rocm() &&
+        std::ranges::count(result.checks(), v1::OUTCOME_UNVERIFIED, &v1::CheckResult::outcome) > 0;
+    return status == 0 && could_not_tell ? 2 : status;
+  }
+};
+
+}  // namespace
+
+extern const CommandSpec kVerify = {
+    .name = "verify",
+    .summary = "Run the checks of the active generation again",
+    .details = R"(Use it after a change of kernel, driver or GPU. The exit status is 0 if the
+checks pass, 1 if one fails, and 2 if a ROCm stack could not be verified, as
+when its GPU is not in this machine.
+
+Example:
+  mlstack verify pytorch)",
+    .create = Create<VerifyCommand>};
+
+}  // namespace mlstack::cli

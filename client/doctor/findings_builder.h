@@ -1,0 +1,63 @@
+// Collects doctor's findings, worded by the catalog and with commands for this distro.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "common/base/text.h"
+#include "mlstack/v1/diagnosis.pb.h"
+#include "mlstack/v1/rules.pb.h"
+
+namespace mlstack {
+
+// Values for the {blanks} in the catalog's commands. Each value is shell code already.
+using Blanks = std::map<std::string, std::string>;
+
+// Quotes the text only if a shell needs that, since people read these commands.
+std::string ShellWord(const std::string& text);
+std::string ShellWords(const Strings& words);
+
+class FindingsBuilder {
+ public:
+  // What is examined: a stack, a venv over a stack, or anything else. Each has its own fixes.
+  enum class Setting : uint8_t { kOther, kStack, kVenv };
+
+  explicit FindingsBuilder(const v1::Rules& rules) : rules_(rules) {}
+
+  void SetSetting(Setting setting) { setting_ = setting; }
+  // Returns the text with its blanks filled.
+  std::string Expand(string_view text) const { return Expand(text, {}, 0); }
+  // Replaces the finding's fix and commands.
+  void Prescribe(const v1::Cure& cure, const Blanks& blanks, v1::Finding& finding) const;
+
+  v1::Finding Describe(const std::string& diagnosis, const Blanks& blanks) const;
+  // Adds a finding. If an earlier finding has the same title and fix, that one gains the evidence
+  // instead.
+  v1::Finding& Add(const std::string& diagnosis, string_view evidence, const Blanks& blanks = {});
+  void Note(string_view name, string_view value);
+  // A trait is no problem in itself, but it makes some causes of a failure likelier.
+  void AddTrait(const std::string& name, std::string evidence) {
+    traits_[name] = std::move(evidence);
+  }
+  // Sets the value of a blank for all later findings.
+  void Fill(const std::string& blank, std::string code) { blanks_[blank] = std::move(code); }
+
+  const v1::Findings& result() const { return result_; }
+  const std::map<std::string, std::string>& traits() const { return traits_; }
+
+ private:
+  std::string Expand(string_view text, const Blanks& blanks, int depth) const;
+
+  const v1::Rules& rules_;
+  Setting setting_ = Setting::kOther;
+  Blanks blanks_;
+  std::map<std::string, std::string> traits_;
+  v1::Findings result_;
+};
+
+void AddFix(v1::Finding& finding, v1::FileFixKind kind, const std::string& path,
+            const std::string& line = "");
+// Puts a command before the others.
+void AddFirstCommand(v1::Finding& finding, const std::string& command);
+
+}  // namespace mlstack
