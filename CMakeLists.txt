@@ -28,6 +28,7 @@ add_subdirectory(client)
 add_subdirectory(systemd)
 add_subdirectory(policy)
 if(MLSTACK_TESTS)
+  enable_testing()
   add_subdirectory(tests)
 endif()
 

@@ -8,11 +8,16 @@ sys.path[:] = filter(None, sys.path)
 # This Python may be old or broken, so the script uses no f-strings and no json module.
 version = ".".join(map(str, sys.version_info[:3]))
 print('\nmlstack-report: {"interpreter": {"version": "' + version + '"}}')
-print("mlstack-prefix", sys.prefix)
 
 import binascii  # noqa: E402
 import os  # noqa: E402
 
+
+def report(field: str, text: str) -> None:
+    encoded = binascii.b2a_base64(os.fsencode(text)).decode().strip()
+    print('\nmlstack-report: {"' + field + '": "' + encoded + '"}', flush=True)
+
+
+report("prefix", sys.prefix)
 for folder in sys.path:
-    encoded = binascii.b2a_base64(os.fsencode(folder)).decode().strip()
-    print('mlstack-report: {"import_path": "' + encoded + '"}')
+    report("import_path", folder)

@@ -191,13 +191,11 @@ class LibraryChecks {
     Strings good;
     std::set<std::string> runtimes;
     for (string_view line : absl::StrSplit(ran.output, '\n')) {
-      if (const auto said = ParseReport(line); said && said->has_loading())
-        loading = said->loading();
-      if (line == "mlstack-loaded") good.push_back(exam_.Shown(std::exchange(loading, "")));
-      if (absl::ConsumePrefix(&line, "mlstack-failed "))
-        LoadFailed(std::exchange(loading, ""), line);
-      if (absl::ConsumePrefix(&line, "mlstack-mapped ") && BaseName(line).starts_with(kHipLibrary))
-        runtimes.emplace(line);
+      const report::Report said = ParseReport(line).value_or(report::Report());
+      if (said.has_loading()) loading = said.loading();
+      if (said.has_loaded()) good.push_back(exam_.Shown(std::exchange(loading, "")));
+      if (said.has_load_error()) LoadFailed(std::exchange(loading, ""), said.load_error());
+      if (BaseName(said.mapped()).starts_with(kHipLibrary)) runtimes.insert(said.mapped());
     }
     if (!loading.empty())
       LoadFailed(loading, StrCat("it crashed or hung, with status ", ran.status));

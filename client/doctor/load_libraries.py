@@ -9,18 +9,22 @@ import binascii  # noqa: E402
 import ctypes  # noqa: E402
 import os  # noqa: E402
 
+
+def report(field: str, text: str) -> None:
+    encoded = binascii.b2a_base64(os.fsencode(text)).decode().strip()
+    print('\nmlstack-report: {"' + field + '": "' + encoded + '"}', flush=True)
+
+
 for path in sys.argv[1:]:
-    encoded = binascii.b2a_base64(os.fsencode(path)).decode().strip()
-    print('\nmlstack-report: {"loading": "' + encoded + '"}', flush=True)
+    report("loading", path)
     try:
         library = ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
         if "libonnxruntime.so" in path:
             library.OrtGetApiBase  # noqa: B018 (a library of that name may be only a stub)
     except (OSError, AttributeError) as error:
-        print("\nmlstack-failed", error, flush=True)
+        report("load_error", str(error))
     else:
-        print("\nmlstack-loaded", flush=True)
+        report("loaded", path)
 with open("/proc/self/maps") as maps:
     for mapped in {line.split(maxsplit=5)[-1].strip() for line in maps}:
-        print("mlstack-mapped", mapped)
-sys.stdout.flush()
+        report("mapped", mapped)

@@ -32,8 +32,7 @@ void AskInterpreter(const Variables& variables, PythonEnv& env) {
     if (said.has_interpreter()) env.version = said.interpreter().version();
     if (said.has_import_path()) AddFolder(said.import_path(), env);
     // A version manager's shim is not in the prefix of the Python that it starts.
-    if (absl::ConsumePrefix(&line, "mlstack-prefix ") && !Exists(JoinPath(env.prefix, "lib")))
-      env.prefix = std::string(line);
+    if (said.has_prefix() && !Exists(JoinPath(env.prefix, "lib"))) env.prefix = said.prefix();
   }
 }
 

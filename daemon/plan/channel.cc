@@ -4,7 +4,7 @@
 
 #include "common/rocm/kfd.h"
 #include "daemon/base/gpu_name.h"
-#include "daemon/plan/explain.h"
+#include "daemon/plan/choices.h"
 
 namespace mlstack::plan {
 namespace {

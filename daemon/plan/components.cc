@@ -6,7 +6,7 @@
 #include <set>
 
 #include "common/python/requirement.h"
-#include "daemon/plan/explain.h"
+#include "daemon/plan/choices.h"
 #include "daemon/plan/support.h"
 
 namespace mlstack::plan {

@@ -1,7 +1,7 @@
 #include "daemon/plan/fit.h"
 
 #include "common/python/requirement.h"
-#include "daemon/plan/explain.h"
+#include "daemon/plan/choices.h"
 
 namespace mlstack::plan {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "common/python/requirement.h"
 #include "daemon/catalog/packages/candidates.h"
+#include "daemon/plan/choices.h"
 #include "daemon/plan/components.h"
-#include "daemon/plan/explain.h"
 #include "daemon/plan/release_set.h"
 
 namespace mlstack::plan {

@@ -8,7 +8,7 @@
 #include "common/base/text.h"
 #include "daemon/base/sha256.h"
 #include "daemon/base/url.h"
-#include "daemon/plan/explain.h"
+#include "daemon/plan/choices.h"
 
 namespace mlstack::plan {
 namespace {

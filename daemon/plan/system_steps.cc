@@ -126,7 +126,7 @@ StatusOr<Strings> PackageNames(const catalog::Names& patterns, const v1::Machine
           absl::StrReplaceAll(pattern, {{"{target}", gfx}, {"{kernel}", machine.kernel()}}));
       if (!RE2::FullMatch(names.back(), kName) || names.back().ends_with('-'))
         return Failure(StrCat("`", names.back(), "` is not the name of a package"),
-                       "mend the catalog's recipe");
+                       "correct that `system` table in the catalog");
     }
   }
   return names;
@@ -167,10 +167,10 @@ StatusOr<const catalog::Repository*> RepositoryFor(const Catalog& catalog,
 
 StatusOr<Steps> SystemSteps(const Catalog& catalog, const v1::Machine& machine,
                             const SystemOrder& order) {
-  const catalog::SystemPackageSet& package_set = catalog.system().at(order.recipe);
+  const catalog::SystemPackageSet& package_set = catalog.system().at(order.package_set);
   const v1::Distro& distro = machine.distro();
   ASSIGN_OR_RETURN(const catalog::Repository* repository,
-                   RepositoryFor(catalog, order.recipe, machine));
+                   RepositoryFor(catalog, order.package_set, machine));
   ASSIGN_OR_RETURN(const Strings packages, PackageNames(*ForDistro(package_set.packages(), distro),
                                                         machine, order.targets));
   Source source;
@@ -188,7 +188,7 @@ StatusOr<Steps> SystemSteps(const Catalog& catalog, const v1::Machine& machine,
 }
 
 Strings RivalSources(const Catalog& catalog, const v1::Machine& machine, const SystemOrder& order) {
-  const catalog::SystemPackageSet& own = catalog.system().at(order.recipe);
+  const catalog::SystemPackageSet& own = catalog.system().at(order.package_set);
   Strings files;
   for (const std::string& id : SortedKeys(catalog.system())) {
     const catalog::SystemPackageSet& other = catalog.system().at(id);

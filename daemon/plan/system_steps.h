@@ -20,7 +20,7 @@ struct SystemStep {
 
 struct SystemOrder {
   // The id of the package set: a [system.ID] table of the catalog.
-  std::string recipe;
+  std::string package_set;
   Strings targets;
   // The root folder to install into. It is passed to dnf, zypper or pacman unless it is "/".
   std::string root;

@@ -12,12 +12,6 @@ std::chrono::milliseconds ReadTimeout(const Config& config) {
   return std::chrono::milliseconds(config.health().read_timeout_ms());
 }
 
-std::vector<health::Adapter> WslAdapters(const Config& config, jobs::Workers& workers) {
-  const auto adapters = health::ListAdapters(config.sysroot(), workers);
-  base::LogIfFailed(adapters.status());
-  return adapters.value_or(std::vector<health::Adapter>());
-}
-
 StackFacts GatherStackFacts(const store::Stacks& stacks, store::Database& database,
                             const jobs::JobQueue& queue) {
   StackFacts facts{.generations = stacks.ActiveIds()};
@@ -44,7 +38,7 @@ Wiring::Wiring(Config settings, store::StateFolder folder,
       stacks(state.PathOf("stacks"), *database),
       leases(state.PathOf("leases")),
       runs(state.PathOf("runs.db")),
-      scanner(config.sysroot(), catalogs, ReadTimeout(config), WslAdapters(config, *workers)),
+      scanner(config.sysroot(), catalogs, ReadTimeout(config)),
       processes(config.sysroot(), ReadTimeout(config)),
       monitor(config, catalogs, scanner),
       prober(config, catalogs, *workers, scanner, monitor, processes),
@@ -74,6 +68,9 @@ StatusOr<std::unique_ptr<Wiring>> Wiring::Open(Config config) {
     if (!parts->state.Explains(ready)) return ready;
     base::Log(base::Level::kWarning, StrCat("no job can run: ", ready.message()));
   }
+  const auto adapters = health::ListAdapters(parts->config.sysroot(), *parts->workers);
+  base::LogIfFailed(adapters.status());
+  if (adapters.ok()) parts->scanner.SetAdapters(*adapters);
   return parts;
 }
 

@@ -8,7 +8,7 @@ namespace {
 constexpr char kComponentsOpening[] = R"(# Components
 
 `mlstack-catalog components` writes this page from the built-in catalog: edit that, not this.
-[Building, apps and system packages](recipes.md) tells how each kind is installed.
+[Building, apps and system packages](builds.md) tells how each kind is installed.
 **None has been tested on an AMD GPU.**
 )";
 

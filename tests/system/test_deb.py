@@ -64,7 +64,9 @@ def test_every_program_and_command_has_a_man_page_with_its_options(machine):
         [path] = machine.root.glob(f"usr/share/man/man[18]/{'-'.join(words)}.[18].gz")
         return gzip.decompress(path.read_bytes()).decode().replace(r"\-", "-")
 
-    listing = machine.run("mlstack", "--help").stdout.partition("Commands:")[2].split("\n\n")[0]
+    listing = "".join(
+        re.findall(r"commands:\n((?:  .*\n)+)", machine.run("mlstack", "--help").stdout)
+    )
     commands = [["mlstack", name] for name in re.findall(r"(?m)^  (\S+)", listing)]
     programs = [[path.name] for path in machine.root.glob("usr/*bin/mlstack*")]
     assert ["mlstack", "install"] in commands and ["mlstackd"] in programs

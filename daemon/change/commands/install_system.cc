@@ -90,7 +90,7 @@ class SystemInstaller {
         job_.Step(StrCat("Nothing to do for ", id, ": ", why, " (--force installs it even so)"));
       if (!why.empty()) continue;
       const plan::SystemOrder& order = orders_.emplace_back(
-          plan::SystemOrder{.recipe = set_id, .targets = targets, .root = root_});
+          plan::SystemOrder{.package_set = set_id, .targets = targets, .root = root_});
       RETURN_IF_ERROR(WithContext(Describe(order), "cannot install " + id));
       plan_.add_components(id);
     }
@@ -120,14 +120,14 @@ class SystemInstaller {
     // Every key is checked before anything changes.
     for (plan::SystemOrder& order : orders_) {
       ASSIGN_OR_RETURN(const catalog::Repository* repository,
-                       plan::RepositoryFor(catalog_, order.recipe, machine_));
+                       plan::RepositoryFor(catalog_, order.package_set, machine_));
       ASSIGN_OR_RETURN(order.key,
                        repository != nullptr ? FetchSigningKey(workers_, *repository, job_) : "");
     }
     for (const plan::SystemOrder& order : orders_) {
       ASSIGN_OR_RETURN(const auto steps, plan::SystemSteps(catalog_, machine_, order));
       RETURN_IF_ERROR(RunSystemSteps(steps, workers_.network(), job_));
-      RETURN_IF_ERROR(Confirm(catalog_.system().at(order.recipe), !order.key.empty()));
+      RETURN_IF_ERROR(Confirm(catalog_.system().at(order.package_set), !order.key.empty()));
     }
     if (!joins) return absl::OkStatus();
     job_.Notice(StrCat("log in again to be in ", Commas(plan_.groups())));
@@ -140,14 +140,14 @@ class SystemInstaller {
  private:
   Status Describe(const plan::SystemOrder& order) {
     ASSIGN_OR_RETURN(const catalog::Repository* repository,
-                     plan::RepositoryFor(catalog_, order.recipe, machine_));
+                     plan::RepositoryFor(catalog_, order.package_set, machine_));
     for (const std::string& rival : plan::RivalSources(catalog_, machine_, order)) {
       if (!Exists(rival)) continue;
       return Failure(
           StrCat(rival, " offers the same packages in another release"),
           "remove that release's packages and that file first; the wheels of a stack need neither");
     }
-    const std::string& rocm = catalog_.system().at(order.recipe).rocm();
+    const std::string& rocm = catalog_.system().at(order.package_set).rocm();
     if (const std::string other = rocm.empty() ? "" : store::SystemSdk(catalog_, rocm, true);
         repository != nullptr && !other.empty() && !request_.force()) {
       return Failure(StrCat(other, " is another release of ROCm, which these packages may replace"),

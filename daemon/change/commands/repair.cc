@@ -3,7 +3,7 @@
 #include "daemon/change/commands/commands.h"
 #include "daemon/change/pipeline/pipeline.h"
 #include "daemon/change/pipeline/planner.h"
-#include "daemon/plan/explain.h"
+#include "daemon/plan/choices.h"
 #include "daemon/plan/summary.h"
 
 namespace mlstack::change {

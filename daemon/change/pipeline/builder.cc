@@ -14,7 +14,7 @@
 #include "daemon/catalog/packages/candidates.h"
 #include "daemon/change/pipeline/git.h"
 #include "daemon/change/pipeline/package_fetcher.h"
-#include "daemon/plan/explain.h"
+#include "daemon/plan/choices.h"
 #include "daemon/store/downloads.h"
 #include "daemon/store/generations/sdk.h"
 
@@ -78,7 +78,7 @@ Status ProvideLinkedWheels(const Catalog& catalog, const std::string& metadata,
     const auto parsed = catalog::FileName::Parse(file, name);
     if (!parsed || MatchesAny(name, catalog.packages().core()))
       return Failure(Reason::kRefused, StrCat("refused: an app requires ", OneLine(url, 200)),
-                     "add its name to the recipe's `skip`");
+                     "add its name to `skip` in the app's `build` table");
     v1::Package& package = *(*task.mutable_provided())[name].mutable_package();
     package.set_name(name);
     package.set_version(parsed->version.ToString());

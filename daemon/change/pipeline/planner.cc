@@ -6,7 +6,7 @@
 #include "daemon/change/pipeline/builder.h"
 #include "daemon/change/pipeline/package_fetcher.h"
 #include "daemon/change/toolchain/uv.h"
-#include "daemon/plan/explain.h"
+#include "daemon/plan/choices.h"
 #include "daemon/plan/isolation.h"
 
 namespace mlstack::change {
@@ -192,7 +192,7 @@ StatusOr<Solution> Planner::PlanFromPackages(v1::Plan plan, bool from_bundle, bo
       continue;
     job_.Notice(StrCat(package.name(),
                        " will differ from the lock's: this machine's catalog has other patches or "
-                       "another recipe for it"));
+                       "another `build` table for it"));
   }
   RETURN_IF_ERROR(SettleBuilds(store_, catalog_, from_bundle, plan, task));
   bool must_build = false;
@@ -201,9 +201,9 @@ StatusOr<Solution> Planner::PlanFromPackages(v1::Plan plan, bool from_bundle, bo
     package.clear_wheel_sha256();
     must_build |= package.built_from_source();
     if (base::ParseGitUrl(package.url()) && !task.provided().contains(package.name())) {
-      return Failure(
-          StrCat("cannot build ", package.name(), ": this machine's catalog has no recipe for it"),
-          "copy its component's table to a site catalog, or import a bundle");
+      return Failure(StrCat("cannot build ", package.name(),
+                            ": this machine's catalog has no `build` table for it"),
+                     "copy its component's table to a site catalog, or import a bundle");
     }
   }
   if (must_build && may_build) {

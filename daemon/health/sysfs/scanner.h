@@ -14,12 +14,11 @@ namespace mlstack::health {
 // skipped.
 class Scanner {
  public:
-  Scanner(std::string sysroot, catalog::CatalogSource& catalog, std::chrono::milliseconds patience,
-          std::vector<Adapter> adapters = {})
-      : sysroot_(std::move(sysroot)),
-        catalog_(catalog),
-        patience_(patience),
-        adapters_(std::move(adapters)) {}
+  Scanner(std::string sysroot, catalog::CatalogSource& catalog, std::chrono::milliseconds patience)
+      : sysroot_(std::move(sysroot)), catalog_(catalog), patience_(patience) {}
+
+  // Adds the GPUs that Windows lends to WSL2. Call it before the first scan.
+  void SetAdapters(std::vector<Adapter> adapters) { adapters_ = std::move(adapters); }
 
   std::shared_ptr<const Inventory> Scan();
 
@@ -31,7 +30,7 @@ class Scanner {
   const std::string sysroot_;
   catalog::CatalogSource& catalog_;
   const std::chrono::milliseconds patience_;
-  const std::vector<Adapter> adapters_;
+  std::vector<Adapter> adapters_;
   base::SharedWork<Inventory> scans_;
   std::shared_ptr<const Inventory> last_;
   // The readers that are stuck, by the folder to skip.

@@ -203,18 +203,19 @@ std::string Lockfile(const v1::Generation& generation) {
   toml::array packages;
   for (const v1::Package& package : generation.packages())
     packages.push_back(PackageTable(package));
-  toml::table lock{{"lock-version", "1.0"},
-                   {"created-by", "mlstack"},
-                   {"requires-python", StrCat("==", series, ".*")},
+  toml::table lock{{"requires-python", StrCat("==", series, ".*")},
                    {"packages", std::move(packages)}};
   if (python.arch() == "win_amd64")
     lock.insert("environments", toml::array{"sys_platform == 'win32'"});
-  // The count of packages comes last, so that a lock that is cut short is never accepted. toml++
-  // sorts keys, so the parts are written one by one.
   const toml::table end{{"end", toml::table{{"packages", StrCat(generation.packages_size())}}}};
+  // toml++ sorts keys, so the parts are written one by one. `export` recognizes its own files by
+  // the first two lines. The count of packages comes last, so that a lock that is cut short is
+  // refused.
   std::ostringstream text;
-  for (const toml::table& part : {lock, UnderTool(RecipeTable(generation)), UnderTool(end)}) {
-    text << (text.tellp() > 0 ? "\n" : "")
+  for (const toml::table& part :
+       {toml::table{{"lock-version", "1.0"}}, toml::table{{"created-by", "mlstack"}}, lock,
+        UnderTool(RecipeTable(generation)), UnderTool(end)}) {
+    text << (part.contains("tool") ? "\n" : "")
          << toml::toml_formatter(part, toml::format_flags::allow_unicode_strings) << "\n";
   }
   return text.str();

@@ -90,6 +90,17 @@ def test_each_distro_is_asked_for_its_own_names_and_only_for_what_is_missing(boo
     assert programs(bootstrap(release, present=["everything"])[1]) == ["cmake", "ninja"]
 
 
+def test_the_length_of_a_first_build_is_announced(bootstrap, folder):
+    assert "the first build takes about" in bootstrap("ID=debian")[0].stderr
+    (folder / "build/bin").mkdir(parents=True)
+    (folder / "build/bin/mlstackd").touch()
+    assert "first build" not in bootstrap("ID=debian")[0].stderr
+
+
+def test_a_failed_build_fails_the_command(bootstrap):
+    assert bootstrap("ID=debian", failing=["ninja"])[0].returncode != 0
+
+
 def test_a_package_that_the_distro_lacks_is_left_to_the_user(bootstrap):
     result, calls = bootstrap("ID=arch")
     assert "prometheus-cpp is not in this distro's own repositories" in result.stderr

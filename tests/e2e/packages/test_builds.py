@@ -99,7 +99,7 @@ def test_a_lock_rebuilds_the_same_commit_and_a_bundle_needs_no_build(daemon, sta
     forge.commit("fast", {"code.py": "WHICH = 2"})
 
     other = start()
-    assert "no recipe" in other.refuses("import", "-y", folder / "lock.toml")
+    assert "no `build` table" in other.refuses("import", "-y", folder / "lock.toml")
     recipe(other, forge)
     other.run("import", "-y", folder / "lock.toml")
     assert other.python("import fast; print(fast.WHICH)") == "1"

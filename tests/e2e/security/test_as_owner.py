@@ -81,7 +81,7 @@ def test_fixes_are_made_and_undone_as_the_owner(start, folder, home, private):
 
 
 def test_a_users_journal_cannot_have_root_change_roots_files(daemon, home, private):
-    mend = {"kind": "FILE_FIX_KIND_MOVE_ASIDE", "path": str(private.parent / "target")}
+    mend = {"kind": "MEND_KIND_MOVE_ASIDE", "path": str(private.parent / "target")}
     write(private.parent / "target.mlstack-aside", "")
     write(home / ".local/state/mlstack/fixes/1.json", json.dumps({"format": 1, "mends": [mend]}))
     give_away(home)

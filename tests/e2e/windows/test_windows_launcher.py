@@ -12,9 +12,9 @@ import threading
 
 import pytest
 
-from tests.support.daemon import ROOT
+from tests.support.daemon import BUILD, ROOT
 
-LAUNCHER = ROOT / "build/bin/mlstack.exe"
+LAUNCHER = BUILD / "bin/mlstack.exe"
 COMPILER = "x86_64-w64-mingw32-g++"
 OWN_OPTIONS = re.compile(r'"[^"]*" (?:-d (\S+) )?(?:-u (\S+) )?--cd "([^"]*)" --exec ')
 ECHO = f"exec {sys.executable} -c 'import json, sys; print(json.dumps(sys.argv[1:]))' \"$@\""

@@ -1,4 +1,5 @@
 #include "daemon/catalog/signed/release_list.h"
+
 #include "tests/unit/testing.h"
 
 namespace mlstack {

@@ -1,8 +1,8 @@
+#include "daemon/plan/channel.h"
+
 #include <absl/strings/str_replace.h>
 
-#include "common/python/requirement.h"
 #include "common/rocm/launch.h"
-#include "daemon/plan/channel.h"
 #include "daemon/plan/release_set.h"
 #include "tests/unit/testing.h"
 
@@ -36,7 +36,7 @@ std::vector<KfdNode> NodesOf(const v1::Machine& machine) {
   return nodes;
 }
 
-v1::Recipe SourceBuildFor(const Strings& targets, const std::string& channel = "") {
+v1::Recipe RecipeFor(const Strings& targets, const std::string& channel = "") {
   v1::Plan plan;
   REQUIRE(plan::ChooseChannel(Builtin(), MachineWith(targets), {.channel = channel}, nullptr, plan)
               .ok());
@@ -44,17 +44,17 @@ v1::Recipe SourceBuildFor(const Strings& targets, const std::string& channel = "
 }
 
 TEST_CASE("the channel is the best one that can run every card") {
-  CHECK(SourceBuildFor({"gfx1031"}).channel() == "latest");
-  CHECK(SourceBuildFor({"gfx900"}).channel() == "nightly");
-  CHECK(SourceBuildFor({"gfx90c"}).channel() == "nightly");
-  CHECK(SourceBuildFor({"gfx906", "gfx1010"}).channel() == "nightly");
-  const v1::Recipe mixed = SourceBuildFor({"gfx1032", "gfx906", "gfx1102"});
+  CHECK(RecipeFor({"gfx1031"}).channel() == "latest");
+  CHECK(RecipeFor({"gfx900"}).channel() == "nightly");
+  CHECK(RecipeFor({"gfx90c"}).channel() == "nightly");
+  CHECK(RecipeFor({"gfx906", "gfx1010"}).channel() == "nightly");
+  const v1::Recipe mixed = RecipeFor({"gfx1032", "gfx906", "gfx1102"});
   CHECK(mixed.channel() == "nightly");
   CHECK(Commas(mixed.targets()) == "gfx1032, gfx1102, gfx906");
 }
 
 TEST_CASE("an iGPU is used when the discrete card beside it cannot be") {
-  const v1::Recipe recipe = SourceBuildFor({"gfx803", "gfx1103"});
+  const v1::Recipe recipe = RecipeFor({"gfx803", "gfx1103"});
   CHECK(Commas(recipe.targets()) == "gfx1103");
   CHECK_FALSE(recipe.gpus(0).used());
 }
@@ -102,22 +102,6 @@ TEST_CASE("on any machine, a plan serves each GPU truly or says why not") {
   CHECK(plans > 1000);
 }
 
-TEST_CASE("a launch inside another takes back our settings and keeps the user's") {
-  const v1::Machine machine = MachineWith({"gfx1036", "gfx1031"});
-  const auto enter = [&](const char* path, const char* channel, const Variables& outside) {
-    const v1::Recipe recipe = SourceBuildFor({"gfx1036", "gfx1031"}, channel);
-    return Applied(outside, LaunchEnvironment(path, recipe.gpus(), NodesOf(machine), outside));
-  };
-  Variables first = enter("/one", "stable", {{"PATH", "/usr/bin"}});
-  REQUIRE(first.at("HSA_OVERRIDE_GFX_VERSION_2") == "10.3.0");
-  CHECK(enter("/one", "stable", first) == first);
-  first["ROCR_VISIBLE_DEVICES"] = "0";
-  const Variables second = enter("/two", "latest", first);
-  CHECK_FALSE(second.contains("HSA_OVERRIDE_GFX_VERSION_2"));
-  CHECK(second.at("ROCR_VISIBLE_DEVICES") == "0");
-  CHECK(second.at("PATH") == "/two/bin:/usr/bin");
-}
-
 TEST_CASE("whatever an index lacks, the set is the newest that is whole") {
   Random random;
   v1::Python python;
@@ -145,10 +129,26 @@ TEST_CASE("whatever an index lacks, the set is the newest that is whole") {
     const plan::SetSearch search = plan::FindReleaseSet(
         Builtin(), channel, wanted, plan::KnownBad(Builtin(), {}, false), listings, python);
     REQUIRE((search.found ? search.found->stamp : "") == newest_whole);
-    for (const std::string& pin : search.found ? search.found->pins : Strings()) {
+    for (const std::string& pin : search.found ? search.found->exact_versions : Strings()) {
       REQUIRE(pin.ends_with(newest_whole));
     }
   }
+}
+
+TEST_CASE("a launch inside another takes back our settings and keeps the user's") {
+  const v1::Machine machine = MachineWith({"gfx1036", "gfx1031"});
+  const auto enter = [&](const char* path, const char* channel, const Variables& outside) {
+    const v1::Recipe recipe = RecipeFor({"gfx1036", "gfx1031"}, channel);
+    return Applied(outside, LaunchEnvironment(path, recipe.gpus(), NodesOf(machine), outside));
+  };
+  Variables first = enter("/one", "stable", {{"PATH", "/usr/bin"}});
+  REQUIRE(first.at("HSA_OVERRIDE_GFX_VERSION_2") == "10.3.0");
+  CHECK(enter("/one", "stable", first) == first);
+  first["ROCR_VISIBLE_DEVICES"] = "0";
+  const Variables second = enter("/two", "latest", first);
+  CHECK_FALSE(second.contains("HSA_OVERRIDE_GFX_VERSION_2"));
+  CHECK(second.at("ROCR_VISIBLE_DEVICES") == "0");
+  CHECK(second.at("PATH") == "/two/bin:/usr/bin");
 }
 
 }  // namespace

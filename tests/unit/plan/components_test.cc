@@ -1,6 +1,8 @@
+#include "daemon/plan/components.h"
+
+#include "daemon/base/git_url.h"
 #include "daemon/plan/builds.h"
 #include "daemon/plan/channel.h"
-#include "daemon/plan/components.h"
 #include "daemon/plan/route.h"
 #include "daemon/plan/support.h"
 #include "daemon/plan/system_steps.h"
@@ -24,7 +26,7 @@ Status PlanLeg(const v1::Machine& machine, const v1::InstallPart& leg) {
   }
   const std::string recipe = plan::OnChannel(Builtin(), leg.components(0), leg.channel()).system();
   return plan::SystemSteps(Builtin(), machine,
-                           {.recipe = recipe, .targets = {"gfx1100"}, .root = "/"})
+                           {.package_set = recipe, .targets = {"gfx1100"}, .root = "/"})
       .status();
 }
 
@@ -76,10 +78,10 @@ TEST_CASE("the newest release is chosen by its version, with the commit behind a
     Strings mangled;
     for (const std::string& line : references) mangled.push_back(random.Mangle(line));
     if (const auto chosen = plan::ChooseCommit(recipe, mangled); chosen.ok())
-      CHECK(ParseGitUrl(chosen->url()));
+      CHECK(base::ParseGitUrl(chosen->url()));
   }
-  CHECK_FALSE(ParseGitUrl("git+file:///etc@" + a));
-  CHECK_FALSE(ParseGitUrl("git+https://host/it@--upload-pack=x"));
+  CHECK_FALSE(base::ParseGitUrl("git+file:///etc@" + a));
+  CHECK_FALSE(base::ParseGitUrl("git+https://host/it@--upload-pack=x"));
 }
 
 TEST_CASE("compile jobs are bounded by memory and by cores") {
