@@ -68,6 +68,8 @@ int wmain(int argc, wchar_t** argv) {
   std::wstring words;
   for (int i = 1; i < argc; ++i) words.append(argv[i]).push_back(L'\0');
   SendText(test, words);
+  const wchar_t* utf8 = _wgetenv(L"WSL_UTF8");
+  SendText(test, utf8 != nullptr ? utf8 : L"");
   _setmode(_fileno(stdin), _O_BINARY);
   std::string input;
   for (int c = 0; (c = std::getchar()) != EOF;) input += static_cast<char>(c);

@@ -25,12 +25,12 @@ class Relay(socketserver.StreamRequestHandler):
         return self.rfile.read(struct.unpack("<i", self.rfile.read(4))[0])
 
     def handle(self):
-        line, words = (self.field().decode("utf-16-le") for _ in range(2))
+        line, words, utf8 = (self.field().decode("utf-16-le") for _ in range(3))
         words = words.split("\0")[:-1]
         distro, user, folder = OWN_OPTIONS.match(line).groups()
         call = {"distro": distro, "user": user, "folder": folder}
         call["command"] = words[words.index("--exec") + 1 :]
-        errors, output, status = self.server.wsl.answer(call, self.field())
+        errors, output, status = self.server.wsl.answer(call, self.field(), utf8 == "1")
         for field in (errors, output):
             self.wfile.write(struct.pack("<i", len(field)) + field)
         self.wfile.write(struct.pack("<i", status))
@@ -41,12 +41,8 @@ class Wsl:
 
     def __init__(self, prefix, programs, port):
         self.prefix, self.programs, self.port = prefix, programs, port
-        self.distros, self.calls, self.warning, self.encoding = (
-            ["Ubuntu", "Lab"],
-            [],
-            "",
-            "utf-16-le",
-        )
+        self.distros, self.calls, self.warning = ["Ubuntu", "Lab"], [], ""
+        self.knows_utf8 = True
         self.program("uname", "echo 6.6.87.2-microsoft-standard-WSL2")
         self.program("wslpath", "echo /mnt/c/")
         self.program("systemctl", "echo degraded; exit 1")
@@ -56,15 +52,16 @@ class Wsl:
         (self.programs / name).write_text(f"#!/bin/sh\n{code}\n")
         (self.programs / name).chmod(0o755)
 
-    def answer(self, call, data):
+    def answer(self, call, data, wants_utf8):
+        encoding = "utf-8" if wants_utf8 and self.knows_utf8 else "utf-16-le"
         self.calls.append(call)
         name = call["distro"] or next(iter(self.distros), None)
         if name not in self.distros:
             message = "Keine Distribution verfügbar.\r\nFehlercode: Wsl/WSL_E_DISTRO_NOT_FOUND\r\n"
-            return b"", message.encode(self.encoding), -1
+            return b"", message.encode(encoding), -1
         variables = {"PATH": str(self.programs), "WSL_DISTRO_NAME": name}
         done = subprocess.run(call["command"], input=data, env=variables, capture_output=True)
-        return self.warning.encode(self.encoding) + done.stderr, done.stdout, done.returncode
+        return self.warning.encode(encoding) + done.stderr, done.stdout, done.returncode
 
     def run(self, *words, data=b"", **variables):
         return subprocess.run(
@@ -274,11 +271,11 @@ def test_a_wsl_exe_in_the_current_folder_is_not_used(wsl, prefix):
         planted.rename(real)
 
 
-@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-8"])
-def test_without_a_distro_the_message_of_wsl_is_readable(wsl, encoding):
-    wsl.distros, wsl.encoding = [], encoding
+@pytest.mark.parametrize(("knows_utf8", "word"), [(True, "verfügbar.\n"), (False, "verf")])
+def test_without_a_distro_the_message_of_wsl_is_readable(wsl, knows_utf8, word):
+    wsl.distros, wsl.knows_utf8 = [], knows_utf8
     message = wsl.refusal("status")
-    assert "Keine Distribution verfügbar.\n" in message and "wsl --install" in message
+    assert f"Keine Distribution {word}" in message and "wsl --install" in message
 
 
 def test_a_wrong_distro_name_is_blamed_on_the_variable(wsl):
