@@ -21,7 +21,6 @@ namespace {
 // A signal handler may not call ncurses, so the terminal's modes and reset codes are kept here.
 termios first_modes;
 std::array<char, 256> farewell;
-// NOLINTEND(*-non-const-global-variables)
 
 extern "C" void RestoreAndEnd(int signal) {
   const int earlier = errno;

@@ -8,6 +8,7 @@
 
 #include "common/rocm/launch.h"
 #include "common/rocm/pci.h"
+#include "common/rocm/visibility.h"
 #include "daemon/store/generations/venv.h"
 
 namespace mlstack::probes {
@@ -71,7 +72,7 @@ StatusOr<Subject> ChooseSubject(const health::Inventory& inventory,
         {}, LaunchEnvironment(subject.generation->path(), intents, inventory.nodes, Variables()));
   }
   // A GPU that is asked for by name must not be hidden.
-  for (const std::string& mask : named.empty() ? Strings() : GpuFamilyOf("ROCR_VISIBLE_DEVICES"))
+  for (const std::string& mask : named.empty() ? Strings() : ToStrings(kMasks))
     subject.environment.erase(mask);
 
   if (subject.wsl &&

@@ -12,7 +12,7 @@ class InstallCommand final : public Command {
   const bool& unseal_ = UnsealFlag();
   const bool& force_ = Flag("--force", "Install system packages that do not seem to be needed");
   const bool& join_groups_ = Flag("--join-groups", "With system packages: join render and video");
-  const Strings& components_ = Positional("COMPONENT", "Or a set: see `mlstack list`",
+  const Strings& components_ = Positional("COMPONENT", "A component or a set: see `mlstack list`",
                                           Count::kOneOrMore, ArgumentKind::kComponentOrSet);
 
   StatusOr<int> Run(Daemon& daemon) override {

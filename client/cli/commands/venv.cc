@@ -57,7 +57,10 @@ class VenvCommand final : public Command {
     if (json_) {
       ASSIGN_OR_RETURN(const v1::Leases held, daemon.Ask(v1::LeaseRequest()));
       const auto own = std::ranges::find(held.leases(), folder, &v1::Lease::holder);
-      if (own != held.leases().end()) PrintJson(*own);
+      if (own == held.leases().end())
+        return Failure(StrCat("the lease of ", folder, " has been released"),
+                       "run the command again");
+      PrintJson(*own);
     }
     Say(StrCat(folder, " is over generation ", launch.generation(), " of stack ", launch.stack(),
                ". Enter it with:\n  . ", ShellQuote(JoinPath(folder, "bin/activate"))));
@@ -74,7 +77,7 @@ class VenvCommand final : public Command {
     v1::LeaseRequest lease;
     lease.set_holder(folder);
     lease.set_stack(stack_.empty() ? stack : stack_);
-    lease.set_generation(keep_.value_or(0));
+    lease.set_generation(keep_.value());
     RETURN_IF_ERROR(daemon.Ask(lease).status());
     return TrackVenv(daemon, folder);
   }

@@ -209,10 +209,12 @@ Status Stacks::Commit(const v1::Generation& generation, std::optional<uint32_t> 
   // Flush first, or a power cut could leave `current` pointing at empty files.
   RETURN_IF_ERROR(base::FlushFilesystem(path));
   const std::lock_guard lock(switch_mutex_);
-  if (ActiveId(generation.stack()) != replaces) {
+  if (const auto active = ActiveId(generation.stack()); active != replaces) {
     return Failure(Reason::kChanged,
-                   StrCat("stack ", generation.stack(), " was rolled back to generation ",
-                          ActiveId(generation.stack()).value_or(0), " while this job ran"),
+                   StrCat("stack ", generation.stack(),
+                          active ? StrCat(" was rolled back to generation ", *active)
+                                 : " lost its active generation",
+                          " while this job ran"),
                    "run the command again; what was fetched and built is kept");
   }
   RETURN_IF_ERROR(base::Rename(JoinPath(folder_, generation.stack(), kBuilding),

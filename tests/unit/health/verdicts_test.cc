@@ -15,7 +15,7 @@ struct Rig {
                          .ras = {{{"umc", health::EccCounts()}}}};
   }
 
-  health::Inventory Stock() const {
+  health::Inventory DefaultSettings() const {
     health::Inventory inventory{.boot_id = boot};
     for (auto [pci, sensors] : cards) {
       v1::Gpu& gpu = *inventory.machine.add_gpus();
@@ -34,8 +34,9 @@ struct Rig {
   std::string After(int64_t seconds) {
     time += seconds;
     uptime += seconds;
-    const v1::Health health = health::Assess(
-        config, {Stock(), {}, health::LogState::kFollowed, time, uptime}, records, changes);
+    const v1::Health health =
+        health::Assess(config, {DefaultSettings(), {}, health::LogState::kFollowed, time, uptime},
+                       records, changes);
     Strings words;
     for (const v1::GpuHealth& gpu : health.gpus())
       words.push_back(gpu.pci() + " " + Word(gpu.verdict()));
@@ -202,7 +203,8 @@ TEST_CASE("history is bounded, and sums up its samples") {
     rig.time += health::kHour;
     rig.uptime += health::kHour;
     sensors.temperatures[0].celsius = hour == 10 ? 120 : hour == 60 ? 97 : 40;
-    memory.Judge({rig.Stock(), {}, health::LogState::kFollowed, rig.time, rig.uptime}, "", news);
+    memory.Judge({rig.DefaultSettings(), {}, health::LogState::kFollowed, rig.time, rig.uptime}, "",
+                 news);
   }
   const v1::HealthHistory history = *memory.History(0, rig.time);
   REQUIRE((history.events_size() == 2 && history.gpus_size() == 1));
@@ -265,8 +267,9 @@ TEST_CASE("across a reboot, a fault ends with real time and comes back with a co
     rig.After(1);
     const bool cleared = GENERATE(false, true);
     if (cleared) {
-      REQUIRE(
-          health::ClearFaults(rig.config, {rig.Stock()}, {}, "me", rig.records, rig.changes).ok());
+      REQUIRE(health::ClearFaults(rig.config, {rig.DefaultSettings()}, {}, "me", rig.records,
+                                  rig.changes)
+                  .ok());
     }
     if (GENERATE(false, true)) Reboot(rig, 0);
     rig.time -= 40 * health::kDay;
@@ -307,7 +310,8 @@ TEST_CASE("a wrong clock erases no event and no sample, even across a restart") 
     rig.uptime += health::kHour;
     health::HealthMemory memory(rig.config, folder.path() + "/health.db");
     std::vector<v1::HealthEvent> news;
-    memory.Judge({rig.Stock(), {}, health::LogState::kFollowed, rig.time, rig.uptime}, "", news);
+    memory.Judge({rig.DefaultSettings(), {}, health::LogState::kFollowed, rig.time, rig.uptime}, "",
+                 news);
     return memory.History(start - health::kHour, start + health::kHour).value();
   };
   REQUIRE(look(0).events_size() == 2);
