@@ -28,11 +28,11 @@ Monitor::Monitor(const Config& config, catalog::CatalogSource& catalog, Scanner&
       patience_(config.health().read_timeout_ms()),
       catalog_(catalog),
       scanner_(scanner),
-      memory_(config.health(), JoinPath(config.state_dir(), "health.db")),
+      recorder_(config.health(), JoinPath(config.state_dir(), "health.db")),
       sampler_(patience_),
       nudged_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
       stop_(::eventfd(0, EFD_CLOEXEC)),
-      journal_(config.sysroot(), memory_.JournalCursor(),
+      journal_(config.sysroot(), recorder_.JournalCursor(),
                Now() - std::max(config.health().fault_hours() * kHour, kDay), [this] { Nudge(); }) {
 }
 
@@ -72,7 +72,7 @@ std::shared_ptr<const Snapshot> Monitor::LookNow() {
     evidence.reports = rules_->MatchAll(log.lines);
   }
   std::vector<v1::HealthEvent> news;
-  snapshot->health = memory_.Judge(evidence, std::move(log.cursor), news);
+  snapshot->health = recorder_.Judge(evidence, std::move(log.cursor), news);
   for (const v1::HealthEvent& event : news) LogEvent(event);
   latest_ = snapshot;
   listener_(*snapshot, news);
@@ -80,15 +80,16 @@ std::shared_ptr<const Snapshot> Monitor::LookNow() {
 }
 
 void Monitor::Record(const v1::Run& run, bool complete) {
-  memory_.TakeDiagnostic(run, complete, {.time = Now(), .boot_id = Look()->inventory.boot_id});
+  recorder_.TakeDiagnostic(run, complete, {.time = Now(), .boot_id = Look()->inventory.boot_id});
   Look();
 }
 
 StatusOr<v1::ClearedFaults> Monitor::Clear(const Strings& gpus, uid_t caller) {
   // Look first, so that faults that have not been noticed yet are cleared too.
   const auto before = Look();
-  ASSIGN_OR_RETURN(const auto events, memory_.Clear({.inventory = before->inventory, .time = Now()},
-                                                    gpus, StrCat("uid ", caller)));
+  ASSIGN_OR_RETURN(const auto events,
+                   recorder_.Clear({.inventory = before->inventory, .time = Now()}, gpus,
+                                   StrCat("uid ", caller)));
   v1::ClearedFaults cleared;
   cleared.mutable_cleared()->Assign(events.begin(), events.end());
   *cleared.mutable_health() = Look()->health;

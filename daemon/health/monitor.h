@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "common/base/time.h"
-#include "daemon/health/memory.h"
+#include "daemon/health/recorder.h"
 #include "daemon/health/sysfs/sampler.h"
 #include "daemon/health/sysfs/scanner.h"
 
@@ -43,7 +43,7 @@ class Monitor {
   // Remembers what a diagnostic found.
   void Record(const v1::Run& run, bool complete);
   StatusOr<v1::ClearedFaults> Clear(const Strings& gpus, uid_t caller);
-  StatusOr<v1::HealthHistory> History(int64_t since) { return memory_.History(since, Now()); }
+  StatusOr<v1::HealthHistory> History(int64_t since) { return recorder_.History(since, Now()); }
 
  private:
   std::shared_ptr<const Snapshot> LookNow();
@@ -54,7 +54,7 @@ class Monitor {
   catalog::CatalogSource& catalog_;
   Scanner& scanner_;
   Listener listener_;
-  HealthMemory memory_;
+  HealthRecorder recorder_;
   Sampler sampler_;
   std::optional<KernelRules> rules_;
   base::SharedWork<Snapshot> looks_;

@@ -9,7 +9,7 @@
 #include "common/base/files.h"
 #include "common/base/time.h"
 #include "daemon/base/config/health_config.h"
-#include "daemon/health/memory.h"
+#include "daemon/health/recorder.h"
 #include "daemon/health/sysfs/sampler.h"
 #include "daemon/health/sysfs/scanner.h"
 
@@ -31,7 +31,7 @@ void Simulate(const std::string& sysroot, const std::string& database) {
     card.sensors = cards.emplace_back(std::make_shared<health::Sensors>(*card.sensors));
   }
   const health::KernelRules rules(catalog.GetOrBuiltin());
-  health::HealthMemory memory(config, database);
+  health::HealthRecorder memory(config, database);
   std::vector<v1::HealthEvent> news;
   const int64_t start = Now();
   for (int64_t elapsed = 0; elapsed <= 60 * health::kDay; elapsed += config.interval_s()) {

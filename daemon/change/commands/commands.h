@@ -1,4 +1,4 @@
-// The work of each kind of job, in a source file of the same name. A job's summary names its stack.
+// The work of each kind of job, each in a source file of its own. A job's summary names its stack.
 #pragma once
 
 #include "daemon/change/commands/uploads.h"

@@ -7,7 +7,7 @@
 #include "daemon/change/pipeline/pipeline.h"
 #include "daemon/change/pipeline/planner.h"
 #include "daemon/plan/components.h"
-#include "daemon/plan/fit.h"
+#include "daemon/plan/lock_fit.h"
 #include "daemon/plan/summary.h"
 #include "daemon/store/generations/lockfile.h"
 

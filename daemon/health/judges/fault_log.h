@@ -33,7 +33,7 @@ struct TimedEvent {
   v1::HealthEvent event;
 };
 
-// What one round of judging has added, for HealthMemory to save.
+// What one round of judging has added, for HealthRecorder to save.
 struct Changes {
   std::vector<TimedEvent> events;
   // Something changed that a crash must not lose.

@@ -1,6 +1,6 @@
 
 #include "daemon/plan/components.h"
-#include "daemon/plan/fit.h"
+#include "daemon/plan/lock_fit.h"
 #include "daemon/plan/summary.h"
 #include "daemon/service/queries/queries.h"
 #include "daemon/store/generations/lockfile.h"

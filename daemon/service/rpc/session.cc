@@ -4,7 +4,7 @@
 
 #include "common/base/connection.h"
 #include "common/base/mlstack_version.h"
-#include "daemon/service/gate.h"
+#include "daemon/service/authorize.h"
 
 namespace mlstack::service {
 namespace {

@@ -1,7 +1,7 @@
 #include "common/base/json.h"
 #include "daemon/base/config/config.h"
 #include "daemon/base/config/health_config.h"
-#include "daemon/health/memory.h"
+#include "daemon/health/recorder.h"
 #include "tests/unit/testing.h"
 
 namespace mlstack::testing {
@@ -197,7 +197,7 @@ TEST_CASE("history is bounded, and sums up its samples") {
   Rig rig;
   rig.config.set_history_days(1);
   health::Sensors& sensors = rig.Add("a");
-  health::HealthMemory memory(rig.config, folder.path() + "/health.db");
+  health::HealthRecorder memory(rig.config, folder.path() + "/health.db");
   std::vector<v1::HealthEvent> news;
   for (int hour = 0; hour < 72; ++hour) {
     rig.time += health::kHour;
@@ -308,7 +308,7 @@ TEST_CASE("a wrong clock erases no event and no sample, even across a restart") 
   const auto look = [&](int64_t error) {
     rig.time = start + error;
     rig.uptime += health::kHour;
-    health::HealthMemory memory(rig.config, folder.path() + "/health.db");
+    health::HealthRecorder memory(rig.config, folder.path() + "/health.db");
     std::vector<v1::HealthEvent> news;
     memory.Judge({rig.DefaultSettings(), {}, health::LogState::kFollowed, rig.time, rig.uptime}, "",
                  news);

@@ -1,4 +1,4 @@
-#include "daemon/service/gate.h"
+#include "daemon/service/authorize.h"
 
 #include <absl/strings/str_replace.h>
 #include <google/protobuf/descriptor.pb.h>

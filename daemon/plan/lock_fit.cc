@@ -1,4 +1,4 @@
-#include "daemon/plan/fit.h"
+#include "daemon/plan/lock_fit.h"
 
 #include "common/python/requirement.h"
 #include "daemon/plan/choices.h"

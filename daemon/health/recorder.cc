@@ -1,11 +1,11 @@
-#include "daemon/health/memory.h"
+#include "daemon/health/recorder.h"
 
 #include "daemon/base/log.h"
 #include "daemon/health/judges/judge_compute.h"
 
 namespace mlstack::health {
 
-HealthMemory::HealthMemory(HealthConfig config, const std::string& database)
+HealthRecorder::HealthRecorder(HealthConfig config, const std::string& database)
     : config_(std::move(config)), store_(HealthStore::Open(database)) {
   auto records = store_.ok() ? (*store_)->Records() : store_.status();
   auto cursor = records.ok() ? (*store_)->JournalCursor() : records.status();
@@ -19,16 +19,16 @@ HealthMemory::HealthMemory(HealthConfig config, const std::string& database)
   }
 }
 
-HealthMemory::~HealthMemory() {
+HealthRecorder::~HealthRecorder() {
   if (time_ != 0) Record({.important = true}, true);
 }
 
-std::string HealthMemory::JournalCursor() {
+std::string HealthRecorder::JournalCursor() {
   const std::lock_guard lock(mutex_);
   return cursor_;
 }
 
-void HealthMemory::Record(const Changes& changes, bool with_samples) {
+void HealthRecorder::Record(const Changes& changes, bool with_samples) {
   constexpr size_t kMostUnsaved = 1000;
   constexpr int64_t kRetrySeconds = 10;
   for (const TimedEvent& timed : changes.events) {
@@ -53,8 +53,8 @@ void HealthMemory::Record(const Changes& changes, bool with_samples) {
   saving_ = saved;
 }
 
-v1::Health HealthMemory::Judge(const Evidence& evidence, std::string journal_cursor,
-                               std::vector<v1::HealthEvent>& news) {
+v1::Health HealthRecorder::Judge(const Evidence& evidence, std::string journal_cursor,
+                                 std::vector<v1::HealthEvent>& news) {
   const std::lock_guard lock(mutex_);
   time_ = evidence.time;
   cursor_ = std::move(journal_cursor);
@@ -78,8 +78,8 @@ v1::Health HealthMemory::Judge(const Evidence& evidence, std::string journal_cur
   return health;
 }
 
-StatusOr<std::vector<v1::HealthEvent>> HealthMemory::Clear(const Evidence& evidence,
-                                                           const Strings& gpus, string_view who) {
+StatusOr<std::vector<v1::HealthEvent>> HealthRecorder::Clear(const Evidence& evidence,
+                                                             const Strings& gpus, string_view who) {
   const std::lock_guard lock(mutex_);
   Changes changes;
   RETURN_IF_ERROR(ClearFaults(config_, evidence, gpus, who, records_, changes));
@@ -91,7 +91,7 @@ StatusOr<std::vector<v1::HealthEvent>> HealthMemory::Clear(const Evidence& evide
   return cleared;
 }
 
-void HealthMemory::TakeDiagnostic(const v1::Run& run, bool complete, const Moment& now) {
+void HealthRecorder::TakeDiagnostic(const v1::Run& run, bool complete, const Moment& now) {
   const std::lock_guard lock(mutex_);
   Changes changes{.important = true};
   for (auto& [pci, record] : records_) {
@@ -101,7 +101,7 @@ void HealthMemory::TakeDiagnostic(const v1::Run& run, bool complete, const Momen
   Record(changes, false);
 }
 
-StatusOr<v1::HealthHistory> HealthMemory::History(int64_t since, int64_t now) {
+StatusOr<v1::HealthHistory> HealthRecorder::History(int64_t since, int64_t now) {
   if (!store_.ok()) return store_.status();
   return (*store_)->History(since, now);
 }

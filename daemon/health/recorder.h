@@ -10,12 +10,12 @@
 
 namespace mlstack::health {
 
-class HealthMemory {
+class HealthRecorder {
  public:
-  HealthMemory(HealthConfig config, const std::string& database);
-  ~HealthMemory();
-  HealthMemory(const HealthMemory&) = delete;
-  HealthMemory& operator=(const HealthMemory&) = delete;
+  HealthRecorder(HealthConfig config, const std::string& database);
+  ~HealthRecorder();
+  HealthRecorder(const HealthRecorder&) = delete;
+  HealthRecorder& operator=(const HealthRecorder&) = delete;
 
   std::string JournalCursor();
 

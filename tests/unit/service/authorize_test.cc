@@ -1,4 +1,4 @@
-#include "daemon/service/gate.h"
+#include "daemon/service/authorize.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
