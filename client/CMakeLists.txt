@@ -28,6 +28,7 @@ target_precompile_headers(mlstack_tui REUSE_FROM mlstack_common)
 mlstack_unity(mlstack_tui)
 add_executable(mlstack-tui tui/main.cc)
 target_link_libraries(mlstack-tui PRIVATE mlstack_tui)
+mlstack_optimize_lightly(mlstack_client mlstack_tui mlstack-exporter)
 install(TARGETS mlstack mlstack-exporter mlstack-tui)
 
 install(FILES completion/mlstack.bash RENAME mlstack

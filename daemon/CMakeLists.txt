@@ -48,3 +48,6 @@ install(TARGETS mlstackd DESTINATION ${CMAKE_INSTALL_SBINDIR})
 add_executable(mlstack-catalog tools/main.cc)
 target_link_libraries(mlstack-catalog PRIVATE mlstack_tools)
 install(TARGETS mlstack-catalog)
+
+mlstack_optimize_lightly(mlstack_plan mlstack_jobs mlstack_probes mlstack_change mlstack_service
+                         mlstack_tools mlstackd mlstack-catalog)

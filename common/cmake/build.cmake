@@ -73,7 +73,7 @@ macro(mlstack_sources variable)
 endmacro()
 
 # Compiles the sources of each of the target's folders together, a few at a time. Most of a small
-# file's cost is in its headers, so this builds about three times as fast. The files of one folder
+# file's cost is in its headers, so this builds about twice as fast. The files of one folder
 # must therefore give their private functions and constants different names.
 function(mlstack_unity target)
   set(most_in_group 10)
@@ -87,6 +87,13 @@ function(mlstack_unity target)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder}_${group})
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+endfunction()
+
+# For targets that spend their time waiting for other processes, and not in their own code.
+function(mlstack_optimize_lightly)
+  foreach(target IN LISTS ARGN)
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endforeach()
 endfunction()
 
 # Makes resource_table.cc from the data and scripts below the current folder, so that the
