@@ -57,8 +57,4 @@ Status BecomeOwnerOf(const Strings& paths) {
   return Become(*user);
 }
 
-std::string XdgFolder(const char* variable, const char* usual) {
-  return GetVariable(variable).value_or(JoinPath(GetVariable("HOME").value_or("/"), usual));
-}
-
 }  // namespace mlstack::cli

@@ -21,7 +21,4 @@ int Enter(const v1::Launch& launch, const Strings& command, const std::string& v
 // command that also needs root's rights with the daemon uses AsOwnerOf for its files instead.
 Status BecomeOwnerOf(const Strings& paths);
 
-// Returns the folder in an XDG variable, or else `usual` below the home.
-std::string XdgFolder(const char* variable, const char* usual);
-
 }  // namespace mlstack::cli

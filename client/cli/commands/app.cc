@@ -29,9 +29,10 @@ class AppCommand final : public Command {
                                      ArgumentKind::kInstalledApp, Passthrough::kAfterDoubleDash);
 
   StatusOr<int> Run(Daemon& daemon) override {
-    RETURN_IF_ERROR(BecomeOwnerOf(
-        {unit_ ? JoinPath(XdgFolder("XDG_CONFIG_HOME", ".config"), "systemd/user")
-               : JoinPath(XdgFolder("XDG_DATA_HOME", ".local/share"), "mlstack/apps", words_[0])}));
+    ASSIGN_OR_RETURN(const std::string base, unit_ ? UserFolder("XDG_CONFIG_HOME", ".config")
+                                                   : UserFolder("XDG_DATA_HOME", ".local/share"));
+    const std::string parent = JoinPath(base, unit_ ? "systemd/user" : "mlstack/apps");
+    RETURN_IF_ERROR(BecomeOwnerOf({unit_ ? parent : JoinPath(parent, words_[0])}));
     constexpr uint32_t kHighestPort = 65535;
     if (port_ && (*port_ == 0 || *port_ > kHighestPort))
       return BadInput(StrCat("there is no port ", *port_), "give one from 1 to 65535");
@@ -45,13 +46,11 @@ class AppCommand final : public Command {
                      StrCat(app.id(), " is not installed in stack ", app.stack()),
                      StrCat("run `mlstack install ", app.id(), "`"));
     }
-    if (unit_) return WriteUnit(app.stack(), app.id());
+    if (unit_) return WriteUnit(parent, app.stack(), app.id());
 
-    // What the app's plugins install goes here, where it cannot replace the stack's torch.
-    ASSIGN_OR_RETURN(const std::string data, UserFolder("XDG_DATA_HOME", ".local/share"));
     ASSIGN_OR_RETURN(const v1::Launch launch, FindLaunch(daemon, app.stack()));
-    const std::string venv =
-        JoinPath(data, "mlstack/apps", app.id(), "venv-" + launch.python().abi());
+    // What the app's plugins install goes here, where it cannot replace the stack's torch.
+    const std::string venv = JoinPath(parent, app.id(), "venv-" + launch.python().abi());
     ASSIGN_OR_RETURN(const std::string folder, VenvFolder(venv));
     ASSIGN_OR_RETURN(const int made, MakeVenv(daemon, launch, folder));
     if (made != 0) return made;
@@ -61,7 +60,8 @@ class AppCommand final : public Command {
     return Enter(launch, command, venv);
   }
 
-  StatusOr<int> WriteUnit(const std::string& stack, const std::string& id) const {
+  StatusOr<int> WriteUnit(const std::string& folder, const std::string& stack,
+                          const std::string& id) const {
     constexpr char kMark[] = "# Written by `mlstack app --unit`.\n";
     Strings words = {ReadLink("/proc/self/exe").value_or("mlstack"), "app", id, "--stack", stack};
     if (port_) words.insert(words.end(), {"--port", StrCat(*port_)});
@@ -75,11 +75,10 @@ class AppCommand final : public Command {
       if (const auto value = GetVariable(name))
         absl::StrAppend(&unit, "Environment=", UnitWord(StrCat(name, "=", *value)), "\n");
     }
-    ASSIGN_OR_RETURN(const std::string config, UserFolder("XDG_CONFIG_HOME", ".config"));
-    const std::string path = JoinPath(config, StrCat("systemd/user/mlstack-", id, ".service"));
+    const std::string path = JoinPath(folder, StrCat("mlstack-", id, ".service"));
     if (Exists(path) && !ReadFile(path).value_or("").starts_with(kMark))
       return Failure(StrCat(path, " is your own"), "move it away first");
-    RETURN_IF_ERROR(MakeDirs(ParentOf(path)));
+    RETURN_IF_ERROR(MakeDirs(folder));
     RETURN_IF_ERROR(ReplaceFile(path, unit + "\n[Install]\nWantedBy=default.target\n", 0644));
     Print(path);
     Say(

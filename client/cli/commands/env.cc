@@ -36,9 +36,11 @@ class EnvCommand final : public Command {
   }
 
   StatusOr<int> WriteEnvFiles(Daemon& daemon) const {
-    const std::string for_posix = JoinPath(GetVariable("HOME").value_or("/"), ".mlstack_env");
+    const std::string home = GetVariable("HOME").value_or("/");
+    const std::string for_posix = JoinPath(home, ".mlstack_env");
     const std::string for_fish =
-        JoinPath(XdgFolder("XDG_CONFIG_HOME", ".config"), "fish/conf.d/mlstack_env.fish");
+        JoinPath(GetVariable("XDG_CONFIG_HOME").value_or(JoinPath(home, ".config")),
+                 "fish/conf.d/mlstack_env.fish");
     RETURN_IF_ERROR(BecomeOwnerOf({for_posix, for_fish}));
     if (!GetVariable("HOME"))
       return BadInput("HOME is not set", "set it to the folder that is to hold .mlstack_env");

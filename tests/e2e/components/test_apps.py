@@ -1,6 +1,7 @@
 """Apps: their launcher, the user's own files, and plugins that must not replace torch."""
 
 import json
+import os
 import shlex
 import subprocess
 
@@ -100,6 +101,15 @@ def test_a_fork_with_the_same_tag_is_what_runs(comfy, forge):
     comfy.table("component.comfyui", check="pass", build={"git": forge.url("fork")})
     comfy.run("update", "-y", "comfyui", "--stack", "comfyui")
     assert started(comfy)["version"] == "0.1"
+
+
+@pytest.mark.parametrize("config_home", ["", "relative"])
+def test_the_unit_that_root_writes_in_a_users_home_is_that_users(comfy, folder, config_home):
+    home, user = folder / "home", 4321
+    os.chown(home, user, user)
+    comfy.run("app", "comfyui", "--unit", env={"XDG_CONFIG_HOME": config_home})
+    assert (home / ".config/systemd/user/mlstack-comfyui.service").exists()
+    assert {path.lstat().st_uid for path in home.rglob("*")} == {user}
 
 
 def test_the_user_unit_is_valid_and_starts_the_app(comfy):
