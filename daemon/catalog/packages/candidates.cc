@@ -45,7 +45,16 @@ uint64_t Minor(const std::string& version) {
   return parsed ? parsed->Number(1) : 0;
 }
 
-std::optional<int> PlatformFit(string_view tag, const v1::Python& python) {
+// What a wheel's tags are compared with. A listing has thousands of tags, so the versions are
+// parsed once.
+struct ParsedPython {
+  const v1::Python& python;
+  uint64_t python_minor = Minor(python.version());
+  uint64_t glibc_minor = Minor(python.glibc());
+};
+
+std::optional<int> PlatformFit(string_view tag, const ParsedPython& parsed_python) {
+  const v1::Python& python = parsed_python.python;
   if (tag == "any") return 0;
   if (tag == python.arch()) return 1;
   if (!absl::ConsumeSuffix(&tag, StrCat("_", python.arch()))) return std::nullopt;
@@ -55,12 +64,14 @@ std::optional<int> PlatformFit(string_view tag, const v1::Python& python) {
   if (tag == "manylinux2010") glibc = 12;
   if (tag == "manylinux2014") glibc = 17;
   if (absl::ConsumePrefix(&tag, "manylinux_2_")) glibc = ParseUnsigned(tag);
-  if (!glibc || *glibc > Minor(python.glibc())) return std::nullopt;
+  if (!glibc || *glibc > parsed_python.glibc_minor) return std::nullopt;
   return static_cast<int>(*glibc);
 }
 
-std::optional<int> InterpreterFit(string_view tag, string_view abi, const v1::Python& python) {
-  const uint64_t ours = Minor(python.version());
+std::optional<int> InterpreterFit(string_view tag, string_view abi,
+                                  const ParsedPython& parsed_python) {
+  const v1::Python& python = parsed_python.python;
+  const uint64_t ours = parsed_python.python_minor;
   const bool cpython = absl::ConsumePrefix(&tag, "cp3");
   if (!cpython && !absl::ConsumePrefix(&tag, "py3")) return std::nullopt;
   const std::optional<uint64_t> minor = tag.empty() ? 0 : ParseUnsigned(tag);
@@ -74,6 +85,24 @@ std::optional<int> InterpreterFit(string_view tag, string_view abi, const v1::Py
   return std::nullopt;
 }
 
+// Scores how well a file suits this Python; higher is better. A source archive scores least.
+// Returns nothing for a wheel that this Python cannot use.
+std::optional<int> Fit(const FileName& file, const ParsedPython& parsed_python) {
+  if (!file.IsWheel()) return -1;
+  std::optional<int> platform;
+  std::optional<int> interpreter;
+  for (const std::string& tag : file.platforms) {
+    platform = std::max(platform, PlatformFit(tag, parsed_python));
+  }
+  for (const std::string& tag : file.pythons) {
+    for (const std::string& abi : file.abis) {
+      interpreter = std::max(interpreter, InterpreterFit(tag, abi, parsed_python));
+    }
+  }
+  if (!platform || !interpreter) return std::nullopt;
+  return (*platform > 0 ? 1000000 : 0) + (*interpreter * 1000) + *platform;
+}
+
 }  // namespace
 
 std::optional<FileName> FileName::Parse(string_view filename, const std::string& name) {
@@ -84,22 +113,6 @@ std::optional<FileName> FileName::Parse(string_view filename, const std::string&
   return std::nullopt;
 }
 
-std::optional<int> Fit(const FileName& file, const v1::Python& python) {
-  if (!file.IsWheel()) return -1;
-  std::optional<int> platform;
-  std::optional<int> interpreter;
-  for (const std::string& tag : file.platforms) {
-    platform = std::max(platform, PlatformFit(tag, python));
-  }
-  for (const std::string& tag : file.pythons) {
-    for (const std::string& abi : file.abis) {
-      interpreter = std::max(interpreter, InterpreterFit(tag, abi, python));
-    }
-  }
-  if (!platform || !interpreter) return std::nullopt;
-  return (*platform > 0 ? 1000000 : 0) + (*interpreter * 1000) + *platform;
-}
-
 std::vector<Candidate> Candidates(const std::string& name, const worker::Listing& listing,
                                   const v1::Python& python) {
   struct Best {
@@ -107,10 +120,11 @@ std::vector<Candidate> Candidates(const std::string& name, const worker::Listing
     const worker::IndexFile* file;
     bool is_wheel;
   };
+  const ParsedPython parsed_python{python};
   std::map<Version, Best, std::greater<>> best;
   for (const worker::IndexFile& file : listing.files()) {
     const auto parsed = FileName::Parse(file.filename(), name);
-    const auto fit = parsed ? Fit(*parsed, python) : std::nullopt;
+    const auto fit = parsed ? Fit(*parsed, parsed_python) : std::nullopt;
     if (!parsed || !fit || !Satisfies(python.version(), file.requires_python())) continue;
     const Best entry{.score = {!file.yanked(), *fit, parsed->build},
                      .file = &file,

@@ -25,10 +25,6 @@ struct FileName {
   bool IsWheel() const { return !pythons.empty(); }
 };
 
-// Scores how well a file suits this Python; higher is better. A source archive scores least.
-// Returns nothing for a wheel that this Python cannot use.
-std::optional<int> Fit(const FileName& file, const v1::Python& python);
-
 struct Candidate {
   Version version;
   worker::IndexFile file;
