@@ -68,11 +68,6 @@ Status InstallOnce(const Catalog& catalog, health::Scanner& scanner, store::Stac
                    Pipeline& pipeline, const v1::InstallRequest& request, Strings ids,
                    jobs::Job& job, const InstallConditions& conditions) {
   ASSIGN_OR_RETURN(const auto active, stacks.Active(job.Summary().stack()));
-  const v1::Generation previous = active.value_or(v1::Generation());
-  for (const std::string& repair : RepairsFor(catalog, previous.checks(), ids)) {
-    if (!Contains(ids, repair)) ids.push_back(repair);
-  }
-  const v1::Machine machine = scanner.Scan()->machine;
   const Change change{.job = job,
                       .catalog = catalog,
                       .active = active,
@@ -80,6 +75,11 @@ Status InstallOnce(const Catalog& catalog, health::Scanner& scanner, store::Stac
                       .agreement = Agreement::In(request),
                       .needs_consent = conditions.needs_consent,
                       .speed_gate = conditions.speed_gate};
+  const v1::Generation& previous = change.previous();
+  for (const std::string& repair : RepairsFor(catalog, previous.checks(), ids)) {
+    if (!Contains(ids, repair)) ids.push_back(repair);
+  }
+  const v1::Machine machine = scanner.Scan()->machine;
 
   v1::Plan plan;
   // An emptied stack starts afresh.

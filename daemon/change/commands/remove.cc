@@ -13,14 +13,14 @@ Status Remove(catalog::CatalogSource& catalogs, const store::Stacks& stacks, Pip
   ASSIGN_OR_RETURN(const auto catalog, catalogs.Get());
   RETURN_IF_ERROR(stacks.CheckKnown(job.Summary().stack()));
   ASSIGN_OR_RETURN(const auto active, stacks.Active(job.Summary().stack()));
-  const v1::Generation previous = active.value_or(v1::Generation());
-  ASSIGN_OR_RETURN(const Strings ids, plan::InstalledIds(*catalog, previous.recipe(),
-                                                         ToStrings(request.components())));
   const Change change{.job = job,
                       .catalog = *catalog,
                       .active = active,
                       .dry_run = request.dry_run(),
                       .agreement = Agreement::In(request)};
+  const v1::Generation& previous = change.previous();
+  ASSIGN_OR_RETURN(const Strings ids, plan::InstalledIds(*catalog, previous.recipe(),
+                                                         ToStrings(request.components())));
   v1::Plan plan;
   ASSIGN_OR_RETURN(*plan.mutable_recipe(), plan::RemoveComponents(previous.recipe(), ids));
   if (plan.recipe().components_size() == previous.recipe().components_size()) {
