@@ -15,6 +15,9 @@ import pytest
 from tests.support.daemon import BUILD, ROOT
 
 LAUNCHER = BUILD / "bin/mlstack.exe"
+# Debian's Wine has no preloader to reserve the addresses that Windows fixes. About one start in
+# 6,000 would find its randomly placed heap on one of them, and exit with status 1.
+WINE = ["setarch", "--addr-no-randomize", "wine"]
 COMPILER = "x86_64-w64-mingw32-g++"
 OWN_OPTIONS = re.compile(r'"[^"]*" (?:-d (\S+) )?(?:-u (\S+) )?--cd "([^"]*)" --exec ')
 ECHO = f"exec {sys.executable} -c 'import json, sys; print(json.dumps(sys.argv[1:]))' \"$@\""
@@ -65,7 +68,7 @@ class Wsl:
 
     def run(self, *words, data=b"", **variables):
         return subprocess.run(
-            ["wine", LAUNCHER, *words],
+            [*WINE, LAUNCHER, *words],
             cwd=self.prefix / "drive_c/my wörk",
             env=wine_variables(self.prefix, WSL_STANDIN_PORT=str(self.port), **variables),
             input=data,
@@ -112,7 +115,7 @@ def prefix(tmp_path_factory):
     quiet["env"] = wine_variables(prefix)
     subprocess.run(["wineserver", "-p"], check=True, **quiet)
     try:
-        subprocess.run(["wine", "wineboot", "--init"], check=True, timeout=300, **quiet)
+        subprocess.run([*WINE, "wineboot", "--init"], check=True, timeout=300, **quiet)
         source = ROOT / "tests/standins/wsl_standin.cc"
         flags = ["-std=c++20", "-Wall", "-Wextra", "-Werror", "-municode", "-static"]
         standin = prefix / "drive_c/windows/system32/wsl.exe"
