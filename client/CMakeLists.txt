@@ -1,7 +1,22 @@
 mlstack_sources(sources *.cc)
 list(FILTER sources EXCLUDE REGEX "^(main.cc|exporter/|tui/|windows/)")
-mlstack_embed(client/user/scripts.h ClientScripts)
+mlstack_embed(client/user/scripts.h ClientScripts EXCEPT project/planner)
 add_library(mlstack_client STATIC ${sources} resource_table.cc)
+
+find_program(MLSTACK_PYTHON python3 HINTS /usr/bin REQUIRED)
+mlstack_sources(planner_sources project/planner/*.py)
+set(planner ${CMAKE_CURRENT_BINARY_DIR}/planner.zip)
+set(shared_module ${PROJECT_SOURCE_DIR}/common/python/mlstack_imports.py)
+add_custom_command(
+  OUTPUT ${planner}
+  COMMAND ${MLSTACK_PYTHON} -B project/planner/make_archive.py ${planner} ${shared_module}
+  DEPENDS ${planner_sources} ${shared_module}
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+  VERBATIM)
+mlstack_includes_files(project/planner.cc ${planner})
+set_source_files_properties(project/planner.cc PROPERTIES COMPILE_DEFINITIONS
+                                                          MLSTACK_PLANNER_PATH="${planner}")
+
 # Its tar reader needs no other library, so a lone copy of the client can have it.
 find_library(TAR_LIBRARY NAMES libarchive.a archive REQUIRED)
 target_link_libraries(mlstack_client PUBLIC mlstack_gpu mlstack_services ${TAR_LIBRARY})

@@ -33,7 +33,7 @@ layer(service mlstack_change mlstack_services)
 layer(tasks mlstack_store PkgConfig::TASKS)
 layer(tools mlstack_catalog)
 
-mlstack_embed(daemon/base/resources.h base::Resources)
+mlstack_embed(daemon/base/resources.h base::Resources ALSO ../common/python/mlstack_imports.py)
 target_sources(mlstack_base PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/resource_table.cc)
 set(probe ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/mlstack-probe)
 mlstack_includes_files(probes/program.cc ${probe})

@@ -101,8 +101,10 @@ def tidy_all():
             continue
         entry = entries.get(str(ROOT / name)) or {"file": str(ROOT / name), "command": MINGW}
         if not (passed := stamp(entry, version)).exists():
-            # Each benchmark and stand-in is a program of its own, and one file has its own flags.
-            alone = name.startswith(("tests/bench", "tests/standins", "daemon/probes/program"))
+            # Each benchmark and stand-in is a program of its own, and two files have their own flags.
+            alone = name.startswith(
+                ("tests/bench", "tests/standins", "daemon/probes/program", "client/project/planner")
+            )
             batches[name if alone else Path(name).parent][passed] = entry
     with concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         passes = list(pool.map(tidy, batches.values()))

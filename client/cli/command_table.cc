@@ -16,6 +16,7 @@ namespace mlstack::cli {
 const std::vector<ListedCommand>& Commands() {
   static const std::vector<ListedCommand> kTable = {
       {"Install", COMMAND(kInstall)},
+      {"Install", COMMAND(kSync)},
       {"Install", COMMAND(kUpdate)},
       {"Install", COMMAND(kRemove)},
       {"Install", COMMAND(kRollback)},

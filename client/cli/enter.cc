@@ -2,13 +2,28 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 
+#include "client/project/record.h"
 #include "client/rpc/connect.h"
 #include "client/user/owner.h"
+#include "client/venv/make.h"
 #include "common/base/files.h"
 #include "common/rocm/launch.h"
 
 namespace mlstack::cli {
+namespace {
+
+// Anyone can leave a .venv in a shared folder such as /tmp, and its Python would run as the caller.
+bool MayUse(const std::string& project, const std::string& venv) {
+  struct stat folder{};
+  struct stat own{};
+  if (::stat(project.c_str(), &folder) != 0 || ::lstat(venv.c_str(), &own) != 0) return false;
+  return own.st_uid == ::geteuid() || own.st_uid == 0 ||
+         (::geteuid() == 0 && own.st_uid == folder.st_uid);
+}
+
+}  // namespace
 
 StatusOr<v1::Launch> FindLaunch(Daemon& daemon, const std::string& stack,
                                 std::optional<uint32_t> generation) {
@@ -44,8 +59,36 @@ int Enter(const v1::Launch& launch, const Strings& command, const std::string& v
   const int error = Exec(command, Applied(CurrentVariables(),
                                           ChangesFor(launch, venv.empty() ? launch.path() : venv)));
   SayError(WithHint(SystemError(error, StrCat("cannot run ", command[0])),
-                    StrCat("the stack's programs are in ", launch.path(), "/bin")));
+                    StrCat(venv.empty() ? "the stack" : "the venv", "'s programs are in ",
+                           venv.empty() ? launch.path() : venv, "/bin")));
   return error == ENOENT ? 127 : 126;
+}
+
+StatusOr<Place> FindPlace(Daemon& daemon, const std::string& stack) {
+  const auto folder =
+      stack.empty() ? project::FindProject(RealPath(".").value_or("/")) : std::nullopt;
+  const std::string venv = folder ? JoinPath(*folder, ".venv") : "";
+  if (!folder || !MayUse(*folder, venv)) {
+    if (folder)
+      SayNotice(
+          StrCat(venv, " is another user's, and is not used. To trust it, run its bin/python"));
+    ASSIGN_OR_RETURN(v1::Launch launch, FindLaunch(daemon, stack));
+    return Place{std::move(launch), ""};
+  }
+  if (const auto owner = OwnerOf(venv).user)
+    SayNotice(StrCat("running as user ", owner->uid, ", who owns ", venv));
+  RETURN_IF_ERROR(BecomeOwnerOf({venv}));
+  ASSIGN_OR_RETURN(const sync::ProjectRecord record, project::ReadRecord(venv));
+  if (!project::InputsAreUnchanged(*folder, record))
+    SayNotice("the project's dependency files have changed: run `mlstack sync`");
+  const auto launch = FindLaunch(daemon, StackUnder(venv), GenerationUnder(venv));
+  if (Is(Reason::kNotFound, launch.status()) || !Exists(JoinPath(venv, "bin/python")))
+    return Failure(Reason::kNotFound, StrCat("the stack or the Python under ", venv, " is gone"),
+                   "run `mlstack sync` again");
+  RETURN_IF_ERROR(launch.status());
+  // Otherwise `uv run` and `uv add` would try to install the lock's CUDA packages.
+  ::setenv("UV_NO_SYNC", "1", 0);
+  return Place{*launch, venv};
 }
 
 Status BecomeOwnerOf(const Strings& paths) {

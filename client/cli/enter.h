@@ -21,4 +21,15 @@ int Enter(const v1::Launch& launch, const Strings& command, const std::string& v
 // command that also needs root's rights with the daemon uses AsOwnerOf for its files instead.
 Status BecomeOwnerOf(const Strings& paths);
 
+// Where `run` and `shell` start a program.
+struct Place {
+  v1::Launch launch;
+  // The project's venv, or "" for the generation itself.
+  std::string venv;
+};
+
+// Returns the stack that is named. If none is, returns the venv of the project that the current
+// folder is in, or else the default stack. Root becomes the owner of a user's project.
+StatusOr<Place> FindPlace(Daemon& daemon, const std::string& stack);
+
 }  // namespace mlstack::cli

@@ -10,6 +10,7 @@ namespace {
 
 constexpr char kFooter[] = R"(With no command it opens its screens. Or start with:
   mlstack install pytorch
+  mlstack sync                 (in a project's folder)
   mlstack run -- python train.py
   mlstack doctor
   mlstack --host gpu1,gpu2 health

@@ -16,6 +16,8 @@ Job InstallJob(const v1::InstallPart& part, const v1::RouteRequest& asked,
   if (!part.system()) {
     auto request = ForStack<v1::InstallRequest>(part.stack());
     request.set_unseal(options.unseal);
+    request.set_python(asked.python());
+    *request.mutable_packages() = part.packages();
     return job_for(request, options.start);
   }
   v1::InstallSystemRequest request;

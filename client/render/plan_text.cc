@@ -104,7 +104,9 @@ std::string ChannelText(const v1::Recipe& recipe) {
 
 std::string ComponentsText(const v1::Recipe& recipe) {
   Strings ids;
-  for (const v1::InstalledComponent& component : recipe.components()) ids.push_back(component.id());
+  for (const v1::InstalledComponent& component : recipe.components())
+    ids.push_back(component.has_package() ? Commas(component.requirements())
+                                          : component.id() + component.bound());
   return ids.empty() ? "nothing" : Commas(ids);
 }
 

@@ -42,6 +42,7 @@ class Daemon {
   StatusOr<v1::Route> Ask(const v1::RouteRequest& request);
   StatusOr<v1::History> Ask(const v1::GetHistoryRequest& request);
   StatusOr<v1::Launch> Ask(const v1::GetLaunchRequest& request);
+  StatusOr<v1::ProjectRules> Ask(const v1::GetProjectRulesRequest& request);
 
   StatusOr<v1::Health> Ask(const v1::GetHealthRequest& request);
   StatusOr<v1::Metrics> Ask(const v1::GetMetricsRequest& request);
@@ -69,6 +70,7 @@ class Daemon {
   StatusOr<v1::JobResult> Run(const v1::InstallRequest& request, const OnEvent& on_event);
   StatusOr<v1::JobResult> Run(const v1::InstallSystemRequest& request, const OnEvent& on_event);
   StatusOr<v1::JobResult> Run(const v1::RemoveRequest& request, const OnEvent& on_event);
+  StatusOr<v1::JobResult> Run(const v1::FindBuildsRequest& request, const OnEvent& on_event);
   StatusOr<v1::JobResult> Run(const v1::RollbackRequest& request, const OnEvent& on_event);
   StatusOr<v1::JobResult> Run(const v1::VerifyRequest& request, const OnEvent& on_event);
   StatusOr<v1::JobResult> Run(const v1::UpdateRequest& request, const OnEvent& on_event);

@@ -91,8 +91,13 @@ def refusal(arrivals: Iterable[Arrival], hint: str) -> str:
 
 
 LEAVE_OUT = (
-    "leave these out, or install what requires them with --no-deps. The channel's own packages "
-    "come from `mlstack install`; then run `mlstack venv` again"
+    "give your requirements to `mlstack sync`, which translates these: add them to the project's "
+    "files, or run `mlstack sync --into VENV -r FILE`. Or leave these out, and install what "
+    "requires them with --no-deps"
+)
+USE_SYNC = (
+    "uv takes every package from the project's indexes. Run `mlstack sync` in its place, and give "
+    "`uv add` and `uv run` --no-sync, as `mlstack run` and `mlstack shell` do"
 )
 
 
@@ -262,11 +267,7 @@ class Trial:
         place = re.search(r"(?m)^Would \w+ project environment at: (.*)$", output)
         if not place or (self.folder / place[1]).resolve() != Path(sys.prefix).resolve():
             return ""
-        return refusal(
-            planned(output),
-            "`uv sync` takes every package from the project's indexes. `uv pip install -r "
-            "pyproject.toml` uses the stack's; after it, give `uv add` and `uv run` --no-sync",
-        )
+        return refusal(planned(output), USE_SYNC)
 
 
 def spoil_answer(message: str) -> None:

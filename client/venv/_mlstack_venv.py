@@ -63,6 +63,9 @@ def _keep_generation() -> None:
     """A venv that was moved or copied takes a lease for its new path, once."""
     if sys.prefix == STACK["folder"] or (top := os.path.realpath(sys.prefix)) == STACK["folder"]:
         return
+    # `mlstack sync` builds a draft beside the venv, and holds the lease for it.
+    if "MLSTACK_SYNCING" in os.environ:
+        return
     note = os.path.join(top, "mlstack-kept")
     # A copy of this venv has the note too, and another inode.
     text = os.fsencode(f"{top} {os.stat(top).st_ino} {STACK['stack']} {STACK['id']}")
@@ -153,9 +156,10 @@ def enter() -> None:
         return
     _finder.entered = True
     if _is_asked_by_uv():
-        import _mlstack_guard
+        if "MLSTACK_SYNCING" not in os.environ:
+            import _mlstack_guard
 
-        _mlstack_guard.check_uv()
+            _mlstack_guard.check_uv()
         # uv caches the answer, and so skips the guard, unless the answer names another program.
         sys.executable = os.path.join(sys.prefix, "bin", "python-for-uv")
     try:

@@ -33,32 +33,57 @@ std::string StackUnder(const std::string& folder) {
   return JsonStringAt(ReadValue(JoinPath(folder, kVenvMarker)).value_or(""), "/stack");
 }
 
-StatusOr<int> MakeVenv(Daemon& daemon, const v1::Launch& launch, const std::string& folder) {
+std::optional<uint32_t> GenerationUnder(const std::string& folder) {
+  const auto marker =
+      nlohmann::json::parse(ReadValue(JoinPath(folder, kVenvMarker)).value_or(""), nullptr, false);
+  if (!marker.is_object() || !marker.value("generation", nlohmann::json()).is_number_unsigned())
+    return std::nullopt;
+  return marker["generation"].get<uint32_t>();
+}
+
+StatusOr<int> WriteVenv(const v1::Launch& launch, const std::string& folder, const Draft& draft) {
+  const nlohmann::ordered_json input = {
+      {"folder", folder},
+      {"draft", draft.folder},
+      {"synced", draft.synced},
+      {"client", Printable(ReadLink("/proc/self/exe").value_or(""))},
+      {"hook", std::string(ClientScripts().at("venv/_mlstack_venv.py"))},
+      {"guard", std::string(ClientScripts().at("venv/_mlstack_guard.py"))},
+      {"launch", JsonValue(launch)}};
+  return RunScript(launch.python().path(), "venv/make_venv.py",
+                   input.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+}
+
+Status UnderLease(Daemon& daemon, const v1::Launch& launch, const std::string& folder,
+                  const std::function<Status()>& move) {
   RETURN_IF_ERROR(SetAsideMovedVenv(daemon, folder));
   // The venv keeps its lease on the earlier generation until it has moved to the new one.
   auto lease = ForStack<v1::LeaseRequest>(launch.stack());
   lease.set_holder(folder);
   lease.set_generation(launch.generation());
   RETURN_IF_ERROR(daemon.Ask(lease).status());
-  const nlohmann::ordered_json input = {
-      {"folder", folder},
-      {"client", Printable(ReadLink("/proc/self/exe").value_or(""))},
-      {"hook", std::string(ClientScripts().at("venv/_mlstack_venv.py"))},
-      {"guard", std::string(ClientScripts().at("venv/_mlstack_guard.py"))},
-      {"launch", JsonValue(launch)}};
-  const auto status =
-      RunScript(launch.python().path(), "venv/make_venv.py",
-                input.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+  const Status moved = move();
   lease.set_release(true);
-  if (status.value_or(1) != 0) {
+  if (!moved.ok()) {
+    // A venv that has moved in part may need either generation, so it keeps both leases.
     lease.clear_generation();
     lease.clear_stack();
     if (StackUnder(folder).empty()) daemon.Ask(lease).IgnoreError();
-    return status.ok() ? StatusOr<int>(*status == 2 ? 2 : 1) : status;
+    return Status(moved);
   }
   RETURN_IF_ERROR(daemon.Ask(lease).status());
   RETURN_IF_ERROR(TrackVenv(daemon, folder));
-  RETURN_IF_ERROR(ReleaseDeletedVenvs(daemon, {.names_missing = false}));
+  return ReleaseDeletedVenvs(daemon, {.names_missing = false});
+}
+
+StatusOr<int> MakeVenv(Daemon& daemon, const v1::Launch& launch, const std::string& folder) {
+  int status = 0;
+  const Status made = UnderLease(daemon, launch, folder, [&]() -> Status {
+    ASSIGN_OR_RETURN(status, WriteVenv(launch, folder));
+    return status == 0 ? absl::OkStatus() : Failure("the script has said why");
+  });
+  if (status != 0) return status == 2 ? 2 : 1;
+  RETURN_IF_ERROR(made);
   return 0;
 }
 

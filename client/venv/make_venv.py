@@ -109,7 +109,7 @@ def copy_infos(stack: dict[str, Path], site: Path, core: list[str]) -> None:
         (copy / "RECORD").write_text("".join(f"{info.name}/{file},,\n" for file in files))
 
 
-def copy_programs(generation: Path, top: Path, earlier: list[str]) -> list[str]:
+def copy_programs(generation: Path, top: Path, home: Path, earlier: list[str]) -> list[str]:
     """Copies the stack's scripts to run in the venv, but keeps any that pip has replaced."""
     mark = "# From the mlstack stack.\n"
     for name in earlier:
@@ -126,14 +126,14 @@ def copy_programs(generation: Path, top: Path, earlier: list[str]) -> list[str]:
         first_lines = re.match(r"#!/bin/sh\n'''exec' .*\n|#!.*/bin/python\n", head)
         if first_lines:
             body = os.fsdecode(source.read_bytes())[first_lines.end() :]
-            write(target, f"{shebang(top / 'bin/python')}{body}\n{mark}", 0o777)
+            write(target, f"{shebang(home / 'bin/python')}{body}\n{mark}", 0o777)
         else:
             write(target, f'#!/bin/sh\nexec {shlex.quote(str(source))} "$@"\n{mark}', 0o777)
         names.append(source.name)
     return names
 
 
-def add_pip(top: Path, has_pip: bool) -> None:
+def add_pip(top: Path, home: Path, has_pip: bool) -> None:
     """ensurepip takes seconds, and would only unpack the same wheel."""
     if not has_pip:
         folders = [sysconfig.get_config_var("WHEEL_PKG_DIR") or "/usr/share/python-wheels"]
@@ -147,7 +147,7 @@ def add_pip(top: Path, has_pip: bool) -> None:
     code = "import sys\nfrom pip._internal.cli.main import main\nsys.exit(main())\n"
     for name in ("pip", "pip3"):
         if not (top / "bin" / name).exists():
-            write(top / "bin" / name, shebang(top / "bin/python") + code, 0o777)
+            write(top / "bin" / name, shebang(home / "bin/python") + code, 0o777)
 
 
 def constraints_setting(top: Path) -> str:
@@ -156,45 +156,54 @@ def constraints_setting(top: Path) -> str:
     return constraints.as_uri() if re.search(r"[\s%]", str(top)) else str(constraints)
 
 
-def add_constraints(top: Path, launch: dict[str, Any]) -> None:
+def add_constraints(top: Path, home: Path, launch: dict[str, Any]) -> None:
     rows = [f"{package['name']}=={package['version']}" for package in launch["core"]]
     rows += [f"{name}<0  # It would overwrite the stack's Triton." for name in launch["rivals"]]
     constraints = top / "mlstack-constraints.txt"
     write(constraints, "\n".join(["# `mlstack venv` rewrites this file.", *rows, ""]))
-    where = constraints_setting(top)
     if not (top / "pip.conf").exists():
-        write(top / "pip.conf", f"[global]\nconstraint = {where}\n")
+        write(top / "pip.conf", f"[global]\nconstraint = {constraints_setting(home)}\n")
 
-    word = shlex.quote(where)
-    undo = {
-        "activate": "    unset VIRTUAL_ENV\n",
-        "activate.fish": "    set -e VIRTUAL_ENV\n",
-    }
-    ours = {
+
+def set_on_activation(top: Path, name: str, value: str, is_list: bool) -> None:
+    """Has the activation scripts set a variable, or put `value` at the front of a list."""
+    word = shlex.quote(value)
+    rest = f'"${{{name}:+ ${name}}}"' if is_list else ""
+    in_fish = f'(string trim -- {word}" ${name}")' if is_list else word
+    scripts = {
         "activate": (
-            f'    [ "${{UV_CONSTRAINT:-}}" != {word} ] || unset UV_CONSTRAINT\n',
-            f'\nexport UV_CONSTRAINT={word}"${{UV_CONSTRAINT:+ $UV_CONSTRAINT}}"\n',
+            "    unset VIRTUAL_ENV\n",
+            f'    [ "${{{name}:-}}" != {word} ] || unset {name}\n',
+            f"\nexport {name}={word}{rest}\n",
         ),
         "activate.fish": (
-            f'    test "$UV_CONSTRAINT" = {word}; and set -e UV_CONSTRAINT\n',
-            f'\nset -gx UV_CONSTRAINT (string trim -- {word}" $UV_CONSTRAINT")\n',
+            "    set -e VIRTUAL_ENV\n",
+            f'    test "${name}" = {word}; and set -e {name}\n',
+            f"\nset -gx {name} {in_fish}\n",
         ),
     }
-    for name, (on_leaving, on_entering) in ours.items():
-        text = os.fsdecode((top / "bin" / name).read_bytes())
-        if "UV_CONSTRAINT" not in text:
-            write(
-                top / "bin" / name, text.replace(undo[name], undo[name] + on_leaving) + on_entering
-            )
+    for script, (undo, on_leaving, on_entering) in scripts.items():
+        text = os.fsdecode((top / "bin" / script).read_bytes())
+        if name not in text:
+            write(top / "bin" / script, text.replace(undo, undo + on_leaving) + on_entering)
 
 
-def have_uv_ask(top: Path) -> None:
+def create(top: Path, home: Path) -> None:
+    for link in top.glob("bin/python*"):
+        if link.is_symlink():
+            link.unlink()
+    venv.create(top, symlinks=True)
+    for file in [top / "pyvenv.cfg", *top.glob("bin/activate*")] if top != home else []:
+        write(file, os.fsdecode(file.read_bytes()).replace(top.name, home.name))
+
+
+def have_uv_ask(top: Path, home: Path) -> None:
     """The guard runs when uv asks about this Python, so uv must not remember an earlier answer."""
     write(top / "bin/python-for-uv", '#!/bin/sh\nexec "${0%/*}/python" "$@"\n', 0o777)
     usual = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "uv")
     with contextlib.suppress(OSError):
         for answer in Path(os.environ.get("UV_CACHE_DIR") or usual).glob("interpreter-*/*/*"):
-            if os.fsencode(top / "bin/python") in answer.read_bytes():
+            if os.fsencode(home / "bin/python") in answer.read_bytes():
                 answer.unlink()
 
 
@@ -205,7 +214,7 @@ def venv_rules(launch: dict[str, Any]) -> dict[str, Any]:
     return {**rules, "instead": {each["key"]: each["value"] for each in rules["instead"]}}
 
 
-def follow_move(top: Path, earlier: str) -> None:
+def follow_move(top: Path, home: Path, earlier: str) -> None:
     """Rewrites the scripts and settings that still name the venv's earlier folder."""
     first_lines = re.compile(r"#!/bin/sh\n'''exec' .*\n(' '''\n)?|#!.*\n")
     for script in top.glob("bin/*"):
@@ -214,41 +223,51 @@ def follow_move(top: Path, earlier: str) -> None:
         text = os.fsdecode(script.read_bytes())
         head = first_lines.match(text)
         if head and any(each in head[0] for each in (earlier, shlex.quote(earlier)[1:-1])):
-            write(script, shebang(top / "bin/python") + text[head.end() :], 0o777)
+            write(script, shebang(home / "bin/python") + text[head.end() :], 0o777)
     if (settings := top / "pip.conf").exists():
         ours = r"(?m)^constraint = .*/mlstack-constraints\.txt$"
-        line = f"constraint = {constraints_setting(top)}"
+        line = f"constraint = {constraints_setting(home)}"
         write(settings, re.sub(ours, lambda _: line, settings.read_text()))
 
 
 def make(request: dict[str, Any]) -> None:
-    top, launch = Path(request["folder"]), request["launch"]
+    """The files are written in `top`. That is the venv's `home`, or a draft that will replace it."""
+    home, launch = Path(request["folder"]), request["launch"]
+    top = Path(request["draft"] or home)
     generation, abi = Path(launch["path"]), launch["python"]["abi"]
     marker = read_marker(top, abi)
     record = {"format": 1, "stack": launch["stack"], "generation": launch["generation"], "abi": abi}
     top.mkdir(parents=True, exist_ok=True)
     # With the marker in place, an interrupted run can be repeated.
     write(top / MARKER, json.dumps({**record, **marker}))
-    record["folder"] = str(top)
-    if (earlier := marker.get("folder", str(top))) != str(top):
-        follow_move(top, earlier)
+    record["folder"] = str(home)
+    was_synced = marker.get("synced", False)
+    if is_synced := request["synced"] or was_synced:
+        record["synced"] = True
+    earlier = marker.get("folder", str(home))
+    for folder in {earlier, str(top)} - {str(home)}:
+        follow_move(top, home, folder)
     if (
-        earlier != str(top)
+        earlier != str(home)
         or not marker.get("whole")
+        or is_synced != was_synced
         or os.path.realpath(top / "bin/python") != sys.executable
     ):
-        for link in top.glob("bin/python*"):
-            if link.is_symlink():
-                link.unlink()
-        venv.create(top, symlinks=True)
+        create(top, home)
 
     infos = dist_infos(generation / SITE)
     core = [normal(package["name"]) for package in launch["core"]]
     copy_infos(infos, top / SITE, core)
-    add_pip(top, "pip" in dist_infos(top / SITE))
-    have_uv_ask(top)
-    programs = copy_programs(generation, top, marker.get("programs", []))
-    add_constraints(top, launch)
+    add_pip(top, home, "pip" in dist_infos(top / SITE))
+    have_uv_ask(top, home)
+    programs = copy_programs(generation, top, home, marker.get("programs", []))
+    add_constraints(top, home, launch)
+    if is_synced:
+        # `uv add` would put the constraints into the project's lock, and fail on the stack's torch.
+        set_on_activation(top, "UV_NO_SYNC", "1", is_list=False)
+        write(top / ".gitignore", "*\n")
+    else:
+        set_on_activation(top, "UV_CONSTRAINT", constraints_setting(home), is_list=True)
     gpus, rules = launch["gpus"], venv_rules(launch)
     stack = {
         "stack": launch["stack"],
@@ -261,7 +280,7 @@ def make(request: dict[str, Any]) -> None:
         "kept": {package["name"]: package["version"] for package in launch["core"]},
         "rivals": launch["rivals"],
         "rules": rules,
-        "folder": str(top),
+        "folder": str(home),
         "pth_files": sorted(
             path.name
             for path in (generation / SITE).glob("*.pth")

@@ -97,9 +97,12 @@ function(mlstack_optimize_lightly)
 endfunction()
 
 # Makes resource_table.cc from the data and scripts below the current folder, so that the
-# executable works wherever it is.
+# executable works wherever it is. ALSO names further files, and EXCEPT a folder to leave out.
 function(mlstack_embed header function)
+  cmake_parse_arguments(arg "" EXCEPT ALSO ${ARGN})
   mlstack_sources(resources *.toml *.py *.css *.ps1)
+  list(FILTER resources EXCLUDE REGEX "^${arg_EXCEPT}/")
+  list(APPEND resources ${arg_ALSO})
   set(script ${PROJECT_SOURCE_DIR}/common/cmake/embed.cmake)
   add_custom_command(
     OUTPUT resource_table.cc

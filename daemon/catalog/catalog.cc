@@ -14,6 +14,7 @@
 #include "daemon/catalog/validate.h"
 #include "daemon/catalog/validate_benchmarks.h"
 #include "daemon/catalog/validate_builds.h"
+#include "daemon/catalog/validate_projects.h"
 #include "daemon/catalog/validate_rules.h"
 
 namespace mlstack::catalog {
@@ -145,6 +146,7 @@ StatusOr<Catalog> BuildCatalog(const std::vector<CatalogFile>& files, const Scri
   RETURN_IF_ERROR(Validate(catalog, origins));
   RETURN_IF_ERROR(ValidateRules(catalog, origins));
   RETURN_IF_ERROR(ValidateBenchmarks(catalog, origins));
+  RETURN_IF_ERROR(ValidateProjects(catalog, origins));
   return catalog;
 }
 

@@ -135,9 +135,13 @@ void JobQueue::Schedule() {
     return std::ranges::count_if(
         entries_, [&](const Entry& entry) { return entry.running && matches(entry); });
   };
-  const auto is_rollback = [](const Entry& entry) { return entry.lane == Lane::kRollback; };
+  const auto has_own_line = [](const Entry& entry) {
+    return entry.lane == Lane::kRollback || entry.lane == Lane::kLookup;
+  };
   const auto is_beside = [](const Entry& entry) { return entry.job->beside(); };
-  const auto is_main = [&](const Entry& entry) { return !is_rollback(entry) && !is_beside(entry); };
+  const auto is_main = [&](const Entry& entry) {
+    return !has_own_line(entry) && !is_beside(entry);
+  };
 
   // The change that is running, or else the next one in line.
   auto first =
@@ -145,8 +149,9 @@ void JobQueue::Schedule() {
   if (first == entries_.end()) first = std::ranges::find_if(entries_, is_main);
   for (Entry& entry : entries_) {
     if (entry.running) continue;
-    if (is_rollback(entry)) {
-      entry.running = count_running(is_rollback) == 0;
+    if (has_own_line(entry)) {
+      entry.running =
+          count_running([&](const Entry& other) { return other.lane == entry.lane; }) == 0;
     } else if (&entry == &*first) {
       entry.running = entry.lane != Lane::kAlone || count_running(is_beside) == 0;
     } else if (entry.lane == Lane::kPlan && (first->lane != Lane::kAlone || !first->running) &&

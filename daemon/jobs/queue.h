@@ -23,6 +23,9 @@ enum class Lane : uint8_t {
   kPlan,
   // A rollback waits only for another rollback.
   kRollback,
+  // Any user may start a lookup in an index, so lookups wait only for each other and delay no other
+  // job.
+  kLookup,
 };
 
 // Runs jobs, each as soon as its lane allows.

@@ -7,6 +7,7 @@
 
 #include "common/python/requirement.h"
 #include "daemon/plan/choices.h"
+#include "daemon/plan/requests.h"
 #include "daemon/plan/support.h"
 
 namespace mlstack::plan {
@@ -46,6 +47,18 @@ void SetRequirements(const catalog::Component& source, const v1::Recipe& recipe,
          absl::StrContains(text, "{target}") ? ToStrings(recipe.targets()) : Strings{""})
       component.add_requirements(absl::StrReplaceAll(text, {{"{target}", gfx}}));
   }
+  if (component.has_bound())
+    component.add_requirements(StrCat(source.main_package(), component.bound()));
+}
+
+Status SetBound(const Catalog& catalog, const std::string& id, const std::string& bound,
+                Components& all) {
+  if (RequiredName(catalog.component().at(id).main_package()).empty()) {
+    return BadInput(StrCat(id, " has no version of its own to choose"),
+                    "put the bound on the component that it depends on, such as pytorch");
+  }
+  bound == kNoBound ? all[id].clear_bound() : all[id].set_bound(bound);
+  return absl::OkStatus();
 }
 
 Status Add(const Catalog& catalog, const std::string& id, const std::string& needed_by,
@@ -89,7 +102,7 @@ const v1::InstalledComponent* FindInstalled(const v1::Recipe& recipe, const std:
 }
 
 Status AddComponents(const Catalog& catalog, const v1::Recipe& previous, const Strings& ids,
-                     v1::Plan& plan) {
+                     v1::Plan& plan, const Additions& additions) {
   Components all = ById(previous);
   // Another channel may have a recommended package that the last one lacked.
   for (auto& [id, component] : all) {
@@ -114,8 +127,15 @@ Status AddComponents(const Catalog& catalog, const v1::Recipe& previous, const S
     all[old.id()].set_requested(old.requested());
   }
   for (const std::string& id : ids) {
+    if (all.contains(id) && all.at(id).has_package()) continue;
     RETURN_IF_ERROR(CheckSupport(catalog, id, plan.recipe()));
+    if (const std::string* bound = Find(additions.bounds, id))
+      RETURN_IF_ERROR(SetBound(catalog, id, *bound, all));
     RETURN_IF_ERROR(Add(catalog, id, "", all, plan));
+  }
+  for (const std::string& requirement : additions.packages) {
+    ASSIGN_OR_RETURN(const v1::InstalledComponent package, PlainPackage(requirement));
+    all[package.id()] = package;
   }
   SetComponents(all, *plan.mutable_recipe());
   return CheckConflicts(catalog, plan.recipe());
@@ -127,6 +147,7 @@ StatusOr<Strings> InstalledIds(const Catalog& catalog, const v1::Recipe& recipe,
   for (const std::string& name : names) {
     // The catalog may have dropped a component that is still installed.
     std::string id = Folded(name);
+    if (FindInstalled(recipe, id) == nullptr) id = PlainPackageId(name);
     if (FindInstalled(recipe, id) == nullptr) {
       ASSIGN_OR_RETURN(id, catalog::FindComponent(catalog, name));
     }

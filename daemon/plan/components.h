@@ -11,16 +11,24 @@ namespace mlstack::plan {
 
 const v1::InstalledComponent* FindInstalled(const v1::Recipe& recipe, const std::string& id);
 
+// What an install adds besides components.
+struct Additions {
+  // By the id of a component that is named: the new bound on its version.
+  std::map<std::string, std::string> bounds;
+  // Requirements on plain packages.
+  Strings packages;
+};
+
 // Sets the plan's components to those of `previous` (which may be empty), plus `ids` and what
 // they depend on. A component that is not named keeps the requirements it was installed with.
 Status AddComponents(const Catalog& catalog, const v1::Recipe& previous, const Strings& ids,
-                     v1::Plan& plan);
+                     v1::Plan& plan, const Additions& additions = {});
 
 // Returns `previous` without `ids`, and without the dependencies that only they needed.
 StatusOr<v1::Recipe> RemoveComponents(const v1::Recipe& previous, const Strings& ids);
 
-// Maps names and aliases to component ids. A component need not be installed, and an installed one
-// need not be in the catalog.
+// Maps names, aliases and the names of plain packages to component ids. A component need not be
+// installed, and an installed one need not be in the catalog.
 StatusOr<Strings> InstalledIds(const Catalog& catalog, const v1::Recipe& recipe,
                                const Strings& names);
 

@@ -102,7 +102,7 @@ Status FitLock(const Catalog& catalog, const v1::Machine& machine, const v1::Pyt
   }
   for (const v1::InstalledComponent& component : lock.recipe().components()) {
     const catalog::Component* known = Find(catalog.component(), component.id());
-    if (known == nullptr)
+    if (known == nullptr && !component.has_package())
       AddNotice(plan, StrCat("this machine's catalog lacks ", component.id(),
                              ", so it cannot be checked"));
     if (known != nullptr && known->tier() == v1::TIER_BLOCKED) {

@@ -77,10 +77,18 @@ SetWanted Wanted(const ReleaseInputs& inputs, const v1::Recipe& recipe) {
   return wanted;
 }
 
-// Returns why the channel or a component rules out this Python, or "". No index is consulted.
+bool IsRequested(const v1::Recipe& recipe, const v1::Python& python) {
+  return !recipe.has_python_series() ||
+         Satisfies(python.version(), StrCat("==", recipe.python_series(), ".*"));
+}
+
+// Returns why the user, the channel or a component rules out this Python, or "". No index is
+// consulted.
 std::string Objection(const ReleaseInputs& inputs, const v1::Recipe& recipe,
                       const v1::Python& python) {
   const catalog::Channel& channel = ChannelOf(inputs, recipe);
+  if (!IsRequested(recipe, python))
+    return StrCat("Python ", recipe.python_series(), " was asked for");
   if (!Satisfies(python.version(), channel.python())) {
     return StrCat("channel ", recipe.channel(), " needs Python ", channel.python());
   }
@@ -129,6 +137,25 @@ std::vector<catalog::Channel> PossibleLayouts(const ReleaseInputs& inputs,
   return channels;
 }
 
+// Returns the channel, with the layout that its index turns out to have.
+catalog::Channel ChannelAsListed(const ReleaseInputs& inputs, const v1::Recipe& recipe,
+                                 const SetWanted& wanted, const worker::Listings& listings) {
+  catalog::Channel channel = ChannelOf(inputs, recipe);
+  for (const catalog::Channel& possible : PossibleLayouts(inputs, recipe)) {
+    if (ListsDeviceWheels(inputs.catalog, possible, wanted, listings)) channel = possible;
+  }
+  return channel;
+}
+
+// Returns the set's members that the recipe asks for, the optional ones too, in any channel.
+SetWanted AllMembers(const Catalog& catalog, const v1::Recipe& recipe) {
+  SetWanted wanted{.requirements = DirectRequirements(recipe),
+                   .targets = ToStrings(recipe.targets())};
+  std::erase_if(wanted.requirements,
+                [&](const std::string& text) { return !IsMember(catalog, RequiredName(text)); });
+  return wanted;
+}
+
 Strings NewRecommendations(const ReleaseInputs& inputs, const v1::Recipe& recipe) {
   Strings names;
   for (const v1::InstalledComponent& component : recipe.components()) {
@@ -164,6 +191,8 @@ void UsePython(const v1::Python& python, const Strings& objections, const Releas
   std::string reason = python.managed() ? "installed by uv" : python.path();
   if (python.path() == inputs.previous.recipe().python().path() && !python.path().empty()) {
     absl::StrAppend(&reason, ", as before");
+  } else if (plan.recipe().has_python_series()) {
+    absl::StrAppend(&reason, ", as was asked for");
   } else if (!objections.empty()) {
     absl::StrAppend(&reason, ", because ", objections[0]);
   } else if (!python.managed()) {
@@ -207,6 +236,15 @@ void KeepRocm(const ReleaseInputs& inputs, const std::string& stamp, v1::Plan& p
   AddChoice(plan, "rocm", stamp, "installed already, and moved only by name");
 }
 
+// " (pytorch==2.6.*)", or "" if no component has a bound.
+std::string BoundsText(const v1::Recipe& recipe) {
+  Strings bounds;
+  for (const v1::InstalledComponent& component : recipe.components()) {
+    if (component.has_bound()) bounds.push_back(component.id() + component.bound());
+  }
+  return bounds.empty() ? "" : StrCat(" (", Commas(bounds), ")");
+}
+
 Status NoSet(const ReleaseInputs& inputs, const v1::Recipe& recipe, const SetWanted& wanted,
              const worker::Listings& listings, Strings skipped) {
   const std::string leader = LeaderOf(inputs.catalog, wanted);
@@ -223,10 +261,11 @@ Status NoSet(const ReleaseInputs& inputs, const v1::Recipe& recipe, const SetWan
                    "let ROCm move with --unseal, or use another stack (--stack NAME)");
   }
   if (skipped.empty()) {
-    return Failure(Reason::kUnsolvable,
-                   StrCat(start, leader, " that meets the requirements and the channel's bounds (",
-                          "ROCm ", ChannelOf(inputs, recipe).stamps(), ")"),
-                   "give another --channel, or widen `stamps` in a site catalog");
+    return Failure(
+        Reason::kUnsolvable,
+        StrCat(start, leader, " that meets the requirements", BoundsText(recipe),
+               " and the channel's bounds (ROCm ", ChannelOf(inputs, recipe).stamps(), ")"),
+        "give another version or --channel, or widen `stamps` in a site catalog");
   }
   skipped.resize(std::min(skipped.size(), kSkippedToShow));
   return Failure(Reason::kUnsolvable,
@@ -270,10 +309,7 @@ Status ChooseRelease(const ReleaseInputs& inputs, const worker::Listings& listin
   DropUnlisted(listings, plan);
   const v1::Recipe& recipe = plan.recipe();
   const SetWanted wanted = Wanted(inputs, recipe);
-  catalog::Channel channel = ChannelOf(inputs, recipe);
-  for (const catalog::Channel& possible : PossibleLayouts(inputs, recipe)) {
-    if (ListsDeviceWheels(inputs.catalog, possible, wanted, listings)) channel = possible;
-  }
+  const catalog::Channel channel = ChannelAsListed(inputs, recipe, wanted, listings);
   const catalog::Layout* layout = Find(inputs.catalog.layout(), channel.layout());
   const bool search_needed = NeedsSearch(inputs, recipe, wanted);
   const bool has_torch = !wanted.requirements.empty();
@@ -288,6 +324,7 @@ Status ChooseRelease(const ReleaseInputs& inputs, const worker::Listings& listin
   Strings objections;
   std::optional<Strings> first_skipped;
   for (const v1::Python& python : inputs.pythons) {
+    if (!IsRequested(recipe, python)) continue;
     if (const std::string objection = Objection(inputs, recipe, python); !objection.empty()) {
       objections.push_back(StrCat("Python ", python.version(), " does not fit: ", objection));
       continue;
@@ -311,9 +348,56 @@ Status ChooseRelease(const ReleaseInputs& inputs, const worker::Listings& listin
     return absl::OkStatus();
   }
   if (first_skipped) return NoSet(inputs, recipe, wanted, listings, *first_skipped);
+  if (recipe.has_python_series()) {
+    if (objections.empty())
+      objections.emplace_back("this machine lacks it, and the catalog does not let uv install it");
+    return Failure(Reason::kUnsolvable,
+                   StrCat("cannot use Python ", recipe.python_series(), ": ", objections[0]),
+                   "give another --python, or --python auto");
+  }
   return Failure(Reason::kUnsolvable, StrCat("no Python fits\n", absl::StrJoin(objections, "\n")),
                  "install these components in separate stacks (--stack), or set `python` in "
                  "the daemon's configuration");
+}
+
+Strings NamesForAllBuilds(const ReleaseInputs& inputs, const v1::Recipe& recipe) {
+  std::set<std::string> names;
+  for (const catalog::Channel& channel : PossibleLayouts(inputs, recipe)) {
+    const Strings own = SetNames(inputs.catalog, channel, AllMembers(inputs.catalog, recipe));
+    names.insert(own.begin(), own.end());
+  }
+  return ToStrings(names);
+}
+
+std::vector<v1::TorchBuild> AllBuilds(const ReleaseInputs& inputs, const worker::Listings& listings,
+                                      const v1::Recipe& recipe) {
+  const Catalog& catalog = inputs.catalog;
+  SetWanted wanted = AllMembers(catalog, recipe);
+  Strings optional;
+  std::erase_if(wanted.requirements, [&](const std::string& text) {
+    const std::string name = RequiredName(text);
+    if (IsOptionalMember(catalog, name)) optional.push_back(name);
+    const worker::Listing* listing = Find(listings.by_name(), name);
+    return Contains(optional, name) || listing == nullptr || listing->files().empty();
+  });
+  const catalog::Channel channel = ChannelAsListed(inputs, recipe, wanted, listings);
+  const KnownBad known_bad(catalog, recipe, inputs.wsl);
+  std::vector<v1::TorchBuild> builds;
+  for (const v1::Python& python : inputs.pythons) {
+    if (!Objection(inputs, recipe, python).empty()) continue;
+    for (const ReleaseSet& set :
+         ListReleaseSets(catalog, channel, wanted, known_bad, listings, python, optional)) {
+      v1::TorchBuild& build = builds.emplace_back();
+      build.set_python(python.version());
+      build.set_has_warning(
+          !known_bad.Warnings(catalog.packages().anchor(), set.anchor, set.stamp).empty());
+      for (const std::string& exact : set.exact_versions) {
+        if (const std::string name = RequiredName(exact); IsMember(catalog, name))
+          (*build.mutable_versions())[name] = exact.substr(exact.rfind('=') + 1);
+      }
+    }
+  }
+  return builds;
 }
 
 Strings MembersOutsideSet(const Catalog& catalog, const v1::Plan& plan) {

@@ -38,6 +38,12 @@ Strings NamesToList(const ReleaseInputs& inputs, const v1::Recipe& recipe);
 // the recommended packages that no index has.
 Status ChooseRelease(const ReleaseInputs& inputs, const worker::Listings& listings, v1::Plan& plan);
 
+// Returns every build of the recipe's PyTorch set that the index has, for each Python that fits.
+// NamesForAllBuilds names the index pages that it needs.
+std::vector<v1::TorchBuild> AllBuilds(const ReleaseInputs& inputs, const worker::Listings& listings,
+                                      const v1::Recipe& recipe);
+Strings NamesForAllBuilds(const ReleaseInputs& inputs, const v1::Recipe& recipe);
+
 // Returns the set's packages that a ROCm plan holds without an exact version. If the resolver chose
 // them, they would come without their kernels. In a plan with no set at all, ROCm's own packages
 // count too.

@@ -89,6 +89,23 @@ class Search {
     return search;
   }
 
+  std::vector<ReleaseSet> RunForEachVersion(const Strings& optional) {
+    std::map<Version, ReleaseSet, std::greater<>> sets;
+    for (const Version& version : Ranked(anchor_)) {
+      ReleaseSet set{.anchor = version, .stamp = Stamp(anchor_, version)};
+      const bool unwanted = version.IsPrerelease() && !channel_.prereleases();
+      if (unwanted || sets.contains(version.WithoutLocal()) || !Complete(set).empty()) continue;
+      for (const std::string& name : optional)
+        std::ranges::move(Join(version, name).value_or(Strings()),
+                          std::back_inserter(set.exact_versions));
+      sets.emplace(version.WithoutLocal(), std::move(set));
+    }
+    std::vector<ReleaseSet> found;
+    found.reserve(sets.size());
+    for (auto& [version, set] : sets) found.push_back(std::move(set));
+    return found;
+  }
+
   StatusOr<Strings> Join(const Version& anchor, const std::string& name) {
     ReleaseSet set{.anchor = anchor, .stamp = StampOf(anchor, false)};
     // If a ROCm index has only builds without a stamp, those are for the CPU.
@@ -324,6 +341,13 @@ SetSearch FindReleaseSet(const Catalog& catalog, const catalog::Channel& channel
                          const SetWanted& wanted, const KnownBad& known_bad,
                          const worker::Listings& listings, const v1::Python& python) {
   return Search(catalog, channel, wanted, known_bad, listings, python).Run();
+}
+
+std::vector<ReleaseSet> ListReleaseSets(const Catalog& catalog, const catalog::Channel& channel,
+                                        const SetWanted& wanted, const KnownBad& known_bad,
+                                        const worker::Listings& listings, const v1::Python& python,
+                                        const Strings& optional) {
+  return Search(catalog, channel, wanted, known_bad, listings, python).RunForEachVersion(optional);
 }
 
 StatusOr<Strings> FindOptionalMember(const Catalog& catalog, const catalog::Channel& channel,

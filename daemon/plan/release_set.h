@@ -61,6 +61,13 @@ SetSearch FindReleaseSet(const Catalog& catalog, const catalog::Channel& channel
                          const SetWanted& wanted, const KnownBad& known_bad,
                          const worker::Listings& listings, const v1::Python& python);
 
+// Returns the best complete set for each of the anchor's versions, newest first. Each has those of
+// the `optional` members that pair with it.
+std::vector<ReleaseSet> ListReleaseSets(const Catalog& catalog, const catalog::Channel& channel,
+                                        const SetWanted& wanted, const KnownBad& known_bad,
+                                        const worker::Listings& listings, const v1::Python& python,
+                                        const Strings& optional);
+
 // Returns the exact versions that add the optional member `name` to the set of `anchor`. If the
 // index has no matching build, the result is a NotFound error that says why.
 StatusOr<Strings> FindOptionalMember(const Catalog& catalog, const catalog::Channel& channel,

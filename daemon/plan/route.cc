@@ -1,6 +1,7 @@
 #include "daemon/plan/route.h"
 
 #include "daemon/plan/channel.h"
+#include "daemon/plan/requests.h"
 #include "daemon/plan/support.h"
 
 namespace mlstack::plan {
@@ -28,17 +29,13 @@ std::optional<std::pair<int, int>> GpusServed(const Catalog& catalog, const v1::
   return served;
 }
 
-// Returns the request's preferred channel, or "" if the automatic choice would serve the GPUs
-// better.
-std::string PreferredChannel(const Catalog& catalog, const v1::Machine& machine,
-                             const v1::RouteRequest& request) {
-  if (request.preferred_channel().empty()) return "";
-  const Strings targets = ToStrings(request.targets());
-  const auto best = GpusServed(catalog, machine, {.targets = targets});
-  const auto own =
-      GpusServed(catalog, machine, {.channel = request.preferred_channel(), .targets = targets});
-  const bool as_good = best && own && own->first >= best->first && own->second >= best->second;
-  return as_good ? request.preferred_channel() : "";
+// Whether the channel runs the GPUs as well as the automatic choice does.
+bool ServesAsWell(const Catalog& catalog, const v1::Machine& machine,
+                  const ChannelRequest& request) {
+  if (request.channel.empty()) return false;
+  const auto best = GpusServed(catalog, machine, {.targets = request.targets});
+  const auto own = GpusServed(catalog, machine, request);
+  return best && own && own->first >= best->first && own->second >= best->second;
 }
 
 }  // namespace
@@ -46,16 +43,23 @@ std::string PreferredChannel(const Catalog& catalog, const v1::Machine& machine,
 StatusOr<std::vector<WantedComponent>> ExpandNames(const Catalog& catalog, const Strings& names,
                                                    const Strings& optional_names) {
   std::vector<WantedComponent> ids;
-  const auto add = [&](const std::string& id, bool required) {
+  const auto add = [&](const std::string& id, bool required) -> WantedComponent& {
     const auto known = std::ranges::find(ids, id, &WantedComponent::id);
-    (known != ids.end() ? *known : ids.emplace_back(WantedComponent{.id = id})).required |=
-        required;
+    auto& wanted = known != ids.end() ? *known : ids.emplace_back(WantedComponent{.id = id});
+    wanted.required |= required;
+    return wanted;
   };
   Strings all = names;
   all.insert(all.end(), optional_names.begin(), optional_names.end());
-  for (const std::string& name : all) {
+  for (const std::string& written : all) {
+    ASSIGN_OR_RETURN(const BoundedName split, SplitBound(written));
+    const auto& [name, bound] = split;
     const catalog::Set* set = Find(catalog.set(), Folded(name));
     if (set != nullptr && !catalog.component().contains(Folded(name))) {
+      if (bound) {
+        return BadInput(StrCat(name, " is a set of components, and has no version"),
+                        StrCat("put the bound on one of ", Commas(set->components())));
+      }
       for (const std::string& id : set->components()) add(id, false);
       continue;
     }
@@ -65,7 +69,21 @@ StatusOr<std::vector<WantedComponent>> ExpandNames(const Catalog& catalog, const
           StrCat(id, " is a repair, which is installed only where a check shows its fault"),
           "install or verify the component that it repairs");
     }
-    add(id, Contains(names, name));
+    WantedComponent& wanted = add(id, Contains(names, written));
+    if (bound) wanted.bound = bound;
+  }
+  return ids;
+}
+
+Strings EqualChannels(const Catalog& catalog, const v1::Machine& machine, const Strings& targets) {
+  v1::Plan automatic;
+  if (!ChooseChannel(catalog, machine, {.targets = targets}, nullptr, automatic).ok()) return {};
+  Strings ids = {automatic.recipe().channel()};
+  for (const std::string& id : ChannelsInOrder(catalog)) {
+    const catalog::Channel& channel = catalog.channel().at(id);
+    if (id != ids[0] && channel.rank() != 0 && !channel.prereleases() &&
+        ServesAsWell(catalog, machine, {id, targets}))
+      ids.push_back(id);
   }
   return ids;
 }
@@ -75,10 +93,13 @@ StatusOr<v1::Route> RouteInstall(
     const std::function<v1::Recipe(const std::string& stack)>& active) {
   ASSIGN_OR_RETURN(const auto ids, ExpandNames(catalog, ToStrings(request.components()),
                                                ToStrings(request.optional_components())));
-  const std::string preferred = PreferredChannel(catalog, machine, request);
+  const std::string preferred =
+      ServesAsWell(catalog, machine, {request.preferred_channel(), ToStrings(request.targets())})
+          ? request.preferred_channel()
+          : "";
   v1::Route route;
   std::vector<v1::InstallPart> parts;
-  for (const auto& [id, required] : ids) {
+  for (const auto& [id, required, bound] : ids) {
     const catalog::Component& component = catalog.component().at(id);
     v1::InstallPart part;
     part.set_stack(request.stack().empty() ? component.stack() : request.stack());
@@ -113,7 +134,16 @@ StatusOr<v1::Route> RouteInstall(
                                       : StrCat("left out: ", fit.message())));
       continue;
     }
-    PartFor(part, parts).add_components(id);
+    PartFor(part, parts).add_components(id + bound.value_or(""));
+  }
+  if (!request.packages().empty() || !request.python().empty()) {
+    auto part = std::ranges::find(parts, false, &v1::InstallPart::system);
+    if (part == parts.end()) {
+      part = parts.emplace(parts.end());
+      part->set_stack(request.stack());
+      part->set_channel(request.channel());
+    }
+    *part->mutable_packages() = request.packages();
   }
   std::ranges::stable_partition(parts, &v1::InstallPart::system);
   route.mutable_legs()->Assign(parts.begin(), parts.end());

@@ -29,9 +29,11 @@ JobTitle Title(std::string action, bool only_plans,
 }  // namespace
 
 JobTitle TitleOf(const v1::InstallRequest& request) {
-  return Title(StrCat("install", Names(request.components()), Source(request),
-                      request.unseal() ? " --unseal" : ""),
-               request.dry_run(), request.stack());
+  return Title(
+      StrCat("install", Names(request.components()), Names(request.packages(), " --package "),
+             request.python().empty() ? "" : " --python ", Folded(request.python()),
+             Source(request), request.unseal() ? " --unseal" : ""),
+      request.dry_run(), request.stack());
 }
 
 JobTitle TitleOf(const v1::InstallSystemRequest& request) {
@@ -40,7 +42,18 @@ JobTitle TitleOf(const v1::InstallSystemRequest& request) {
 }
 
 JobTitle TitleOf(const v1::RemoveRequest& request) {
-  return Title("remove" + Names(request.components()), request.dry_run(), request.stack());
+  JobTitle title =
+      Title(StrCat("remove", Names(request.components()), Names(request.packages(), " --package "),
+                   request.all() ? " --all" : ""),
+            request.dry_run(), request.stack());
+  if (request.all() && !request.dry_run()) title.lane = jobs::Lane::kAlone;
+  return title;
+}
+
+JobTitle TitleOf(const v1::FindBuildsRequest& request) {
+  JobTitle title = Title("find builds" + Source(request), true);
+  title.lane = jobs::Lane::kLookup;
+  return title;
 }
 
 JobTitle TitleOf(const v1::RollbackRequest& request) {

@@ -20,6 +20,7 @@ struct JobTitle {
 JobTitle TitleOf(const v1::InstallRequest& request);
 JobTitle TitleOf(const v1::InstallSystemRequest& request);
 JobTitle TitleOf(const v1::RemoveRequest& request);
+JobTitle TitleOf(const v1::FindBuildsRequest& request);
 JobTitle TitleOf(const v1::RollbackRequest& request);
 JobTitle TitleOf(const v1::UpdateRequest& request);
 JobTitle TitleOf(const v1::ImportRequest& request);

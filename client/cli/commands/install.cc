@@ -8,15 +8,22 @@ class InstallCommand final : public Command {
   const std::string& stack_ = StackOption();
   const std::string& channel_ = ChannelOption();
   const Strings& targets_ = TargetOption();
+  const std::string& python_ = Text("--python", "The stack's Python from now on, or `auto`", "3.N");
+  const Strings& packages_ =
+      Text<Strings>("--package", "A package that is no component; may be repeated", "SPEC");
   const JobOptions& job_ = JobFlags({.confirm = true, .verbose = true});
   const bool& unseal_ = UnsealFlag();
   const bool& force_ = Flag("--force", "Install system packages that do not seem to be needed");
   const bool& join_groups_ = Flag("--join-groups", "With system packages: join render and video");
   const Strings& components_ = Positional("COMPONENT", "A component or a set: see `mlstack list`",
-                                          Count::kOneOrMore, ArgumentKind::kComponentOrSet);
+                                          Count::kAny, ArgumentKind::kComponentOrSet);
 
   StatusOr<int> Run(Daemon& daemon) override {
+    if (components_.empty() && packages_.empty() && python_.empty())
+      return BadInput("install needs a COMPONENT", "see `mlstack install --help`");
     auto request = ForStack<v1::RouteRequest>(stack_);
+    request.set_python(python_);
+    Assign(request.mutable_packages(), packages_);
     Assign(request.mutable_components(), components_);
     Assign(request.mutable_targets(), targets_);
     ASSIGN_OR_RETURN(*request.mutable_channel(), ChannelAskedFor());
@@ -61,8 +68,12 @@ asks. The new generation becomes active only if its checks pass. Until then, and
 after any failure, the stack stays as it was. Some components have a stack of
 their own, and some are the system's packages, which no rollback covers.
 
+A component's name may end in a bound on its version. The stack remembers each
+bound, its Python and its packages. 'pytorch==*' ends a bound.
+
 Examples:
   mlstack install pytorch
+  mlstack install pytorch==2.13 --python 3.12 --package transformers
   mlstack install training
   mlstack install pytorch triton --channel stable --stack old -y
   mlstack install pytorch --target gfx942 --dry-run)",

@@ -1,18 +1,49 @@
 #include "client/cli/job_view.h"
+#include "client/render/change_text.h"
+#include "client/venv/leases.h"
 
 namespace mlstack::cli {
 namespace {
 
 class RemoveCommand final : public Command {
   const std::string& stack_ = StackOption();
+  const Strings& packages_ =
+      Text<Strings>("--package", "A package that is no component; may be repeated", "NAME");
+  const bool& all_ = Flag("--all", "Delete the stack that --stack names");
   const JobOptions& job_ = JobFlags({.confirm = true, .verbose = true});
-  const Strings& components_ = Positional("COMPONENT", "See `mlstack status`", Count::kOneOrMore,
+  const Strings& components_ = Positional("COMPONENT", "See `mlstack status`", Count::kAny,
                                           ArgumentKind::kInstalledComponent);
 
   StatusOr<int> Run(Daemon& daemon) override {
     auto request = ForStack<v1::RemoveRequest>(stack_);
     Assign(request.mutable_components(), components_);
+    Assign(request.mutable_packages(), packages_);
+    if (all_) return DeleteStack(daemon, request);
+    if (components_.empty() && packages_.empty())
+      return BadInput("remove needs a COMPONENT", "see `mlstack remove --help`");
     return RunJob(daemon, job_, request);
+  }
+
+  StatusOr<int> DeleteStack(Daemon& daemon, v1::RemoveRequest request) const {
+    if (stack_.empty())
+      return BadInput("--all needs the name of the stack to delete",
+                      "give --stack NAME, as in --stack default");
+    request.set_all(true);
+    RETURN_IF_ERROR(ReleaseDeletedVenvs(daemon, {.dry_run = job_.dry_run}));
+    JobView view(daemon, job_);
+    if (!job_.dry_run && !job_.yes) {
+      request.set_dry_run(true);
+      ASSIGN_OR_RETURN(const v1::JobResult plan, daemon.Run(request, view.Listener()));
+      if (plan.has_error()) return view.Conclude(plan);
+      Say(StrCat(CollectionText(plan.collection(), true), "\nStack ", stack_,
+                 " will be deleted, and no rollback brings it back."));
+      RETURN_IF_ERROR(AskToGoAhead(false));
+    }
+    request.set_dry_run(job_.dry_run);
+    ASSIGN_OR_RETURN(const v1::JobResult result, daemon.Run(request, view.Listener()));
+    const int status = view.Conclude(result);
+    if (status == 0 && !job_.dry_run) Say(StrCat("Stack ", stack_, " is deleted."));
+    return status;
   }
 };
 
@@ -20,13 +51,18 @@ class RemoveCommand final : public Command {
 
 extern const CommandSpec kRemove = {
     .name = "remove",
-    .summary = "Remove components, as a new generation of a stack",
+    .summary = "Remove components, or delete a stack",
     .details =
         R"(What only they needed goes too, and all else keeps its version. It needs no
 network, and `mlstack rollback` undoes it.
 
-Example:
-  mlstack remove wandb)",
+--all deletes the whole stack, for good. A generation that a venv or a program
+still uses stays until they let go, and `mlstack gc` then removes it.
+
+Examples:
+  mlstack remove wandb
+  mlstack remove --package transformers
+  mlstack remove --all --stack old)",
     .create = Create<RemoveCommand>};
 
 }  // namespace mlstack::cli

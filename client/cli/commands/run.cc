@@ -9,8 +9,8 @@ class RunCommand final : public Command {
                                        ArgumentKind::kPath, Passthrough::kFromFirstArgument);
 
   StatusOr<int> Run(Daemon& daemon) override {
-    ASSIGN_OR_RETURN(const v1::Launch launch, FindLaunch(daemon, stack_));
-    return Enter(launch, command_);
+    ASSIGN_OR_RETURN(const Place place, FindPlace(daemon, stack_));
+    return Enter(place.launch, command_, place.venv);
   }
 };
 
@@ -18,10 +18,11 @@ class RunCommand final : public Command {
 
 extern const CommandSpec kRun = {
     .name = "run",
-    .summary = "Run a program in a stack",
+    .summary = "Run a program in a stack, or in this project's venv",
     .details = R"(The program runs as you, with the stack's Python first on PATH and only the GPU
 settings that this machine needs. It keeps its generation to the end, and its
-exit status is passed on.
+exit status is passed on. In or below a folder that `mlstack sync` has set up, it
+runs in that project's venv, unless you give --stack.
 
 Examples:
   mlstack run -- python train.py

@@ -9,12 +9,14 @@ class ShellCommand final : public Command {
   const std::string& shell_ = ShellOption();
 
   StatusOr<int> Run(Daemon& daemon) override {
-    ASSIGN_OR_RETURN(const v1::Launch launch, FindLaunch(daemon, stack_));
+    ASSIGN_OR_RETURN(const Place place, FindPlace(daemon, stack_));
+    const auto& [launch, venv] = place;
     if (::isatty(STDIN_FILENO) != 0) {
-      Say(StrCat("Entering generation ", launch.generation(), " of stack ", launch.stack(),
-                 ". Type `exit` to leave."));
+      Say(StrCat("Entering ", venv, venv.empty() ? "" : ", over ", "generation ",
+                 launch.generation(), " of stack ", launch.stack(), ". Type `exit` to leave."));
     }
-    return Enter(launch, {shell_.empty() ? GetVariable("SHELL").value_or("/bin/sh") : shell_});
+    return Enter(launch, {shell_.empty() ? GetVariable("SHELL").value_or("/bin/sh") : shell_},
+                 venv);
   }
 };
 
@@ -22,10 +24,11 @@ class ShellCommand final : public Command {
 
 extern const CommandSpec kShell = {
     .name = "shell",
-    .summary = "Start a shell in a stack",
+    .summary = "Start a shell in a stack, or in this project's venv",
     .details =
         R"(The shell keeps its generation until you leave it. If your shell's start-up
-files put another Python first on PATH, use `mlstack env` in it instead.
+files put another Python first on PATH, use `mlstack env` in it instead. In a
+project that `mlstack sync` has set up, it enters that project's venv.
 
 Example:
   mlstack shell --stack old)",

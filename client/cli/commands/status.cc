@@ -25,6 +25,9 @@ void ShowStack(const v1::Generation& active) {
   if (!recipe.targets().empty()) rows.push_back({"targets", Commas(recipe.targets())});
   rows.push_back({"python", recipe.python().version()});
   rows.push_back({"path", active.path()});
+  if (active.has_disk_bytes())
+    rows.push_back(
+        {"disk", StrCat(FormatBytes(active.disk_bytes()), ", in all of its generations")});
   for (const v1::CheckResult& check : active.checks()) {
     rows.push_back({check.component(), CheckText(check)});
   }

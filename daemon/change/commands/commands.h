@@ -44,6 +44,14 @@ Status Repair(catalog::CatalogSource& catalogs, health::Scanner& scanner, store:
 Status Collect(const GcConfig& config, const store::StateFolder& state, store::Stacks& stacks,
                const store::Store& store, store::Leases& leases, const v1::CollectRequest& request,
                jobs::Job& job);
+// Deletes a stack, with those of its generations and packages that nothing else uses.
+Status DeleteStack(const store::StateFolder& state, store::Stacks& stacks,
+                   const store::Store& store, store::Leases& leases,
+                   const v1::RemoveRequest& request, jobs::Job& job);
+// Lists the PyTorch builds that a channel has for the GPUs.
+Status FindBuilds(catalog::CatalogSource& catalogs, health::Scanner& scanner,
+                  const store::Stacks& stacks, Pipeline& pipeline,
+                  const v1::FindBuildsRequest& request, jobs::Job& job);
 Status ExportForWindows(CatalogRefresher& catalogs, const store::Stacks& stacks, Pipeline& pipeline,
                         const v1::ExportForWindowsRequest& request, jobs::Job& job);
 // Installs the distro's or AMD's own packages, as root. No rollback covers this.

@@ -15,13 +15,19 @@ StatusOr<v1::Plan> OutlineForWindows(const Catalog& catalog,
                                      const v1::ExportForWindowsRequest& request,
                                      const v1::Recipe& active) {
   Strings names = ToStrings(request.components());
+  plan::Additions additions;
   for (const v1::InstalledComponent& component : active.components()) {
-    if (request.components().empty() && component.requested()) names.push_back(component.id());
+    if (!request.components().empty() || !component.requested()) continue;
+    component.has_package() ? additions.packages.push_back(component.requirements(0))
+                            : names.push_back(component.id() + component.bound());
   }
   ASSIGN_OR_RETURN(const auto expanded,
                    plan::ExpandNames(catalog, names.empty() ? Strings{"pytorch"} : names));
   Strings ids;
-  for (const auto& [id, named] : expanded) ids.push_back(id);
+  for (const plan::WantedComponent& each : expanded) {
+    ids.push_back(each.id);
+    if (each.bound) additions.bounds[each.id] = *each.bound;
+  }
   if (request.targets().empty() || Contains(request.targets(), plan::kAutomaticTarget))
     return BadInput("the GPU of the Windows machine is not known",
                     "give it, as in --target gfx1201");
@@ -32,7 +38,7 @@ StatusOr<v1::Plan> OutlineForWindows(const Catalog& catalog,
   if (!catalog.channel().at(plan.recipe().channel()).windows())
     return BadInput(StrCat("channel ", plan.recipe().channel(), " has no wheels for Windows"),
                     "give --channel latest or nightly");
-  RETURN_IF_ERROR(plan::AddComponents(catalog, v1::Recipe(), ids, plan));
+  RETURN_IF_ERROR(plan::AddComponents(catalog, v1::Recipe(), ids, plan, additions));
   // The install script builds AMD's `rocm` package without an index, so the lock needs setuptools.
   plan.mutable_recipe()->mutable_components(0)->add_requirements("setuptools>=70.1");
   return plan;

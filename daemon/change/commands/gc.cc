@@ -47,18 +47,23 @@ class Collector {
         v1::CollectedGeneration& row = *report_.add_generations();
         row.set_stack(stack);
         row.set_id(ids[i]);
-        row.set_reason(WhyKeptUnread(active, generation.status()));
-        if (row.reason().empty())
+        const bool deleted = stack == deleting_ || stacks_.IsDeleted(stack, ids[i]);
+        if (!deleted) row.set_reason(WhyKeptUnread(active, generation.status()));
+        if (!deleted && row.reason().empty())
           row.set_reason(store::WhyKept(rule_, *generation, *active, ids.size() - 1 - i, Now()));
         if (row.reason().empty()) RETURN_IF_ERROR(RemoveUnlessUsed(row));
         removed = row.removed();
       }
-      if (!generation.ok()) unreadable_ = stacks_.PathOf(stack, ids[i]);
-      if (removed || !generation.ok()) continue;
-      for (const v1::Package& package : generation->packages()) needed_.insert(package.store_key());
+      if (!generation.ok() && !removed) unreadable_ = stacks_.PathOf(stack, ids[i]);
+      if (!generation.ok()) continue;
+      for (const v1::Package& package : generation->packages())
+        (removed ? released_ : needed_).insert(package.store_key());
     }
     return absl::OkStatus();
   }
+
+  // Treats the stack as deleted, and leaves alone all that its generations did not use.
+  void LimitToDeleting(const std::string& stack) { deleting_ = stack; }
 
   Status CollectFiles() {
     if (!unreadable_.empty()) {
@@ -67,10 +72,11 @@ class Collector {
     }
     for (const std::string& key : unreadable_.empty() ? store_.Keys() : Strings()) {
       RETURN_IF_ERROR(job_.CheckCancelled());
-      if (needed_.contains(key)) continue;
+      if (needed_.contains(key) || (deleting_ && !released_.contains(key))) continue;
       AddFiles(Printable(key.substr(0, key.rfind('-'))), Measure(store_.PathOf(key)));
       if (!dry_run_) RETURN_IF_ERROR(store_.Remove(key, state_.Temporary()));
     }
+    if (deleting_) return absl::OkStatus();
     uint64_t partial = 0;
     for (const std::string& name : ListDir(state_.Downloads())) {
       const std::string path = JoinPath(state_.Downloads(), name);
@@ -142,7 +148,10 @@ class Collector {
   store::SpaceMeter meter_;
   v1::Collection& report_;
   const std::set<std::string> in_use_;
+  std::optional<std::string> deleting_;
+  // The store keys of the generations that stay, and of those that go.
   std::set<std::string> needed_;
+  std::set<std::string> released_;
   // A generation whose packages are not known, or "".
   std::string unreadable_;
 };
@@ -154,10 +163,32 @@ Status Collect(const GcConfig& config, const store::StateFolder& state, store::S
                jobs::Job& job) {
   job.Phase("collect");
   const std::string only = request.stack().empty() ? "" : job.Summary().stack();
-  if (!only.empty()) RETURN_IF_ERROR(stacks.CheckKnown(only));
+  if (!only.empty() && stacks.Ids(only).empty()) RETURN_IF_ERROR(stacks.CheckKnown(only));
   Collector collector(config, state, stacks, store, leases, request, job);
   for (const std::string& stack : stacks.Folders())
     RETURN_IF_ERROR(collector.CollectStack(stack, only));
+  RETURN_IF_ERROR(collector.CollectFiles());
+  return stacks.ForgetRemoved();
+}
+
+Status DeleteStack(const store::StateFolder& state, store::Stacks& stacks,
+                   const store::Store& store, store::Leases& leases,
+                   const v1::RemoveRequest& request, jobs::Job& job) {
+  job.Phase("collect");
+  const std::string name = job.Summary().stack();
+  if (!request.components().empty() || !request.packages().empty())
+    return BadInput("--all deletes the whole stack", "give either --all or what to remove");
+  if (!stacks.ActiveId(name) && stacks.Ids(name).empty()) {
+    return Failure(Reason::kNotFound, StrCat("there is no stack named ", name),
+                   SuggestOr(name, stacks.Names(), "run `mlstack status` to see the stacks"));
+  }
+  if (!request.dry_run()) RETURN_IF_ERROR(stacks.Delete(name));
+  v1::CollectRequest collect;
+  collect.set_dry_run(request.dry_run());
+  Collector collector({}, state, stacks, store, leases, collect, job);
+  collector.LimitToDeleting(name);
+  for (const std::string& stack : stacks.Folders())
+    RETURN_IF_ERROR(collector.CollectStack(stack, name));
   RETURN_IF_ERROR(collector.CollectFiles());
   return stacks.ForgetRemoved();
 }

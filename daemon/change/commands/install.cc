@@ -7,6 +7,7 @@
 #include "daemon/plan/components.h"
 #include "daemon/plan/drift.h"
 #include "daemon/plan/release.h"
+#include "daemon/plan/requests.h"
 #include "daemon/plan/route.h"
 #include "daemon/plan/summary.h"
 
@@ -40,18 +41,6 @@ Status RecordRequests(store::Stacks& stacks, v1::Generation active, const v1::Re
   return stacks.Amend(active);
 }
 
-// Whether the catalog has changed the requirements of a core component that the user named. The
-// core packages may then move.
-bool IsCoreRewritten(const Catalog& catalog, const v1::Generation& previous,
-                     const v1::Recipe& next) {
-  return std::ranges::any_of(
-      previous.recipe().components(), [&](const v1::InstalledComponent& before) {
-        const v1::InstalledComponent* after = plan::FindInstalled(next, before.id());
-        return after != nullptr && plan::IsCore(catalog, previous, before.id()) &&
-               !std::ranges::equal(before.requirements(), after->requirements());
-      });
-}
-
 // Returns the catalog's repairs for the failed checks of `ids`, or of all if `ids` is empty.
 template <typename Checks>
 Strings RepairsFor(const Catalog& catalog, const Checks& checks, const Strings& ids) {
@@ -66,7 +55,8 @@ Strings RepairsFor(const Catalog& catalog, const Checks& checks, const Strings& 
 
 Status InstallOnce(const Catalog& catalog, health::Scanner& scanner, store::Stacks& stacks,
                    Pipeline& pipeline, const v1::InstallRequest& request, Strings ids,
-                   jobs::Job& job, const InstallConditions& conditions) {
+                   const plan::Additions& additions, jobs::Job& job,
+                   const InstallConditions& conditions) {
   ASSIGN_OR_RETURN(const auto active, stacks.Active(job.Summary().stack()));
   const Change change{.job = job,
                       .catalog = catalog,
@@ -87,7 +77,13 @@ Status InstallOnce(const Catalog& catalog, health::Scanner& scanner, store::Stac
   RETURN_IF_ERROR(plan::ChooseChannel(
       catalog, machine, {.channel = request.channel(), .targets = ToStrings(request.targets())},
       has_components ? &previous.recipe() : nullptr, plan));
-  RETURN_IF_ERROR(plan::AddComponents(catalog, previous.recipe(), ids, plan));
+  RETURN_IF_ERROR(plan::RequestPython(request.python(), previous.recipe(), *plan.mutable_recipe()));
+  RETURN_IF_ERROR(plan::AddComponents(catalog, previous.recipe(), ids, plan, additions));
+  if (plan.recipe().components().empty())
+    return BadInput("no component was named", "run `mlstack list` to see them");
+  Strings named = ids;
+  named.insert(named.end(), additions.packages.begin(), additions.packages.end());
+  if (named.empty()) named.push_back(StrCat("Python ", request.python()));
   if (active && IsInstalledAlready(previous, plan.recipe())) {
     for (const std::string& notice : plan::GpuDrift(catalog, previous, machine)) job.Notice(notice);
     for (const v1::CheckResult& check : previous.checks()) {
@@ -96,14 +92,15 @@ Status InstallOnce(const Catalog& catalog, health::Scanner& scanner, store::Stac
     }
     if (!request.dry_run()) RETURN_IF_ERROR(RecordRequests(stacks, previous, plan.recipe()));
     return ReportUnchanged(
-        stacks, StrCat(Commas(ids), ids.size() == 1 ? " is" : " are", " already installed"), job);
+        stacks, StrCat(Commas(named), named.size() == 1 ? " is" : " are", " already installed"),
+        job);
   }
   if (!plan.recipe().targets().empty()) {
     plan::AddNotice(plan, pipeline.GpuObstacle());
   }
-  job.Step(StrCat("Resolving ", Commas(ids), " in channel ", plan.recipe().channel()));
+  job.Step(StrCat("Resolving ", Commas(named), " in channel ", plan.recipe().channel()));
   Planner planner = pipeline.NewPlanner(catalog, job, previous, machine.wsl());
-  auto solution = planner.Solve(plan, {.core = IsCoreRewritten(catalog, previous, plan.recipe())});
+  auto solution = planner.Solve(plan, {.core = plan::MovesCore(catalog, previous, plan.recipe())});
   if (BlamesPackages(solution.status()) && request.unseal()) {
     solution = planner.Solve(plan, {.core = true});
   }
@@ -119,20 +116,25 @@ Status Install(CatalogRefresher& catalogs, health::Scanner& scanner, store::Stac
   job.Phase("plan");
   RETURN_IF_ERROR(catalogs.RefreshIfDue(job, false));
   ASSIGN_OR_RETURN(const auto catalog, catalogs.Get());
-  if (request.components().empty()) {
+  if (request.components().empty() && request.packages().empty() && request.python().empty()) {
     return BadInput("no component was named", "run `mlstack list` to see them");
   }
   ASSIGN_OR_RETURN(const auto expanded,
                    plan::ExpandNames(*catalog, ToStrings(request.components())));
   Strings ids;
-  for (const auto& [id, named] : expanded) ids.push_back(id);
+  plan::Additions additions{.packages = ToStrings(request.packages())};
+  for (const plan::WantedComponent& each : expanded) {
+    ids.push_back(each.id);
+    if (each.bound) additions.bounds[each.id] = *each.bound;
+  }
   for (const std::string& id : request.repairs()) {
     const auto adds_it = [&](const auto& entry) { return entry.second.adds() == id; };
     if (std::ranges::none_of(catalog->repair(), adds_it))
       return BadInput(StrCat("`", OneLine(id, 60), "` is not a repair"), "run the command again");
     ids.push_back(id);
   }
-  Status status = InstallOnce(*catalog, scanner, stacks, pipeline, request, ids, job, conditions);
+  Status status =
+      InstallOnce(*catalog, scanner, stacks, pipeline, request, ids, additions, job, conditions);
   const Strings repairs = RepairsFor(*catalog, job.result().checks(), {});
   if (!Is(Reason::kCheckFailed, status) || repairs.empty() || Contains(ids, repairs[0]))
     return status;
@@ -146,7 +148,7 @@ Status Install(CatalogRefresher& catalogs, health::Scanner& scanner, store::Stac
   repairing.clear_plan_digest();
   repairing.clear_expects_no_plan();
   return InstallOnce(
-      *catalog, scanner, stacks, pipeline, repairing, ids, job,
+      *catalog, scanner, stacks, pipeline, repairing, ids, additions, job,
       {.speed_gate = conditions.speed_gate, .needs_consent = Agreement::In(request).given()});
 }
 

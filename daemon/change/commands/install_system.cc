@@ -80,7 +80,11 @@ class SystemInstaller {
     ASSIGN_OR_RETURN(const auto ids, plan::ExpandNames(catalog_, ToStrings(request_.components())));
     ASSIGN_OR_RETURN(const Strings targets, SystemTargets(catalog_, request_, machine_));
     plan_.set_risk(v1::RISK_GUARDED);
-    for (const auto& [id, named] : ids) {
+    for (const auto& [id, named, bound] : ids) {
+      if (bound) {
+        return BadInput(StrCat(id, " is made of the system's packages, and takes no version"),
+                        "choose its release with --channel");
+      }
       const std::string set_id = plan::OnChannel(catalog_, id, Folded(request_.channel())).system();
       if (set_id.empty())
         return BadInput(StrCat(id, " is no system package in that channel"), "see `mlstack list`");

@@ -1,9 +1,11 @@
+#include "common/python/requirement.h"
 #include "daemon/change/commands/commands.h"
 #include "daemon/change/pipeline/pipeline.h"
 #include "daemon/change/pipeline/resolver.h"
 #include "daemon/plan/components.h"
 #include "daemon/plan/isolation.h"
 #include "daemon/plan/release.h"
+#include "daemon/plan/requests.h"
 
 namespace mlstack::change {
 
@@ -19,13 +21,17 @@ Status Remove(catalog::CatalogSource& catalogs, const store::Stacks& stacks, Pip
                       .dry_run = request.dry_run(),
                       .agreement = Agreement::In(request)};
   const v1::Generation& previous = change.previous();
-  ASSIGN_OR_RETURN(const Strings ids, plan::InstalledIds(*catalog, previous.recipe(),
-                                                         ToStrings(request.components())));
+  ASSIGN_OR_RETURN(Strings ids, plan::InstalledIds(*catalog, previous.recipe(),
+                                                   ToStrings(request.components())));
+  for (const std::string& name : request.packages())
+    ids.push_back(plan::PlainPackageId(RequiredName(name).empty() ? name : RequiredName(name)));
+  if (ids.empty()) return BadInput("nothing to remove was named", "see `mlstack remove --help`");
   v1::Plan plan;
   ASSIGN_OR_RETURN(*plan.mutable_recipe(), plan::RemoveComponents(previous.recipe(), ids));
   if (plan.recipe().components_size() == previous.recipe().components_size()) {
     for (const std::string& id : ids) {
-      const std::string& own = catalog->component().at(id).stack();
+      const catalog::Component* known = Find(catalog->component(), id);
+      const std::string own = known != nullptr ? known->stack() : "";
       if (!own.empty() && own != job.Summary().stack())
         job.Notice(StrCat(id, " has a stack of its own: give --stack ", own));
     }

@@ -60,7 +60,8 @@ class Updater {
       v1::UpdateItem& item = *items_.Add();
       item.set_stack(previous_.stack());
       item.set_component(component.id());
-      item.set_tier(plan::LocalTier(catalog_, component.id(), passed));
+      item.set_tier(component.has_package() ? v1::TIER_CANDIDATE
+                                            : plan::LocalTier(catalog_, component.id(), passed));
       RETURN_IF_ERROR(ScanOne(component, earlier, item));
     }
     base::Packages installed = previous_.packages();
@@ -175,7 +176,7 @@ class Updater {
     plan::UpdateFacts facts{.named = Contains(named_, id),
                             .core = plan::IsCore(catalog_, previous_, id)};
     facts.pinned = Contains(pins_, id) ? id : facts.core ? CorePin() : "";
-    auto solution = catalog_.component().contains(id)
+    auto solution = component.has_package() || catalog_.component().contains(id)
                         ? Solve({id}, facts.pinned)
                         : Failure(Reason::kUnsolvable, "the catalog no longer has it");
     if (!solution.ok() && !BlamesPackages(solution.status())) return solution.status();
@@ -331,8 +332,11 @@ v1::InstallRequest MoveOfWholeStack(const Catalog& catalog, const v1::UpdateRequ
   v1::InstallRequest install;
   for (const v1::InstalledComponent& component : previous.recipe().components()) {
     const catalog::Component* known = Find(catalog.component(), component.id());
-    if (component.requested() && (known == nullptr || !known->repair_only()))
+    if (component.has_package()) {
+      *install.add_packages() = component.requirements(0);
+    } else if (component.requested() && (known == nullptr || !known->repair_only())) {
       install.add_components(component.id());
+    }
   }
   install.set_channel(request.channel());
   *install.mutable_targets() = request.targets();

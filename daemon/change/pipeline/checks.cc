@@ -17,6 +17,7 @@
 #include "daemon/health/sysfs/inventory.h"
 #include "daemon/health/sysfs/surroundings.h"
 #include "daemon/plan/builds.h"
+#include "daemon/plan/components.h"
 #include "daemon/plan/drift.h"
 #include "daemon/store/generations/sdk.h"
 #include "daemon/store/generations/venv.h"
@@ -150,11 +151,28 @@ StatusOr<Execution> Execute(jobs::Workers& workers, const Catalog& catalog,
       .exit = std::move(exit), .proven = unproven.empty(), .output = std::move(output)};
 }
 
+// A plain package is checked by importing it.
+const catalog::Component& PlainPackageCheck() {
+  static const catalog::Component kCheck = [] {
+    constexpr uint32_t kTimeoutSeconds = 300;
+    catalog::Component component;
+    component.set_check(base::Resource("../common/python/mlstack_imports.py"));
+    component.set_check_timeout_s(kTimeoutSeconds);
+    return component;
+  }();
+  return kCheck;
+}
+
 StatusOr<v1::CheckResult> RunCheck(jobs::Workers& workers, const Catalog& catalog,
                                    const v1::Generation& generation, const std::string& id,
-                                   const CheckedGpus& checked, jobs::Job& job) {
+                                   CheckedGpus checked, jobs::Job& job) {
   job.Step(StrCat("Checking ", id));
   const catalog::Component* component = Find(catalog.component(), id);
+  if (const auto* installed = plan::FindInstalled(generation.recipe(), id);
+      installed != nullptr && installed->has_package()) {
+    component = &PlainPackageCheck();
+    checked.environment["MLSTACK_CHECK_PACKAGE"] = installed->package();
+  }
   v1::CheckResult result;
   result.set_component(id);
   result.set_checked(Timestamp());

@@ -64,6 +64,8 @@ class Pipeline {
   PackageFetcher NewFetcher(jobs::Job& job, FetchSettings settings, std::string bundle = "") {
     return {workers_, store_, job, std::move(settings), std::move(bundle)};
   }
+  const Pythons& pythons() const { return pythons_; }
+  const Uv& uv() const { return uv_; }
   // Returns why the checks will not be able to open the GPUs, or "".
   std::string GpuObstacle() const { return workers_.GpuObstacle(); }
 

@@ -158,6 +158,14 @@ StatusOr<Solution> Planner::Solve(const v1::Plan& outline, const plan::MovablePa
   return solution;
 }
 
+StatusOr<std::vector<v1::TorchBuild>> Planner::FindBuilds(const v1::Recipe& outline) {
+  RETURN_IF_ERROR(FindTools(outline));
+  const plan::ReleaseInputs inputs{catalog_, previous_, wsl_, pythons_};
+  ASSIGN_OR_RETURN(const worker::Listings listings,
+                   resolver_->List(plan::NamesForAllBuilds(inputs, outline)));
+  return plan::AllBuilds(inputs, listings, outline);
+}
+
 StatusOr<Solution> Planner::SolveForWindows(const v1::Plan& outline, v1::Python python) {
   windows_ = std::move(python);
   return Solve(outline);

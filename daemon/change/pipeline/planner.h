@@ -43,6 +43,9 @@ class Planner {
   // to learn their metadata.
   StatusOr<Solution> SolveForWindows(const v1::Plan& outline, v1::Python python);
 
+  // Lists the builds of the outline's PyTorch set that its channel has.
+  StatusOr<std::vector<v1::TorchBuild>> FindBuilds(const v1::Recipe& outline);
+
   // Completes a plan whose packages are already chosen. Marks those that are stored, and builds the
   // source packages that are neither stored nor in a bundle.
   StatusOr<Solution> PlanFromPackages(v1::Plan plan, bool from_bundle, bool may_build);

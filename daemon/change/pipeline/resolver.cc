@@ -27,6 +27,17 @@ bool IsForResolverToBuild(const worker::ResolveTask& task, const v1::Package& pa
          !task.provided().contains(package.name());
 }
 
+// Gives each chosen package the requirements that led the resolver to others.
+void AddRequirements(worker::Resolution& resolution) {
+  for (v1::Package& package : *resolution.mutable_packages()) {
+    package.clear_requirements();
+    for (const worker::Edge& edge : resolution.edges()) {
+      if (edge.from() == package.name() && edge.from_version() == package.version())
+        package.add_requirements(edge.requirement());
+    }
+  }
+}
+
 }  // namespace
 
 Resolver::Resolver(jobs::Workers& workers, const store::Store& store, const Catalog& catalog,
@@ -108,7 +119,9 @@ StatusOr<base::Packages> Resolver::Resolve(const v1::Recipe& recipe, worker::Res
                                   StrCat("cannot build ", package.name(), " ", package.version())));
       complete = false;
     }
-    if (complete) return std::move(*resolution.mutable_packages());
+    if (!complete) continue;
+    AddRequirements(resolution);
+    return std::move(*resolution.mutable_packages());
   }
   return Failure(Reason::kBuildFailed,
                  StrCat("gave up after ", kMostRounds, " rounds of building source packages"),

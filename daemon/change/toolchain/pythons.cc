@@ -88,13 +88,18 @@ StatusOr<v1::Python> Pythons::Describe(const std::string& path, jobs::Job& job) 
   return described_[key] = found;
 }
 
+Strings Pythons::Installed(const Catalog& catalog) const {
+  Strings paths = config_.python().empty() ? SystemPythons() : Strings{config_.python()};
+  for (const std::string& series : catalog.packages().managed_pythons())
+    paths.push_back(ManagedPath(series));
+  std::erase_if(paths, std::not_fn(Exists));
+  return paths;
+}
+
 StatusOr<std::vector<v1::Python>> Pythons::Candidates(const Catalog& catalog,
                                                       const v1::Python& in_use, jobs::Job& job) {
-  Strings paths = config_.python().empty() ? SystemPythons() : Strings{config_.python()};
+  Strings paths = Installed(catalog);
   paths.insert(paths.begin(), in_use.path());
-  for (const std::string& series : catalog.packages().managed_pythons()) {
-    paths.push_back(ManagedPath(series));
-  }
   std::vector<v1::Python> pythons;
   const auto has = [&](const std::string& abi) {
     return std::ranges::count(pythons, abi, &v1::Python::abi) > 0;

@@ -14,7 +14,7 @@ namespace mlstack::change {
 // Returns a Python with this machine's architecture and glibc, and no path.
 v1::Python ForThisMachine(const std::string& version, const std::string& abi);
 
-// Only jobs may use this class.
+// Only jobs may call Candidates and Install.
 class Pythons {
  public:
   Pythons(const Config& config, jobs::Workers& workers) : config_(config), workers_(workers) {}
@@ -23,6 +23,8 @@ class Pythons {
   // has installed, and last, without a path, those that uv could install.
   StatusOr<std::vector<v1::Python>> Candidates(const Catalog& catalog, const v1::Python& in_use,
                                                jobs::Job& job);
+  // Returns the paths of the configured Python or the system's, and of those that uv has installed.
+  Strings Installed(const Catalog& catalog) const;
   // Has uv install the newest Python of a series such as "3.12".
   StatusOr<v1::Python> Install(const std::string& series, const std::string& uv, jobs::Job& job);
 

@@ -119,6 +119,18 @@ StatusOr<std::string> Uv::Locate(const Catalog& catalog, const std::vector<v1::P
   return JoinPath(folder, "uv");
 }
 
+Strings Uv::Installed() const {
+  Strings paths = {config_.uv(),
+                   FindProgram("uv", GetVariable("PATH").value_or(kSystemPath)).value_or("")};
+  const std::string tools = JoinPath(config_.state_dir(), "tools");
+  for (const std::string& name : ListDir(tools)) {
+    if (name.starts_with("uv-") && !name.ends_with(".new"))
+      paths.push_back(JoinPath(tools, name, "uv"));
+  }
+  std::erase_if(paths, std::not_fn(IsBinary));
+  return paths;
+}
+
 StatusOr<std::string> Uv::FindPypiIndex(const std::string& uv, const v1::Python& python,
                                         jobs::Job& job) {
   std::optional<std::string> index = ConfiguredIndex();

@@ -18,6 +18,8 @@ class Uv {
   // which it installs with the first Python's pip.
   StatusOr<std::string> Locate(const Catalog& catalog, const std::vector<v1::Python>& pythons,
                                jobs::Job& job);
+  // Returns the paths of the uvs that are there already, in the same order.
+  Strings Installed() const;
   // Returns the index for names that no channel owns: the configured one, else the one that this
   // machine's pip or uv would use.
   StatusOr<std::string> FindPypiIndex(const std::string& uv, const v1::Python& python,

@@ -6,6 +6,7 @@
 
 #include "daemon/catalog/catalog.h"
 #include "daemon/catalog/signed/remote_catalog.h"
+#include "daemon/change/pipeline/pipeline.h"
 #include "daemon/jobs/queue.h"
 #include "daemon/probes/prober.h"
 #include "daemon/probes/run_store.h"
@@ -39,6 +40,13 @@ StatusOr<v1::History> DescribeHistory(store::Stacks& stacks, store::Database& da
 StatusOr<v1::Launch> DescribeLaunch(const std::string& sysroot, catalog::CatalogSource& catalogs,
                                     const store::Stacks& stacks,
                                     const v1::GetLaunchRequest& request);
+
+// project_query.cc
+StatusOr<v1::ProjectRules> DescribeProjectRules(catalog::CatalogSource& catalogs,
+                                                health::Scanner& scanner,
+                                                const store::Stacks& stacks,
+                                                const change::Pipeline& pipeline,
+                                                const v1::GetProjectRulesRequest& request);
 
 // generation_queries.cc
 StatusOr<v1::Pins> ChangePins(catalog::CatalogSource& catalogs, store::Stacks& stacks,

@@ -144,6 +144,7 @@ StatusOr<v1::DaemonStatus> DescribeStatus(
                                    " of stack ", stack, ": run `mlstack repair --stack ", stack,
                                    "`"));
       }
+      active->set_disk_bytes(stacks.DiskBytes(stack));
       *status.add_stacks() = *std::move(active);
     } else {
       status.add_warnings(Printable(active.status().message()));
@@ -213,6 +214,7 @@ StatusOr<v1::Route> PlanRoute(catalog::CatalogSource& catalogs, health::Scanner&
   part.set_channel(request.channel());
   *part.mutable_components() = request.components();
   part.mutable_components()->MergeFrom(request.optional_components());
+  *part.mutable_packages() = request.packages();
   return plain;
 }
 

@@ -185,7 +185,15 @@ struct StackCalls final : ServiceOf<v1::StackService> {
                                                    parts.scanner, *parts.workers, request, job))
   MLSTACK_JOB(Install, change::Install(parts.refresher, parts.scanner, parts.stacks, parts.pipeline,
                                        request, job))
-  MLSTACK_JOB(Remove, change::Remove(parts.catalogs, parts.stacks, parts.pipeline, request, job))
+  MLSTACK_JOB(Remove, request.all() ? change::DeleteStack(parts.state, parts.stacks, parts.packages,
+                                                          parts.leases, request, job)
+                                    : change::Remove(parts.catalogs, parts.stacks, parts.pipeline,
+                                                     request, job))
+  MLSTACK_ANSWER(GetProjectRules, ProjectRules,
+                 DescribeProjectRules(parts.catalogs, parts.scanner, parts.stacks, parts.pipeline,
+                                      request))
+  MLSTACK_JOB(FindBuilds, change::FindBuilds(parts.catalogs, parts.scanner, parts.stacks,
+                                             parts.pipeline, request, job))
   MLSTACK_JOB(Rollback, change::Rollback(parts.stacks, request, job))
   MLSTACK_JOB(Verify, change::Verify(parts.catalogs, parts.stacks, parts.auditor, parts.checker,
                                      request, job))

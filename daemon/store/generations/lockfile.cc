@@ -66,16 +66,20 @@ toml::table RecipeTable(const v1::Generation& generation) {
   if (recipe.has_rocm()) table.insert("rocm", recipe.rocm());
   if (recipe.has_stamp()) table.insert("stamp", recipe.stamp());
   if (recipe.has_layout()) table.insert("layout", recipe.layout());
+  if (recipe.has_python_series()) table.insert("python_series", recipe.python_series());
   for (const v1::Package& package : generation.packages()) {
     if (package.name() == "torch") table.insert("torch", package.version());
   }
   toml::array components;
   for (const v1::InstalledComponent& component : recipe.components()) {
-    components.push_back(toml::table{{"id", component.id()},
-                                     {"requested", component.requested()},
-                                     {"depends", Array(component.depends())},
-                                     {"requirements", Array(component.requirements())},
-                                     {"recommends", Array(component.recommends())}});
+    toml::table row{{"id", component.id()},
+                    {"requested", component.requested()},
+                    {"depends", Array(component.depends())},
+                    {"requirements", Array(component.requirements())},
+                    {"recommends", Array(component.recommends())}};
+    if (component.has_bound()) row.insert("bound", component.bound());
+    if (component.has_package()) row.insert("package", component.package());
+    components.push_back(std::move(row));
   }
   table.insert("components", std::move(components));
   // A lock is for any machine, so GPUs of one kind share a row.
@@ -165,17 +169,19 @@ Status CheckLockedRecipe(const v1::Recipe& recipe) {
   };
   const auto is_target = [](const std::string& gfx) { return OverrideValue(gfx).has_value(); };
   const v1::Python& python = recipe.python();
-  bool valid =
-      catalog::IsIdentifier(recipe.channel()) && std::ranges::all_of(recipe.targets(), is_target) &&
-      std::ranges::all_of(recipe.pins(), is_requirement) && Version::Parse(python.version()) &&
-      Version::Parse(python.glibc()) &&
-      std::ranges::all_of(
-          Strings{recipe.rocm(), recipe.stamp(), recipe.layout(), python.abi(), python.arch()},
-          is_word);
+  bool valid = catalog::IsIdentifier(recipe.channel()) &&
+               std::ranges::all_of(recipe.targets(), is_target) &&
+               std::ranges::all_of(recipe.pins(), is_requirement) &&
+               Version::Parse(python.version()) && Version::Parse(python.glibc()) &&
+               std::ranges::all_of(Strings{recipe.rocm(), recipe.stamp(), recipe.layout(),
+                                           recipe.python_series(), python.abi(), python.arch()},
+                                   is_word);
   // For each component seen so far, the length of its longest chain of dependencies.
   std::map<std::string, size_t> earlier;
   for (const v1::InstalledComponent& component : recipe.components()) {
     valid = valid && catalog::IsIdentifier(component.id()) && !earlier.contains(component.id()) &&
+            Specifier::Parse(component.bound()) &&
+            (!component.has_package() || component.requirements_size() == 1) &&
             std::ranges::all_of(component.requirements(), is_requirement) &&
             std::ranges::all_of(component.recommends(), is_requirement) &&
             std::ranges::all_of(component.depends(),

@@ -330,6 +330,7 @@ StatusOr<Strings> Stacks::RolledBack(const std::string& stack) const {
   ASSIGN_OR_RETURN(const v1::Generation active, ActiveOrEmpty(stack));
   Strings versions = ToStrings(settings.rolled_back());
   for (const uint32_t id : Ids(stack)) {
+    if (id <= settings.deleted_through()) continue;
     std::ranges::move(NewerVersions(Get(stack, id).value_or(v1::Generation()), active),
                       std::back_inserter(versions));
   }
@@ -343,7 +344,9 @@ Status Stacks::Remove(const std::string& stack, uint32_t id, const std::string& 
     return Failure(Reason::kChanged, StrCat("stack ", stack, " was rolled back while gc ran"),
                    "run `mlstack gc` again");
   }
-  const Strings newer = NewerVersions(Get(stack, id).value_or(v1::Generation()), active);
+  const Strings newer = IsDeleted(stack, id)
+                            ? Strings()
+                            : NewerVersions(Get(stack, id).value_or(v1::Generation()), active);
   // A venv or a log may still name this number, so it must never be reused. If a later generation
   // exists, that ensures it already, and a full disk need not stop the removal.
   const uint32_t last = Ids(stack).back();
@@ -358,6 +361,38 @@ Status Stacks::Remove(const std::string& stack, uint32_t id, const std::string& 
   base::LogIfFailed(base::RemoveTree(RecordPath(stack, id)));
   base::LogIfFailed(database_.DeleteGeneration(stack, id));
   return absl::OkStatus();
+}
+
+Status Stacks::Delete(const std::string& stack) {
+  const std::lock_guard lock(switch_mutex_);
+  const std::vector<uint32_t> ids = Ids(stack);
+  // The link goes first. After a crash in between, gc keeps every generation.
+  RETURN_IF_ERROR(base::RemoveTree(CurrentLink(stack)));
+  RETURN_IF_ERROR(FlushFolder(JoinPath(folder_, stack)));
+  return ChangeSettings(stack, [&](stored::StackSettings& settings) {
+    settings.set_last_generation(
+        std::max(settings.last_generation(), ids.empty() ? 0 : ids.back()));
+    settings.set_deleted_through(settings.last_generation());
+    settings.clear_pins();
+    settings.clear_rolled_back();
+  });
+}
+
+bool Stacks::IsDeleted(const std::string& stack, uint32_t id) const {
+  return id != ActiveId(stack) &&
+         id <= Settings(stack).value_or(stored::StackSettings()).deleted_through();
+}
+
+uint64_t Stacks::DiskBytes(const std::string& stack) const {
+  std::set<std::string> counted;
+  uint64_t bytes = 0;
+  for (const uint32_t id : Ids(stack)) {
+    const v1::Generation generation = Get(stack, id).value_or(v1::Generation());
+    for (const v1::Package& package : generation.packages()) {
+      if (counted.insert(package.store_key()).second) bytes += package.disk_bytes();
+    }
+  }
+  return bytes;
 }
 
 StatusOr<stored::StackSettings> Stacks::Settings(const std::string& stack) const {

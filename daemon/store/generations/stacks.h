@@ -71,7 +71,13 @@ class Stacks {
   Status Switch(const std::string& stack, uint32_t id);
   // Deletes a generation by way of the folder `trash`, so that a crash leaves no half of one.
   Status Remove(const std::string& stack, uint32_t id, const std::string& trash);
+  // Ends the stack and its pins. Its generations stay for gc, and their numbers are never reused.
+  Status Delete(const std::string& stack);
+  // Whether the generation belongs to a stack that was deleted, even if its name is in use again.
+  bool IsDeleted(const std::string& stack, uint32_t id) const;
   std::string PathOf(const std::string& stack, uint32_t id) const;
+  // The size of the packages in the stack's generations. A package that several have counts once.
+  uint64_t DiskBytes(const std::string& stack) const;
 
   // Whether a file was added, removed or modified since the generation was built or found sound.
   bool WasWrittenInto(const std::string& stack, uint32_t id) const;

@@ -39,7 +39,9 @@ TEST_CASE("a change to the API cannot leave a field out of its stored form unnot
     CHECK(FieldsLost(kept, *shown).empty());
     std::ranges::copy(FieldsLost(*shown, kept), std::back_inserter(not_stored));
   }
-  CHECK(not_stored == Strings{"mlstack.v1.Generation.path", "mlstack.v1.Generation.active"});
+  CHECK(not_stored == Strings{"mlstack.v1.Generation.path", "mlstack.v1.Generation.active",
+                              "mlstack.v1.Generation.disk_bytes",
+                              "mlstack.v1.Package.requirements"});
 }
 
 TEST_CASE("a copy keeps lists, nested messages and fields that are set to zero") {

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import fcntl
 import hashlib
+import importlib
 import json
 import os
 import shlex
@@ -76,22 +77,24 @@ def once(mark: Path, command: list[str]) -> bool:
 
 
 def install_plugins() -> None:
-    """Installs plugins' requirements in the user's venv, keeping torch and the app's packages."""
+    """Has `mlstack sync` translate plugins' requirements, and add them to the user's venv."""
     venv, pattern = Path(sys.prefix), APP["plugin_requirements"]
     files = sorted(Path().glob(pattern)) if pattern else []
     if not (venv / "mlstack-venv.json").exists():
         for file in files:
             print(f"notice: only `mlstack app {APP['id']}` installs {file}", file=sys.stderr)
         return
-    constraints, marks = venv / "mlstack-constraints.txt", venv / "mlstack-plugins"
-    pip = [sys.executable, "-m", "pip", "install", "-q", "-c", str(constraints)]
-    pip += APP["requirements"]
-    # What an earlier plugin brought may be too old for this version of the app.
-    for file in [Path(os.devnull)] * marks.exists() + files:
-        inputs = file.read_bytes() + constraints.read_bytes() + repr(pip).encode()
-        if not once(marks / hashlib.sha256(inputs).hexdigest(), [*pip, "-r", str(file)]):
-            what = file if file in files else f"what {APP['id']} requires"
-            print(f"notice: {what} cannot be installed beside the stack", file=sys.stderr)
+    stack, marks = importlib.import_module("_mlstack_venv").STACK, venv / "mlstack-plugins"
+    sync = [stack["client"], "sync", "--yes", "--into", str(venv)]
+    with tempfile.NamedTemporaryFile("w", prefix=f"{APP['id']}-", suffix=".txt") as own:
+        print(*APP["requirements"], sep="\n", file=own, flush=True)
+        # What an earlier plugin brought may be too old for this version of the app.
+        for file in [Path(own.name)] * marks.exists() + files:
+            inputs = file.read_bytes() + repr((APP["requirements"], stack["kept"])).encode()
+            command = [*sync, "-r", str(file), "-r", own.name, str(file.parent)]
+            if not once(marks / hashlib.sha256(inputs).hexdigest(), command):
+                what = file if file in files else f"what {APP['id']} requires"
+                print(f"notice: {what} cannot be installed beside the stack", file=sys.stderr)
 
 
 def words_of(command: list[str]) -> list[str]:

@@ -1,0 +1,256 @@
+#include "client/cli/sync_flow.h"
+
+#include <absl/strings/strip.h>
+#include <re2/re2.h>
+
+#include "client/cli/enter.h"
+#include "client/cli/job_view.h"
+#include "client/project/build_venv.h"
+#include "client/project/draft.h"
+#include "client/project/record.h"
+#include "client/project/scans.h"
+#include "client/project/stack_search.h"
+#include "client/render/plan_text.h"
+#include "client/render/sync_text.h"
+#include "client/venv/leases.h"
+#include "client/venv/make.h"
+#include "common/base/files.h"
+#include "common/base/json.h"
+#include "common/base/mlstack_version.h"
+
+namespace mlstack::cli {
+namespace {
+
+class SyncFlow {
+ public:
+  SyncFlow(Daemon& daemon, SyncOptions options)
+      : daemon_(daemon),
+        options_(std::move(options)),
+        job_(options_.job),
+        venv_(options_.read.venv()),
+        view_(daemon, job_) {}
+
+  // A failure before there is a plan is returned. A later one is shown with the plan.
+  StatusOr<int> Run() {
+    RETURN_IF_ERROR(Prepare());
+    if (IsUpToDate()) {
+      result_ = record_.result();
+      result_.clear_venv_changes();
+      result_.clear_plan();
+      result_.clear_phases();
+      if (job_.json) project::ScanCode(options_.read.folder(), rules_.facts(), result_);
+      Say(StrCat("Nothing to do: ", venv_, " is up to date, over stack ", result_.stack()));
+      return Conclude(absl::OkStatus());
+    }
+    ASSIGN_OR_RETURN(const project::Wishes wishes, ReadProject());
+    project::StackSearch search(daemon_, *planner_, rules_,
+                                {.request = options_.request,
+                                 .present_stack = StackUnder(venv_),
+                                 .present_python = PresentPython(),
+                                 .may_change_stacks = !options_.as_is},
+                                wishes, [listener = view_.Listener()](const v1::JobEvent& event) {
+                                  if (!event.has_plan()) listener(event);
+                                });
+    ASSIGN_OR_RETURN(project::Found found, search.Run());
+    Adopt(found);
+    clock_.End("plan");
+    ShowPlan(found);
+    return Conclude(Apply(search, found));
+  }
+
+ private:
+  Status Prepare() {
+    static const RE2 kSeries(R"((3\.\d\d?)?)");
+    if (!RE2::FullMatch(options_.python, kSeries))
+      return BadInput(StrCat("`", options_.python, "` is not a series of Python"),
+                      "write it like --python 3.12");
+    if (!job_.dry_run) {
+      ASSIGN_OR_RETURN(lock_, project::LockVenv(venv_));
+    }
+    const bool is_ours = Exists(JoinPath(venv_, kVenvMarker));
+    const bool is_free = !Exists(venv_) || (Exists(JoinPath(venv_, ".")) && ListDir(venv_).empty());
+    if (!is_ours && (options_.adds_only || (!is_free && !job_.dry_run))) {
+      return BadInput(StrCat(venv_, " was not made by mlstack, and is left as it is"),
+                      options_.adds_only
+                          ? "make one with `mlstack venv`"
+                          : "move it away or delete it, and run `mlstack sync` again");
+    }
+    if (!is_ours && !is_free) {
+      SayNotice(StrCat(venv_, " was not made by mlstack: move it away before you sync"));
+      options_.read.set_venv(JoinPath(venv_, "none"));
+    }
+    if (options_.adds_only) {
+      options_.as_is = true;
+      options_.request = ForStack<v1::GetProjectRulesRequest>(StackUnder(venv_));
+      options_.request.set_generation(GenerationUnder(venv_).value_or(0));
+    } else {
+      ASSIGN_OR_RETURN(record_, project::ReadRecord(venv_));
+    }
+    ASSIGN_OR_RETURN(rules_, daemon_.Ask(options_.request));
+    return absl::OkStatus();
+  }
+
+  // Returns the series of the venv's Python, or "" if mlstack has made no venv here.
+  std::string PresentPython() const {
+    if (!Exists(JoinPath(venv_, kVenvMarker))) return "";
+    return std::string(absl::StripPrefix(BaseName(ParentOf(project::SiteOf(venv_))), "python"));
+  }
+
+  // Returns a digest of all that decides the plan, besides the project's files.
+  std::string SettingsWith(const v1::ProjectRules& rules, const std::string& stack) const {
+    std::string text = StrCat(kVersion, options_.python, options_.as_is ? "!" : "",
+                              ToJsonLine(options_.read), ToJsonLine(options_.request));
+    for (const v1::StackOffer& offer : rules.stacks()) {
+      if (offer.generation().stack() != stack) continue;
+      absl::StrAppend(&text, offer.generation().path(), offer.serves() ? "+" : "-");
+      for (const v1::Substitute& row : offer.substitutes()) text += ToJsonLine(row);
+    }
+    return project::Digest(text);
+  }
+
+  bool IsOver(const std::string& stack, uint32_t generation) const {
+    return StackUnder(venv_) == stack && GenerationUnder(venv_) == generation;
+  }
+
+  bool IsUpToDate() const {
+    const v1::SyncResult& last = record_.result();
+    return record_.settings() == SettingsWith(rules_, last.stack()) &&
+           IsOver(last.stack(), last.generation()) &&
+           project::InputsAreUnchanged(options_.read.folder(), record_) &&
+           project::ContentsAreUnchanged(venv_, record_);
+  }
+
+  StatusOr<project::Wishes> ReadProject() {
+    Strings pythons = ToStrings(rules_.interpreters());
+    pythons.push_back(FindProgram("python3", kSystemPath).value_or(""));
+    ASSIGN_OR_RETURN(planner_, project::Planner::Start(
+                                   pythons, [](const std::string& line) { Say("  " + line); }));
+    sync::Step step;
+    sync::ReadStep& read = *step.mutable_read() = options_.read;
+    read.set_dry_run(job_.dry_run);
+    read.set_verbose(job_.verbose);
+    read.set_index(rules_.index());
+    *read.mutable_facts() = rules_.facts();
+    *read.mutable_own() = record_.own();
+    ASSIGN_OR_RETURN(const sync::Reply reply, planner_->Ask(step));
+    Say(StrCat("Resolving ", Commas(reply.result().files())));
+    if (options_.adds_only) return project::Wishes();
+    if (!options_.python.empty())
+      return project::Wishes{.pythons = {{"--python", StrCat("==", options_.python, ".*")}}};
+    return project::Wishes{.pythons = {reply.pythons().begin(), reply.pythons().end()}};
+  }
+
+  // Makes the project's plan the result so far.
+  void Adopt(const project::Found& found) {
+    const auto phases = result_.phases();
+    result_ = found.reply.result();
+    *result_.mutable_phases() = phases;
+    result_.set_venv(venv_);
+    result_.set_stack(found.stack);
+    if (found.generation) result_.set_generation(found.generation->id());
+    if (found.dry_run.has_plan()) *result_.mutable_plan() = found.dry_run.plan();
+    project::ScanCode(options_.read.folder(), rules_.facts(), result_);
+  }
+
+  void ShowPlan(const project::Found& found) {
+    if (found.dry_run.has_plan()) {
+      v1::JobEvent event;
+      *event.mutable_plan() = found.dry_run.plan();
+      view_.Listener()(event);
+    }
+    PrintPlan(job_, "\n" + SyncPlanText(result_, job_.verbose));
+    for (const std::string& notice : result_.notices()) SayNotice(notice);
+    if (const std::string text = UnavailableText(result_); !text.empty()) PrintPlan(job_, text);
+  }
+
+  Status ChangeStack(project::StackSearch& search, project::Found& found) {
+    flows::Consent::To(found.dry_run).AddTo(found.install);
+    ASSIGN_OR_RETURN(const v1::JobResult installed, daemon_.Run(found.install, view_.Listener()));
+    if (view_.Conclude(installed, [](const v1::JobResult&) {}) != 0) {
+      is_error_shown_ = true;
+      return FromProto(installed.error());
+    }
+    clock_.End("stack");
+    found.generation = installed.generation();
+    const v1::SyncResult agreed = result_;
+    ASSIGN_OR_RETURN(found.reply, search.PlanOver(*found.generation));
+    ASSIGN_OR_RETURN(rules_, daemon_.Ask(options_.request));
+    Adopt(found);
+    // A package whose build imports torch could not be read until now.
+    for (const v1::ProjectChange& change : result_.changes()) {
+      if (std::ranges::count(agreed.changes(), change.package(), &v1::ProjectChange::package) == 0)
+        SayNotice(StrCat(Word(change.action()), " ", change.package(), ": ", change.reason()));
+    }
+    return found.reply.has_incomplete() ? FromProto(found.reply.incomplete()) : absl::OkStatus();
+  }
+
+  Status Apply(project::StackSearch& search, project::Found& found) {
+    if (found.reply.has_incomplete()) return FromProto(found.reply.incomplete());
+    if (job_.dry_run) return absl::OkStatus();
+    sync::ProjectRecord record = record_;
+    project::RecordInputs(options_.read.folder(), ToStrings(found.reply.inputs()), record);
+    const bool is_built = options_.adds_only || (record_.result().venv() == venv_ &&
+                                                 project::ContentsAreUnchanged(venv_, record_));
+    if (is_built && found.generation && IsOver(found.stack, result_.generation()) &&
+        result_.venv_changes().empty()) {
+      Say(StrCat("Nothing to do: ", venv_, " has these packages already"));
+      *result_.mutable_checks() = record_.result().checks();
+      *record.mutable_result() = result_;
+      record.set_settings(SettingsWith(rules_, found.stack));
+      return options_.adds_only ? absl::OkStatus() : project::WriteRecord(venv_, record);
+    }
+    RETURN_IF_ERROR(AskToGoAhead(job_.yes));
+    clock_.End("confirm");
+    if (!found.generation) RETURN_IF_ERROR(ChangeStack(search, found));
+    record.set_settings(SettingsWith(rules_, found.stack));
+    ASSIGN_OR_RETURN(const v1::Launch launch,
+                     FindLaunch(daemon_, found.stack, result_.generation()));
+    const bool had_venv = !PresentPython().empty();
+    const Status built = project::BuildVenv(
+        daemon_, *planner_,
+        {.venv = venv_,
+         .launch = launch,
+         .facts = rules_.facts(),
+         .plan = found.reply,
+         .unchecked = ToStrings(options_.read.unchecked()),
+         .keeps_venv = project::SeriesOf(launch.python().version()) == PresentPython(),
+         .record = options_.adds_only ? std::nullopt : std::optional(record)},
+        clock_, result_);
+    if (!built.ok() && had_venv && !result_.changed()) SayNotice(StrCat(venv_, " is as it was"));
+    RETURN_IF_ERROR(built);
+    Say(StrCat(venv_, " is ready, over stack ", found.stack,
+               options_.adds_only
+                   ? "."
+                   : ". Use it with `mlstack run -- COMMAND` in the project's folder."));
+    if (const std::string text = UnavailableText(result_); !text.empty()) Say(text);
+    return absl::OkStatus();
+  }
+
+  int Conclude(const Status& status) {
+    if (!status.ok()) *result_.mutable_error() = ToProto(status);
+    if (job_.json) PrintJson(result_);
+    if (!status.ok() && !is_error_shown_) SayError(status);
+    return ExitStatus(status);
+  }
+
+  Daemon& daemon_;
+  SyncOptions options_;
+  const JobOptions job_;
+  const std::string venv_;
+  JobView view_;
+  v1::SyncResult result_;
+  project::PhaseClock clock_{result_};
+  UniqueFd lock_;
+  sync::ProjectRecord record_;
+  v1::ProjectRules rules_;
+  std::unique_ptr<project::Planner> planner_;
+  bool is_error_shown_ = false;
+};
+
+}  // namespace
+
+StatusOr<int> RunSync(Daemon& daemon, const SyncOptions& options) {
+  return SyncFlow(daemon, options).Run();
+}
+
+}  // namespace mlstack::cli

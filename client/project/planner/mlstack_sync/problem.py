@@ -1,0 +1,11 @@
+"""The one error that the planner reports."""
+
+from __future__ import annotations
+
+
+class Problem(Exception):
+    """`reason` is one of the names that docs/usage.md lists."""
+
+    def __init__(self, message: str, hint: str, reason: str = "bad_input") -> None:
+        super().__init__(message)
+        self.message, self.hint, self.reason = message, hint, reason

@@ -1,0 +1,104 @@
+"""Reads uv's error messages, and mends the builds that only lack something to import."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from .problem import Problem
+from .project import normal
+from .uv import Builds
+
+LINES_KEPT = 30
+UNREACHABLE = re.compile(
+    r"Git operation failed|Failed to fetch|error sending request|Request failed after|"
+    r"HTTP status (client|server) error|tcp connect error|could not be queried"
+)
+
+
+def is_unsolvable(failure: str) -> bool:
+    return "No solution found" in failure and "Failed to build" not in failure
+
+
+def names_in(failure: str) -> set[str]:
+    return {normal(word) for word in re.findall(r"\w+(?:[.-]\w+)*", failure)}
+
+
+def culprit(failure: str) -> tuple[str, str]:
+    """Returns the name and the URL of the package that could not be had. Either may be empty."""
+    found = re.search(r"Failed to (?:download and build|build|download|read) `([^`]+)`", failure)
+    text = found[1] if found else ""
+    named = re.fullmatch(r"([\w.-]+)(?:==\S+| @ (.+))", text)
+    return (normal(named[1]), named[2] or "") if named else ("", text)
+
+
+def missing_module(failure: str) -> str:
+    found = re.findall(r"No module named '(\w+)", failure)
+    return found[-1].lower() if found else ""
+
+
+def needs_stack(failure: str) -> bool:
+    """Some setup scripts catch the ImportError, and say it in their own words."""
+    asks = (
+        r"(?i)(install|import|requires?|needs?) (py)?torch|torch (is required|not found|needs to)"
+    )
+    return "Failed to" in failure and (
+        missing_module(failure) == "torch" or bool(re.search(asks, failure))
+    )
+
+
+def mend_build(
+    failure: str, builds: Builds, facts: Mapping[str, Any], stack: Mapping[str, str]
+) -> bool:
+    """Gives the failed build what it lacked. Returns False if there is nothing new to give.
+
+    `stack` has the variables that let a build import the stack's packages, if the stack exists.
+    """
+    name, _ = culprit(failure)
+    if (
+        stack
+        and needs_stack(failure)
+        and "MLSTACK_BUILD_SITE" not in builds.variables.get(name, {})
+    ):
+        builds.variables.setdefault(name, {}).update(stack)
+        return True
+    need = {each["key"]: each["value"] for each in facts["build_needs"]}.get(
+        missing_module(failure)
+    )
+    given = builds.requirements.setdefault(name, []) if name else builds.constraints
+    if not need or need in given:
+        return False
+    given.append(need)
+    return True
+
+
+def problem_for(failure: str, attempt: str) -> Problem:
+    lines = [
+        line.rstrip()
+        for line in failure[max(failure.find("error:"), 0) :].splitlines()
+        if line.strip()
+    ]
+    if len(lines) > LINES_KEPT:
+        lines[3 : 4 - LINES_KEPT] = ["..."]
+    text = "\n".join(lines).removeprefix("error: ").replace("mlstack-sync-root", "the project")
+    name = culprit(failure)[0] or "NAME"
+    if "Hash mismatch" in failure:
+        reason, hint = "bad_package", "the index's file is not the one that the project locked"
+    elif UNREACHABLE.search(failure):
+        reason, hint = "transient", "check the network, the URL and its login, and try again"
+    elif is_unsolvable(failure):
+        reason, hint = (
+            "unsolvable",
+            "mend the project's requirements, or leave a package out with --without NAME",
+        )
+    elif "No space left" in failure:
+        reason, hint = "exhausted", "free some space, and try again"
+    elif "Failed to build" in failure:
+        reason, hint = (
+            "build_failed",
+            f"install what its build lacks, or leave it out with --without {name}",
+        )
+    else:
+        reason, hint = "failed", "mend that, and try again"
+    return Problem(f"cannot {attempt}\nuv says: {text}", hint, reason)
