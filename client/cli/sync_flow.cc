@@ -1,6 +1,7 @@
 #include "client/cli/sync_flow.h"
 
 #include <absl/strings/strip.h>
+#include <google/protobuf/text_format.h>
 #include <re2/re2.h>
 
 #include "client/cli/enter.h"
@@ -103,7 +104,11 @@ class SyncFlow {
     for (const v1::StackOffer& offer : rules.stacks()) {
       if (offer.generation().stack() != stack) continue;
       absl::StrAppend(&text, offer.generation().path(), offer.serves() ? "+" : "-");
-      for (const v1::Substitute& row : offer.substitutes()) text += ToJsonLine(row);
+      for (const v1::Substitute& row : offer.substitutes()) {
+        // Of a message's encodings, only this one puts maps in order.
+        std::string fields;
+        if (google::protobuf::TextFormat::PrintToString(row, &fields)) text += fields;
+      }
     }
     return project::Digest(text);
   }

@@ -1,7 +1,6 @@
 #include "client/project/choose.h"
 
-#include <absl/strings/str_split.h>
-#include <absl/strings/strip.h>
+#include <re2/re2.h>
 
 #include "common/python/version.h"
 
@@ -24,15 +23,14 @@ std::optional<Version> ReleaseOf(const Candidate& candidate, const std::string& 
   return version ? std::optional(version->WithoutLocal()) : std::nullopt;
 }
 
-// Returns the highest version that the range names.
-Version PivotOf(const std::string& specifier) {
-  Version pivot;
-  for (const string_view clause : absl::StrSplit(specifier, ',', absl::SkipEmpty())) {
-    const size_t start = std::min(clause.find_first_of("0123456789"), clause.size());
-    pivot = std::max(pivot,
-                     Version::Parse(absl::StripSuffix(clause.substr(start), ".*")).value_or(pivot));
-  }
-  return pivot;
+// Returns the lowest version that the range could hold.
+Version FloorOf(const std::string& specifier) {
+  static const RE2 kFloor(R"((?:==|>=?|~=)\s*(\d+(?:\.\d+)*))");
+  Version floor;
+  re2::StringPiece rest(specifier);
+  for (std::string number; RE2::FindAndConsume(&rest, kFloor, &number);)
+    floor = std::max(floor, Version::Parse(number).value_or(floor));
+  return floor;
 }
 
 void KeepNearest(Candidates& candidates, const sync::Range& range) {
@@ -42,7 +40,7 @@ void KeepNearest(Candidates& candidates, const sync::Range& range) {
   }
   if (versions.empty()) return;
   std::ranges::sort(versions);
-  const auto newer = std::ranges::lower_bound(versions, PivotOf(range.specifier()));
+  const auto newer = std::ranges::lower_bound(versions, FloorOf(range.specifier()));
   const Version& nearest = newer != versions.end() ? *newer : versions.back();
   Prefer(candidates,
          [&](const Candidate& each) { return ReleaseOf(each, range.name()) == nearest; });

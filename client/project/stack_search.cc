@@ -1,5 +1,6 @@
 #include "client/project/stack_search.h"
 
+#include <absl/strings/match.h>
 #include <re2/re2.h>
 
 #include <set>
@@ -10,23 +11,33 @@
 namespace mlstack::project {
 namespace {
 
-bool HasComponent(const v1::Recipe& recipe, const std::string& id) {
-  return std::ranges::count(recipe.components(), id, &v1::InstalledComponent::id) > 0;
+using PackageList = google::protobuf::RepeatedPtrField<v1::Package>;
+
+// Returns the stack's components, and those whose package another component has brought.
+Strings ComponentsOf(const v1::Recipe& recipe, const PackageList& packages,
+                     const v1::ProjectFacts& facts) {
+  Strings ids;
+  for (const v1::InstalledComponent& component : recipe.components()) ids.push_back(component.id());
+  for (const v1::Package& package : packages) {
+    if (package.name() == "torch") ids.push_back(facts.torch_component());
+    if (package.built_from_source() || absl::StrContains(package.version(), '+'))
+      ids.push_back(package.name());
+  }
+  return ids;
 }
 
-void Describe(const v1::Recipe& recipe,
-              const google::protobuf::RepeatedPtrField<v1::Package>& packages,
+void Describe(const v1::Recipe& recipe, const PackageList& packages, const v1::ProjectFacts& facts,
               sync::PlanStep& step) {
   step.set_python(recipe.python().version());
   step.set_interpreter(recipe.python().path());
   *step.mutable_packages() = packages;
-  step.clear_components();
-  for (const v1::InstalledComponent& component : recipe.components())
-    step.add_components(component.id());
+  const Strings ids = ComponentsOf(recipe, packages, facts);
+  step.mutable_components()->Assign(ids.begin(), ids.end());
 }
 
-void Describe(const v1::Generation& generation, sync::PlanStep& step) {
-  Describe(generation.recipe(), generation.packages(), step);
+void Describe(const v1::Generation& generation, const v1::ProjectFacts& facts,
+              sync::PlanStep& step) {
+  Describe(generation.recipe(), generation.packages(), facts, step);
   step.set_site(
       JoinPath(generation.path(), "lib", "python" + SeriesOf(step.python()), "site-packages"));
 }
@@ -148,7 +159,7 @@ StatusOr<Choice> StackSearch::ChooseNext() {
 sync::PlanStep StackSearch::StepFor(const Candidate& candidate) const {
   sync::PlanStep step;
   if (candidate.offer->has_generation()) {
-    Describe(candidate.offer->generation(), step);
+    Describe(candidate.offer->generation(), rules_.facts(), step);
   } else {
     step.set_python(candidate.build->python());
     for (const auto& [name, version] : candidate.build->versions()) {
@@ -182,10 +193,11 @@ v1::InstallRequest StackSearch::InstallFor(const Candidate& candidate, bool with
   const v1::GetProjectRulesRequest& asked = options_.request;
   const std::string& torch_component = rules_.facts().torch_component();
   const auto& needed = wishes_.needs.components();
+  const Strings present =
+      ComponentsOf(offer->generation().recipe(), offer->generation().packages(), rules_.facts());
   v1::InstallRequest request;
   for (const std::string& id : SortedKeys(needed)) {
-    if (!HasComponent(offer->generation().recipe(), id) &&
-        (id != torch_component || offer->has_generation()))
+    if (!Contains(present, id) && (id != torch_component || offer->has_generation()))
       request.add_components(with_bounds ? id + needed.at(id) : id);
   }
   request.set_stack(offer->generation().stack());
@@ -250,6 +262,15 @@ StatusOr<std::optional<Found>> StackSearch::PlanInstall(const Choice& choice, Fo
     unfit_.push_back(candidate.offer);
     return std::nullopt;
   }
+  // If uv cannot download this Python, the project may do with another.
+  const std::string& python = candidate.build->python();
+  if (Is(Reason::kTransient, status) && python == SeriesOf(python)) {
+    notices_.push_back(StrCat("Python ", python,
+                              " would suit the project better: ", OneLine(status.message(), 200)));
+    first_failure_ = status;
+    wishes_.failed_pythons.push_back(python);
+    return std::nullopt;
+  }
   RETURN_IF_ERROR(WithContext(status, StrCat("cannot plan stack ", found.install.stack())));
   found.stack = found.install.stack();
   if (!found.dry_run.has_plan()) {
@@ -258,7 +279,7 @@ StatusOr<std::optional<Found>> StackSearch::PlanInstall(const Choice& choice, Fo
     return found;
   }
   sync::PlanStep step = StepFor(candidate);
-  Describe(found.dry_run.plan().recipe(), found.dry_run.plan().packages(), step);
+  Describe(found.dry_run.plan().recipe(), found.dry_run.plan().packages(), rules_.facts(), step);
   ASSIGN_OR_RETURN(found.reply, Plan(step));
   return found;
 }
@@ -306,7 +327,7 @@ StatusOr<Found> StackSearch::Run() {
 
 StatusOr<sync::Reply> StackSearch::PlanOver(const v1::Generation& generation) {
   sync::PlanStep step = StepFor(chosen_);
-  Describe(generation, step);
+  Describe(generation, rules_.facts(), step);
   return Plan(step);
 }
 

@@ -7,11 +7,12 @@
 namespace mlstack {
 namespace {
 
-constexpr size_t kTextWidth = 88;
+constexpr size_t kTextWidth = 100;
 constexpr size_t kPlacesShown = 4;
 
-std::string Paragraph(const std::string& text, const char* indent) {
-  return StrCat(indent, absl::StrJoin(Wrapped(text, kTextWidth), StrCat("\n", indent)), "\n");
+std::string Paragraph(const std::string& text, string_view indent) {
+  return StrCat(
+      indent, absl::StrJoin(Wrapped(text, kTextWidth - indent.size()), StrCat("\n", indent)), "\n");
 }
 
 // Packages that are left out for the same reason share an entry.
@@ -27,13 +28,15 @@ std::string TranslationText(const v1::SyncResult& plan) {
   }
   std::ranges::stable_sort(entries, {}, [](const auto& entry) { return entry.first->action(); });
   constexpr char kIndent[] = "               ";
+  constexpr char kDetailIndent[] = "                 ";
   std::string text;
   for (const auto& [change, names] : entries) {
     std::string head = Paragraph(
         StrCat(Commas(names), change->instead().empty() ? "" : " -> ", change->instead()), kIndent);
     const std::string action = Word(change->action());
     absl::StrAppend(&text, head.replace(2, action.size(), action),
-                    Paragraph(StrCat("(", change->reason(), ") ", change->loss()), kIndent));
+                    Paragraph(change->reason(), kDetailIndent),
+                    change->loss().empty() ? "" : Paragraph(change->loss(), kDetailIndent));
   }
   return text;
 }

@@ -137,7 +137,12 @@ def watch_pip() -> None:
         resolve = resolver.resolve
 
         def resolve_watched(*words: Any, **options: Any) -> Any:
-            found = resolve(*words, **options)
+            try:
+                found = resolve(*words, **options)
+            except Exception as error:
+                if "ResolutionImpossible" in str(error):
+                    print(f"hint: if the stack's torch is in the way, {LEAVE_OUT}", file=sys.stderr)
+                raise
             arrivals = [arrival(each) for each in found.requirements.values() if each.link]
             if message := refusal(arrivals, LEAVE_OUT):
                 raise CommandError(message)

@@ -69,14 +69,18 @@ def test_it_starts_on_loopback_and_the_users_files_outlast_every_change(comfy, f
     assert (comfy.files / "models/config.yaml").read_text() == "edited"
 
 
-def test_a_plugins_requirements_are_installed_and_cannot_replace_torch(comfy, pypi):
+def test_a_plugins_requirements_are_translated_and_cannot_replace_torch(comfy, pypi):
     started(comfy)
-    pypi.add(wheel("nodelib", "1", ["torch"]))
-    for name, requirements in {"good": "nodelib", "greedy": "torch==2.16.0"}.items():
+    pypi.add(wheel("nodelib", "1", ["torch"]), wheel("other", "1"))
+    for name, requirements in {
+        "good": "nodelib",
+        "greedy": "torch==2.16.0\nother\nxformers",
+    }.items():
         (comfy.files / "custom_nodes" / name).mkdir()
         (comfy.files / "custom_nodes" / name / "requirements.txt").write_text(requirements)
     result = comfy.run("app", "comfyui")
-    assert "greedy/requirements.txt cannot be installed" in result.stderr
+    assert "asks for torch==2.16.0" in result.stderr and "cannot be installed" not in result.stderr
+    assert list(comfy.files.glob("venv-*/lib/*/site-packages/other-1.dist-info"))
     said = json.loads(result.stdout.splitlines()[-1])
     assert said["plugin"] and said["torch"] == "2.15.0+rocm10.2.0"
     assert "nodelib" not in comfy.versions("comfyui")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from .project import GPU_BUILD
-from .resolve import Resolution, version_of
+from .resolve import Resolution
 from .translate import Demand, Fate, Kind, meets, plain
 
 TORCH_SET = ("torch", "torchvision", "torchaudio")
@@ -66,7 +66,7 @@ def change_for(
 def locked_for_cuda(resolution: Resolution) -> list[str]:
     """Returns what the lock has only for the packages that are translated, and that is left out."""
     stack, locked = resolution.stack, resolution.project.locked
-    names = list(filter(stack.is_removed, resolution.demanded()))
+    names = list(filter(stack.is_removed, resolution.demands.names()))
     for name in names:
         needs = (need for each in locked if each.name == name for need in each.needs)
         names += [
@@ -79,13 +79,13 @@ def list_changes(resolution: Resolution, why_this_torch: str) -> list[Change]:
     stack, packages = resolution.stack, resolution.outcome.packages
     locked = {each.name for each in resolution.project.locked} & set(packages)
     found = []
-    for name in sorted({*resolution.demanded(), *locked, *locked_for_cuda(resolution)}):
-        fate, demands = stack.fate(name), resolution.demands_on(name)
+    for name in sorted({*resolution.demands.names(), *locked, *locked_for_cuda(resolution)}):
+        fate, demands = stack.fate(name), resolution.demands.on(name)
         package = fate.package if fate else name
         if fate and fate.kind == Kind.IN_STACK:
             version = stack.versions.get(package, "")
         else:
-            version = version_of(packages[package]) if package in packages else ""
+            version = packages[package].version() if package in packages else ""
         why = resolution.loosened.get(name, "")
         if name in TORCH_SET:
             why = why_this_torch if name == "torch" else "it must match torch"
@@ -110,7 +110,7 @@ def list_changes(resolution: Resolution, why_this_torch: str) -> list[Change]:
 def list_notices(resolution: Resolution, changes: list[Change]) -> list[str]:
     notices = list(resolution.project.notices)
     changed = {change.package for change in changes}
-    for name in resolution.demanded():
+    for name in resolution.demands.names():
         fate = resolution.stack.fate(name)
         if fate and fate.kind == Kind.KEPT and fate.get("loss") and name not in changed:
             notices.append(f"{name}: {fate.get('loss')}")
@@ -136,7 +136,7 @@ def needs_of(resolution: Resolution) -> dict[str, Any]:
         for specifier in [
             ",".join(
                 plain(each.specifier)
-                for each in resolution.demands_on(name)
+                for each in resolution.demands.on(name)
                 if each.specifier and each.is_direct == is_direct
             )
         ]
@@ -144,13 +144,13 @@ def needs_of(resolution: Resolution) -> dict[str, Any]:
     ]
     components: dict[str, str] = dict.fromkeys(sorted(stack.wanted), "")
     pythons = []
-    for name in resolution.demanded():
+    for name in resolution.demands.names():
         fate = stack.fate(name)
         if not fate or fate.kind == Kind.LEFT_OUT:
             continue
         pythons += filter(None, [fate.get("python")])
         if fate.get("component") == name:
-            bounds = (plain(each.specifier) for each in resolution.demands_on(name))
+            bounds = (plain(each.specifier) for each in resolution.demands.on(name))
             components[name] = ",".join(
                 each for each in bounds if set(each) & set("<~") or "==" in each
             )

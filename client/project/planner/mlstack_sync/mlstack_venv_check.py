@@ -11,10 +11,6 @@ from mlstack_imports import import_package
 
 MASKS = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 TOLERANCE = 1e-2
-# Read before the venv sets a mask of its own.
-USER_MASKS = [
-    name for name in MASKS if name in os.environ and "MLSTACK_GPU_SETTINGS" not in os.environ
-]
 
 
 def why_no_gpu(expects_gpu: bool) -> str:
@@ -23,14 +19,16 @@ def why_no_gpu(expects_gpu: bool) -> str:
         return "the stack uses no GPU of this machine"
     if not any(os.access(device, os.R_OK | os.W_OK) for device in ("/dev/kfd", "/dev/dxg")):
         return "you cannot open /dev/kfd"
-    return f"you have set {USER_MASKS[0]}" if USER_MASKS else ""
+    hiding = [name for name in MASKS if os.environ.get(name) in ("", "-1", "NoDevFiles")]
+    return f"{hiding[0]} hides every GPU" if hiding else ""
 
 
 def compute(expects_gpu: bool) -> tuple[str, str]:
     import torch
 
-    count = torch.cuda.device_count() if expects_gpu and torch.cuda.is_available() else 0
-    if not count and not why_no_gpu(expects_gpu):
+    obstacle = why_no_gpu(expects_gpu)
+    count = torch.cuda.device_count() if not obstacle and torch.cuda.is_available() else 0
+    if not count and not obstacle:
         return "fail", f"torch {torch.__version__} sees no GPU, and would fall back to the CPU"
     torch.manual_seed(0)
     left, right = torch.randn((64, 96)), torch.randn((96, 32))
@@ -47,7 +45,7 @@ def compute(expects_gpu: bool) -> tuple[str, str]:
     said = f"torch {torch.__version__} computes correctly on"
     if count:
         return "pass", f"{said} {'the GPU' if count == 1 else f'{count} GPUs'}"
-    return "unverified", f"{said} the CPU; not verified on a GPU: {why_no_gpu(expects_gpu)}"
+    return "unverified", f"{said} the CPU; not verified on a GPU: {obstacle}"
 
 
 def main() -> None:

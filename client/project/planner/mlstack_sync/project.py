@@ -66,6 +66,22 @@ class Dependency:
             return f"{'-e ' * self.editable}{self.url}{extras}"
         return f"{self.name}{extras}{f' @ {self.url}' if self.url else self.specifier}"
 
+    def version(self) -> str:
+        """Of a resolved package. It is "" if only a build can tell."""
+        return self.specifier.removeprefix("==")
+
+    def asked_range(self) -> str:
+        """A wheel's URL pins the version in its file name."""
+        wheel = re.search(r"/[^/-]+-(\d[^/-]*)-[^/]*\.whl$", unquote(urlsplit(self.url).path))
+        return f"=={wheel[1]}" if wheel else self.specifier
+
+    def path(self) -> Path | None:
+        return Path(unquote(urlsplit(self.url).path)) if self.url.startswith("file:") else None
+
+    def repository(self) -> str:
+        """The URL as git's messages end it: without its scheme, login and revision."""
+        return re.sub(r"[@#].*", "", public(self.url).partition("://")[2])
+
     def likely_name(self) -> str:
         """A repository is usually named for its package."""
         path = unquote(urlsplit(self.url).path)

@@ -114,3 +114,13 @@ def read_pylock(project: Project, path: Path, extras: Sequence[str], groups: Seq
         project.dependencies.append(
             replace(dependency, hashes=tuple(f"sha256:{each}" for each in hashes if each))
         )
+
+
+def with_locked_commit(dependency: Dependency, locked: Sequence[Locked]) -> Dependency:
+    """A lock's commit counts only while the project still asks for the same revision."""
+    address, _, fragment = dependency.url.partition("#")
+    for each in (each for each in locked if each.name == dependency.name and each.git):
+        asked_then = "@".join(filter(None, [each.git.rpartition("@")[0], each.revision]))
+        if address.replace(".git", "") == asked_then.replace(".git", ""):
+            return replace(dependency, url="#".join(filter(None, [each.git, fragment])))
+    return dependency

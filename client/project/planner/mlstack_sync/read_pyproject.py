@@ -182,10 +182,9 @@ class Pyproject:
             for file in sorted(self.path.parent.glob(f"{pattern.rstrip('/')}/pyproject.toml")):
                 if normal(self.project.toml(file).get("project", {}).get("name", "")) == name:
                     return file.parent.resolve().as_uri()
-        raise Problem(
-            f"{self.name}: the workspace has no member named {name}",
-            "sync the workspace's top folder; if a member is a submodule, check it out first",
-        )
+        # Its folder is missing, which the plan reports as it does for any other path.
+        pattern = [*self.uv.get("workspace", {}).get("members", []), "*"][0]
+        return (self.path.parent / pattern.replace("*", name)).resolve().as_uri()
 
     def read_uv_settings(self) -> None:
         project, uv, folder = self.project, self.uv, self.path.parent

@@ -1,4 +1,4 @@
-"""Answers the client's requests, which proto/mlstack/internal/sync.proto describes.
+"""Answers the client's requests, which proto/mlstack/internal/sync_steps.proto describes.
 
 Each request and each reply is one line of JSON, on standard input and output.
 """
@@ -17,13 +17,13 @@ from typing import Any
 
 from packaging.markers import default_environment
 
-from . import changes, checks, venv_plan
+from . import changes, checks, probes, venv_plan
 from .problem import Problem
 from .project import Project, normal
 from .read_project import read_project
-from .resolve import Resolution, version_of
+from .resolve import Resolution
 from .translate import Stack, left_out
-from .uv import Uv, find_uv
+from .uv import Interpreter, Uv, find_uv
 
 Message = dict[str, Any]
 
@@ -42,7 +42,7 @@ def stack_of(step: Message) -> Stack:
     for name in filter(stack.is_removed, versions) if step["site"] else []:
         for found in importlib.metadata.distributions(name=name, path=[step["site"]]):
             requirements[name] = requirements[name] or found.requires or []
-    stack.can_change = step["can_change"]
+    stack.can_change, stack.site = step["can_change"], step["site"]
     return stack
 
 
@@ -88,12 +88,10 @@ class Steps:
         project, stack = self.project(step["python"]), stack_of(step)
         for name in map(normal, options["without"]):
             stack.ruled_out[name] = left_out("you gave --without", "drop")
-        resolution = Resolution(project, stack, self.uv, step["interpreter"], step["site"])
-        resolution.tolerates_outage = options["dry_run"]
-        resolution.cuda_only = options["facts"]["cuda_packages"]
         had = venv_plan.installed_in(Path(options["venv"]))
-        resolution.installed = had if step["keeps_venv"] else {}
-        resolution.run()
+        python = Interpreter(step["interpreter"] or sys.executable, step["python"])
+        resolution = Resolution(project, stack, self.uv, python, had if step["keeps_venv"] else {})
+        resolution.run(options["dry_run"])
         plan = venv_plan.plan_venv(resolution, as_dict(options["own"]))
         self.planned = resolution, plan
 
@@ -101,9 +99,9 @@ class Steps:
         staying = {
             name: each for name, each in resolution.installed.items() if name not in plan.to_remove
         }
-        venv = {**staying, **{each.name: version_of(each) for each in plan.to_install}}
+        venv = {**staying, **{each.name: each.version() for each in plan.to_install}}
         moves = [
-            {"name": each.name, "from": had.get(each.name), "to": version_of(each)}
+            {"name": each.name, "from": had.get(each.name), "to": each.version()}
             for each in plan.to_install
         ]
         moves += [{"name": name, "from": had[name]} for name in had if name not in {*venv, "pip"}]
@@ -121,7 +119,11 @@ class Steps:
             "venv_changes": sorted(moves, key=lambda each: str(each["name"])),
             "notices": changes.list_notices(resolution, found),
         }
-        wheels = resolution.pythons_with_wheels(step["other_pythons"])
+        others = [python._replace(version=each) for each in step["other_pythons"]]
+        to_build = [
+            each for each in plan.to_install if each.name in resolution.outcome.without_wheel
+        ]
+        wheels = probes.pythons_with_wheels(self.uv, project, others, to_build)
         return {
             "result": result,
             "needs": {**changes.needs_of(resolution), "pythons_with_wheels": wheels},

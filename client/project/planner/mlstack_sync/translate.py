@@ -25,6 +25,9 @@ class Demand(NamedTuple):
     def __str__(self) -> str:
         return f"{self.by} asks for {self.name}{self.specifier}"
 
+    def as_need(self) -> str:
+        return f"{self.by} needs {self.name}{self.specifier}"
+
 
 class Kind(enum.Enum):
     # The stack has it, or a package that does its job.
@@ -63,6 +66,15 @@ def meets(version: str, specifier: str) -> bool:
     return any(allowed.contains(each, prereleases=True) for each in forms)
 
 
+def overlap(*specifiers: str) -> bool:
+    """Whether one version could meet them all. If any does, one at or just above a bound does."""
+    bounds = [
+        each.version.rstrip(".*") for text in specifiers for each in SpecifierSet(plain(text))
+    ]
+    samples = ["0", *bounds, *(f"{Version(each).base_version}.0.0.1" for each in bounds)]
+    return any(all(meets(sample, text) for text in specifiers) for sample in samples)
+
+
 def is_below(version: str, specifier: str) -> bool:
     floors = (
         each.version.rstrip(".*")
@@ -88,6 +100,8 @@ class Stack:
     # Components that the project needs, and that the stack would have to get.
     wanted: set[str] = field(default_factory=set)
     can_change: bool = True
+    # Its site-packages, or "" while it does not exist.
+    site: str = ""
 
     def torch_series(self) -> str:
         return ".".join(self.versions.get("torch", "").split(".")[:2])

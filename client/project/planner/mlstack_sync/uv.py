@@ -12,9 +12,9 @@ import subprocess
 import sys
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import tomli
 
@@ -29,6 +29,7 @@ OLDEST_UV = (0, 9, 8)
 UNWANTED = re.compile(
     r"VIRTUAL_ENV|PYTHON(PATH|HOME)|UV_(CONSTRAINT|TORCH_BACKEND|PYTHON|SYSTEM_PYTHON|PROJECT|WORKING_DIR\w*|REQUIRE_HASHES|VERBOSE|LOG_CONTEXT)"
 )
+ROOT_NAME = "mlstack-sync-root"
 # Above every real release.
 PLACEHOLDER_VERSION = "99999"
 # Each isolated build imports this at its start. The stack's packages come after the build's own.
@@ -38,12 +39,18 @@ if os.environ.get("MLSTACK_BUILD_SITE"):
 """
 
 
+class Interpreter(NamedTuple):
+    # It runs the builds. It has another version only while the right one is not installed.
+    path: str
+    version: str
+
+
 @dataclass
 class Request:
     roots: list[Dependency]
     excluded: set[str] = field(default_factory=set)
     constraints: list[str] = field(default_factory=list)
-    overrides: list[str] = field(default_factory=list)
+    overrides: list[Dependency] = field(default_factory=list)
     # By name: the versions to choose where they fit.
     preferred: dict[str, list[str]] = field(default_factory=dict)
 
@@ -57,6 +64,11 @@ class Outcome:
     packages: dict[str, Dependency] = field(default_factory=dict)
     # Those of an index that have no wheel for this Python.
     without_wheel: set[str] = field(default_factory=set)
+
+    def has(self, edge: uv_log.Edge) -> bool:
+        """uv also logs the requirements of versions that it tried and gave up."""
+        chosen = self.packages.get(edge.dependent)
+        return chosen is not None and chosen.version() in ("", edge.version)
 
 
 @dataclass
@@ -178,55 +190,53 @@ class Uv:
         (self.folder / name).write_text("".join(f"{line}\n" for line in lines), "utf-8")
         return name
 
-    def write_roots(
-        self, project: Project, roots: Sequence[Dependency], with_hashes: bool
-    ) -> list[str]:
-        """Only pyproject.toml can tie a package to an index, and only a requirements file can hold a
-        URL without a name. Returns the options that go with both files."""
-        tied = [root for root in roots if root.index and not root.url]
-        indexes = [*project.indexes, *dict.fromkeys(root.index for root in tied if root.index)]
+    def write_pyproject(
+        self, project: Project, roots: list[Dependency], overrides: list[Dependency]
+    ) -> None:
+        """It holds uv's settings, and the requirements that are tied to an index."""
+        tied = {each.name: each.index for each in [*roots, *overrides] if each.index}
         names: dict[Index, str] = {}
-        for index in indexes:
+        for index in dict.fromkeys([*project.indexes, *tied.values()]):
             taken = not index.name or index.name in names.values()
             names[index] = f"index-{len(names)}" if taken else index.name
-        settings = dict(project.settings)
-        settings["index"] = [
-            {"name": name, "url": each.url, "explicit": each.explicit}
-            for each, name in names.items()
-        ]
-        settings["sources"] = {
-            root.name: {"index": names[root.index]} for root in tied if root.index
+        settings = {
+            **project.settings,
+            "index": [{**asdict(index), "name": name} for index, name in names.items()],
+            "sources": {package: {"index": names[index]} for package, index in tied.items()},
+            "override-dependencies": [each.line() for each in overrides],
         }
-        for key, more in (
-            ("extra-build-dependencies", self.builds.requirements),
-            ("extra-build-variables", self.builds.variables),
-        ):
-            settings[key] = {
-                **settings.get(key, {}),
-                **{name: each for name, each in more.items() if name},
-            }
-        own = {
-            "name": "mlstack-sync-root",
-            "version": "0",
-            "dependencies": [root.line() for root in tied],
+        builds = {
+            "extra-build-dependencies": self.builds.requirements,
+            "extra-build-variables": self.builds.variables,
         }
+        for key, more in builds.items():
+            settings[key] = {**settings.get(key, {}), **more}
+            settings[key].pop("", None)
+        own = {"name": ROOT_NAME, "version": "0", "dependencies": [each.line() for each in roots]}
         self.write("pyproject.toml", [toml_text({"project": own, "tool": {"uv": settings}})])
-        lines = (
-            " --hash=".join([root.line(), *root.hashes[: len(root.hashes) * with_hashes]])
-            for root in roots
-            if root not in tied
+
+    def write_request(self, project: Project, request: Request) -> list[str]:
+        """Writes pyproject.toml and requirements.in, and returns the options that go with them."""
+
+        def is_tied(each: Dependency) -> bool:
+            return bool(each.index and not each.url)
+
+        self.write_pyproject(
+            project, list(filter(is_tied, request.roots)), list(filter(is_tied, request.overrides))
         )
-        self.write("requirements.in", lines)
-        # A build that declares torch must not download CUDA's. If it imports torch, it fails, and is then given the stack's.
+        self.write("requirements.in", (each.line() for each in request.roots if not is_tied(each)))
+        # A build that declares torch must not download CUDA's. If it imports torch, it fails, and
+        # is then given the stack's.
         torch = f"torch @ {self.placeholder('torch').as_uri()}"
-        options = [
-            "--build-constraints",
-            self.write("builds.txt", [torch, *self.builds.constraints]),
+        files = {
+            "build-constraints": [torch, *self.builds.constraints],
+            "excludes": sorted(request.excluded),
+            "constraints": request.constraints,
+            "overrides": [each.line() for each in request.overrides if not is_tied(each)],
+        }
+        return [
+            f"--{name}={self.write(f'{name}.txt', lines)}" for name, lines in files.items() if lines
         ]
-        if with_hashes and (hashed := [root for root in tied if root.hashes]):
-            lines = (" --hash=".join([root.line(), *root.hashes]) for root in hashed)
-            options += ["--constraints", self.write("hashes.txt", lines)]
-        return options
 
     def run(
         self, project: Project, words: Sequence[str], shows_progress: bool = False
@@ -255,19 +265,13 @@ class Uv:
         return process.returncode, "".join(lines)
 
     def compile(
-        self, project: Project, request: Request, python: Sequence[str], options: Sequence[str] = ()
+        self, project: Project, request: Request, python: Interpreter, options: Sequence[str] = ()
     ) -> Outcome:
-        """`python` has the options that choose the interpreter and the version to resolve for."""
         if not request.roots:
             return Outcome("", [])
         words = ["compile", "pyproject.toml", "requirements.in", "--output-file", "pylock.toml"]
-        words += self.write_roots(project, request.roots, with_hashes=False)
-        for name, lines in (
-            ("excludes", sorted(request.excluded)),
-            ("constraints", request.constraints),
-            ("overrides", request.overrides),
-        ):
-            words += [f"--{name}", self.write(f"{name}.txt", lines)] if lines else []
+        words += ["--python", python.path, "--python-version", python.version]
+        words += self.write_request(project, request)
         # uv keeps the versions that it finds in its output file, where it can.
         preferred = [
             {"name": name, "version": each}
@@ -278,7 +282,7 @@ class Uv:
             "pylock.toml",
             [toml_text({"lock-version": "1.0", "created-by": "uv", "packages": preferred})],
         )
-        status, output = self.run(project, [*words, *python, *options])
+        status, output = self.run(project, [*words, *options])
         outcome = Outcome(
             uv_log.without_log(output) or "uv was killed" if status else "", uv_log.edges_in(output)
         )
@@ -303,7 +307,8 @@ class Uv:
     def install(self, project: Project, packages: Sequence[Dependency], python: Path) -> str:
         """Installs exactly these packages, and returns uv's message if it fails."""
         words = ["install", "--no-deps", "-r", "pyproject.toml", "-r", "requirements.in"]
-        words += self.write_roots(project, packages, with_hashes=True)
+        hashed = [" --hash=".join([each.line(), *each.hashes]) for each in packages if each.hashes]
+        words += self.write_request(project, Request(list(packages), constraints=hashed))
         status, output = self.run(project, [*words, "--python", str(python)], shows_progress=True)
         return output.strip() or "uv was killed" if status else ""
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from .problem import Problem
 from .project import normal
-from .uv import Builds
+from .uv import ROOT_NAME, Builds
 
 LINES_KEPT = 30
 UNREACHABLE = re.compile(
@@ -48,20 +48,14 @@ def needs_stack(failure: str) -> bool:
     )
 
 
-def mend_build(
-    failure: str, builds: Builds, facts: Mapping[str, Any], stack: Mapping[str, str]
-) -> bool:
+def mend_build(failure: str, builds: Builds, facts: Mapping[str, Any], site: str) -> bool:
     """Gives the failed build what it lacked. Returns False if there is nothing new to give.
 
-    `stack` has the variables that let a build import the stack's packages, if the stack exists.
+    `site` is the folder of the stack's packages, if the stack exists.
     """
     name, _ = culprit(failure)
-    if (
-        stack
-        and needs_stack(failure)
-        and "MLSTACK_BUILD_SITE" not in builds.variables.get(name, {})
-    ):
-        builds.variables.setdefault(name, {}).update(stack)
+    if site and needs_stack(failure) and "MLSTACK_BUILD_SITE" not in builds.variables.get(name, {}):
+        builds.variables.setdefault(name, {})["MLSTACK_BUILD_SITE"] = site
         return True
     need = {each["key"]: each["value"] for each in facts["build_needs"]}.get(
         missing_module(failure)
@@ -81,7 +75,7 @@ def problem_for(failure: str, attempt: str) -> Problem:
     ]
     if len(lines) > LINES_KEPT:
         lines[3 : 4 - LINES_KEPT] = ["..."]
-    text = "\n".join(lines).removeprefix("error: ").replace("mlstack-sync-root", "the project")
+    text = "\n".join(lines).removeprefix("error: ").replace(ROOT_NAME, "the project")
     name = culprit(failure)[0] or "NAME"
     if "Hash mismatch" in failure:
         reason, hint = "bad_package", "the index's file is not the one that the project locked"

@@ -7,11 +7,10 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 from . import uv_failures
 from .project import Dependency, matches, normal
-from .resolve import Resolution, version_of
+from .resolve import Resolution
 from .translate import Kind, plain
 
 MOST_BUILD_RETRIES = 20
@@ -25,8 +24,7 @@ def installed_in(venv: Path) -> dict[str, str]:
 
 
 def folder_of(package: Dependency) -> Path | None:
-    path = Path(unquote(urlsplit(package.url).path))
-    return path if package.url.startswith("file:") and path.is_dir() else None
+    return path if (path := package.path()) and path.is_dir() else None
 
 
 def metadata_files(package: Dependency) -> list[Path]:
@@ -57,7 +55,7 @@ def own_packages(resolution: Resolution) -> dict[str, Dependency]:
     roots = {root.name: root for root in resolution.request().roots}
     own = {}
     for name, package in resolution.outcome.packages.items():
-        version, root = version_of(package), roots.get(name, Dependency(name))
+        version, root = package.version(), roots.get(name, Dependency(name))
         if not package.url and not root.index and stack.versions.get(name) == version:
             continue
         same = [each for each in project.locked if each.name == name and each.version == version]
@@ -86,7 +84,7 @@ def plan_venv(resolution: Resolution, earlier: Mapping[str, str]) -> VenvPlan:
     stack, installed = resolution.stack, resolution.installed
     plan = VenvPlan(own_packages(resolution))
     for name, package in plan.own.items():
-        same_version = name in installed and version_of(package) in ("", installed[name])
+        same_version = name in installed and package.version() in ("", installed[name])
         was = earlier.get(name, "" if package.url else identity(package))
         if not same_version or was not in (identity(package), built_identity(package, resolution)):
             plan.to_install.append(package)
@@ -106,9 +104,11 @@ def plan_venv(resolution: Resolution, earlier: Mapping[str, str]) -> VenvPlan:
 
 def is_tolerated(name: str, resolution: Resolution) -> bool:
     """The user may have built for ROCm what no index has. The check finds it if it is for CUDA."""
-    fate = resolution.stack.fate(name)
+    fate = None if name in resolution.stack.ruled_out else resolution.stack.fate(name)
     return (
-        fate is not None and fate.kind == Kind.LEFT_OUT and not matches(name, resolution.cuda_only)
+        fate is not None
+        and fate.kind == Kind.LEFT_OUT
+        and not matches(name, resolution.project.facts["cuda_packages"])
     )
 
 
@@ -128,7 +128,7 @@ def apply(
     for _ in range(MOST_BUILD_RETRIES if plan.to_install else 0):
         failure = uv.install(project, plan.to_install, python)
         if not failure or not uv_failures.mend_build(
-            failure, uv.builds, project.facts, resolution.build_variables
+            failure, uv.builds, project.facts, resolution.stack.site
         ):
             break
     if failure:
