@@ -101,7 +101,7 @@ def tidy_all():
             continue
         entry = entries.get(str(ROOT / name)) or {"file": str(ROOT / name), "command": MINGW}
         if not (passed := stamp(entry, version)).exists():
-            # Each benchmark and stand-in is a program of its own, and two files have their own flags.
+            # Each benchmark and stand-in is its own program, and two files have their own flags.
             alone = name.startswith(
                 ("tests/bench", "tests/standins", "daemon/probes/program", "client/project/planner")
             )

@@ -75,8 +75,10 @@ StatusOr<Place> FindPlace(Daemon& daemon, const std::string& stack) {
     ASSIGN_OR_RETURN(v1::Launch launch, FindLaunch(daemon, stack));
     return Place{std::move(launch), ""};
   }
-  if (const auto owner = OwnerOf(venv).user)
+  if (const auto owner = OwnerOf(venv).user) {
     SayNotice(StrCat("running as user ", owner->uid, ", who owns ", venv));
+    ::setenv("HOME", (owner->home.empty() ? *folder : owner->home).c_str(), 1);
+  }
   RETURN_IF_ERROR(BecomeOwnerOf({venv}));
   ASSIGN_OR_RETURN(const sync::ProjectRecord record, project::ReadRecord(venv));
   if (!project::InputsAreUnchanged(*folder, record))

@@ -24,8 +24,9 @@ namespace {
 
 class SyncFlow {
  public:
-  SyncFlow(Daemon& daemon, SyncOptions options)
+  SyncFlow(Daemon& daemon, Daemon& owners_daemon, SyncOptions options)
       : daemon_(daemon),
+        owners_daemon_(owners_daemon),
         options_(std::move(options)),
         job_(options_.job),
         venv_(options_.read.venv()),
@@ -212,7 +213,7 @@ class SyncFlow {
                      FindLaunch(daemon_, found.stack, result_.generation()));
     const bool had_venv = !PresentPython().empty();
     const Status built = project::BuildVenv(
-        daemon_, *planner_,
+        owners_daemon_, *planner_,
         {.venv = venv_,
          .launch = launch,
          .facts = rules_.facts(),
@@ -239,6 +240,7 @@ class SyncFlow {
   }
 
   Daemon& daemon_;
+  Daemon& owners_daemon_;
   SyncOptions options_;
   const JobOptions job_;
   const std::string venv_;
@@ -254,8 +256,8 @@ class SyncFlow {
 
 }  // namespace
 
-StatusOr<int> RunSync(Daemon& daemon, const SyncOptions& options) {
-  return SyncFlow(daemon, options).Run();
+StatusOr<int> RunSync(Daemon& daemon, Daemon& owners_daemon, const SyncOptions& options) {
+  return SyncFlow(daemon, owners_daemon, options).Run();
 }
 
 }  // namespace mlstack::cli

@@ -18,7 +18,7 @@ struct SyncOptions {
   bool adds_only = false;
 };
 
-// Returns the exit status.
-StatusOr<int> RunSync(Daemon& daemon, const SyncOptions& options);
+// Returns the exit status. The venv's lease is taken through `owners_daemon`.
+StatusOr<int> RunSync(Daemon& daemon, Daemon& owners_daemon, const SyncOptions& options);
 
 }  // namespace mlstack::cli

@@ -1,5 +1,6 @@
 #include "client/user/owner.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_split.h>
 #include <grp.h>
 #include <pwd.h>
@@ -130,8 +131,11 @@ Variables Shareable(Variables variables) {
   static const RE2 kShared(
       "PATH|HOME|USER|SHELL|LANG|TERM|TZ|NO_COLOR|VIRTUAL_ENV|CONDA_PREFIX|PYTHON\\w*|ROCM?R?_\\w+|"
       "(LC|XDG|LD|MLSTACK|HSA|HIP|CUDA|GPU|AMD|MIOPEN|PYTORCH|TORCH|TRITON|NCCL|RCCL)_\\w+");
+  // A proxy is shared unless its URL has a login.
+  static const RE2 kNetwork("(?i)(https?|all|no)_proxy|SSL_CERT_(FILE|DIR)");
   static const RE2 kSecret("TOKEN|SECRET|PASSWORD|KEY");
   std::erase_if(variables, [](const auto& variable) {
+    if (RE2::FullMatch(variable.first, kNetwork)) return absl::StrContains(variable.second, '@');
     return !RE2::FullMatch(variable.first, kShared) || RE2::PartialMatch(variable.first, kSecret);
   });
   return variables;

@@ -56,7 +56,8 @@ auto AsOwnerOf(const std::string& path, const Work& work) -> decltype(work()) {
 // Makes the whole process that user, for good, and drops root's private variables.
 Status Become(const Account& user);
 
-// Keeps only the variables that concern ROCm, Python and mlstack. The rest may hold root's tokens.
+// Keeps only the variables that concern ROCm, Python, mlstack and the network. The rest may hold
+// root's tokens.
 Variables Shareable(Variables variables);
 
 }  // namespace mlstack

@@ -231,7 +231,7 @@ def follow_move(top: Path, home: Path, earlier: str) -> None:
 
 
 def make(request: dict[str, Any]) -> None:
-    """The files are written in `top`. That is the venv's `home`, or a draft that will replace it."""
+    """Writes the files in `top`, which is the venv's `home` or a draft that will replace it."""
     home, launch = Path(request["folder"]), request["launch"]
     top = Path(request["draft"] or home)
     generation, abi = Path(launch["path"]), launch["python"]["abi"]

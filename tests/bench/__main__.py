@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import diagnosis, gpus, monitoring, nvidia, pytorch, throttled, updates
+from tests.bench import diagnosis, gpus, monitoring, nvidia, pytorch, sync, throttled, updates
 
 BENCHMARKS = {"pytorch": pytorch.run, "throttled": throttled.run, "gpus": gpus.run}
 BENCHMARKS |= {
@@ -12,6 +12,7 @@ BENCHMARKS |= {
     "polling": monitoring.polling,
     "month": monitoring.month,
     "venv": updates.pytorch,
+    "sync": sync.run,
     "growth": updates.growth,
     "diagnosis": diagnosis.run,
     "nvidia": nvidia.run,

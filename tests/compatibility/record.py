@@ -43,6 +43,7 @@ CLIENT_MESSAGES = [
     "ErrorReport",
     "Findings",
     "FleetReport",
+    "SyncResult",
     "Inspection",
     "FileFixes",
     "SavedReport",

@@ -1,5 +1,6 @@
 #include "client/cli/enter.h"
 #include "client/cli/sync_flow.h"
+#include "client/user/owner.h"
 #include "client/venv/make.h"
 #include "common/base/files.h"
 
@@ -31,7 +32,13 @@ class SyncCommand final : public Command {
   StatusOr<int> Run(Daemon& daemon) override {
     const std::string written = folder_.empty() ? "." : folder_[0];
     const std::string venv = into_.empty() ? JoinPath(written, ".venv") : into_;
-    RETURN_IF_ERROR(BecomeOwnerOf({venv, JoinPath(venv, "bin"), JoinPath(venv, "lib"), written}));
+    const Strings paths = {venv, JoinPath(venv, "bin"), JoinPath(venv, "lib"), written};
+    // Root becomes the project's owner, but a connection that it has opened before keeps its right
+    // to change stacks. No program that is started later inherits that connection.
+    const bool acts_as_owner = FirstOwner(paths).has_value();
+    if (acts_as_owner) RETURN_IF_ERROR(daemon.Ask(v1::GetProjectRulesRequest()).status());
+    RETURN_IF_ERROR(BecomeOwnerOf(paths));
+    Daemon owners_daemon;
     SyncOptions options{
         .job = job_, .python = Folded(python_), .as_is = as_is_, .adds_only = !into_.empty()};
     sync::ReadStep& read = options.read;
@@ -56,7 +63,7 @@ class SyncCommand final : public Command {
     options.request.set_stack(stack_);
     options.request.set_channel(channel_);
     Assign(options.request.mutable_targets(), targets_);
-    return RunSync(daemon, options);
+    return RunSync(daemon, acts_as_owner ? owners_daemon : daemon, options);
   }
 };
 

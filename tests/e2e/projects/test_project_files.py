@@ -62,7 +62,10 @@ def test_pyproject_with_extras_groups_sources_and_overrides(lab, serve):
     text = (
         HEAD
         + f"""dependencies = ["plain", "torch", "clash"]
-optional-dependencies = {{ Fast = ["demo[base]", "faiss-gpu"], base = ["other"], unused = ["tensorrt"] }}
+[project.optional-dependencies]
+Fast = ["demo[base]", "faiss-gpu"]
+base = ["other"]
+unused = ["tensorrt"]
 [dependency-groups]
 lint = [{{ include-group = "core" }}]
 core = ["numpy==1.26.4"]
@@ -72,7 +75,8 @@ index = [
   {{ name = "ours", url = "{own.url}", explicit = true }},
   {{ name = "cuda", url = "https://example.invalid/whl/cu128" }},
 ]
-sources = {{ plain = {{ index = "ours" }}, torch = [{{ index = "cuda", marker = "sys_platform == 'linux'" }}] }}
+sources.plain = {{ index = "ours" }}
+sources.torch = [{{ index = "cuda", marker = "sys_platform == 'linux'" }}]
 """
     )
     lab.pypi.add(wheel("clash", "1", ["tiny>=2"]))
@@ -111,7 +115,8 @@ url = "https://example.invalid/whl/cu128"
 def test_a_lock_that_uv_wrote_keeps_its_versions_commits_and_hashes(lab, serve, forge, name):
     index = serve(*lab.pypi._files.values(), wheel("moves", "1"))
     commit = forge.commit("tool", package("tool"))
-    text = f'requires-python = ">=3.11"\ndependencies = ["smallnet", "moves", "tool @ git+{forge.url("tool")}"]\n'
+    needs = ["smallnet", "moves", f"tool @ git+{forge.url('tool')}"]
+    text = f'requires-python = ">=3.11"\ndependencies = {needs}\n'
     project = lab.project({"pyproject.toml": HEAD + text})
     project.env["UV_DEFAULT_INDEX"] = index.url
     project.run("run", "--stack", "default", "uv", "export", "-q", "-o", "pylock.toml")
@@ -192,7 +197,8 @@ dependencies:
         ),
         (
             {
-                "setup.py": "import setuptools; setuptools.setup(name='old', install_requires=['plain'])"
+                "setup.py": "from setuptools import setup\n"
+                "setup(name='old', install_requires=['plain'])"
             },
             ["setup.py"],
             {"plain": "2.0", "old": ""},

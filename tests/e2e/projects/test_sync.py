@@ -160,7 +160,7 @@ def test_the_projects_code_runs_as_its_owner_and_builds_get_the_stacks_torch(lab
     setup = """import os, torch
 from setuptools import setup
 open("kernels.py", "w").write(f"BUILT = {(os.geteuid(), torch.__version__)!r}")
-setup(name="kernels", version="1", py_modules=["kernels"], install_requires=["plain", "onnxruntime-gpu"])
+setup(name="kernels", version="1", py_modules=["kernels"], install_requires=["onnxruntime-gpu"])
 """
     declares = BUILD_SYSTEM.replace('"setuptools"]', '"setuptools", "torch"]')
     lab.pypi.add(sdist("kernels", "1", {"setup.py": setup, "pyproject.toml": declares}))

@@ -178,7 +178,8 @@ def test_what_cannot_be_read_is_named_after_the_rest_of_the_plan(lab, forge):
 
 
 def test_a_build_that_imports_torch_waits_for_a_new_stack(lab):
-    setup = 'import torch, setuptools\nsetuptools.setup(name="ops", version="1", install_requires=["other"])'
+    setup = "import torch, setuptools\n"
+    setup += 'setuptools.setup(name="ops", version="1", install_requires=["other"])'
     lab.pypi.add(sdist("ops", "1", {"setup.py": setup, "pyproject.toml": BUILD_SYSTEM}))
     project = lab.project({"requirements.txt": "torch\nops"}, ROOT)
     assert "the plan lacks ops" in project.plan("--stack", "fresh")["notices"][-1]
@@ -188,7 +189,7 @@ def test_a_build_that_imports_torch_waits_for_a_new_stack(lab):
 
 
 def test_lines_that_no_package_mends_are_named(lab):
-    code = "import os\r\n# nvidia-smi\r\nos.system('nvidia-smi')\r\ntorch.cuda.get_device_capability()\r\n"
+    code = "import os\r\n# nvidia-smi\r\nos.system('nvidia-smi')\r\nget_device_capability()\r\n"
     files = {
         "a.py": code,
         "b/c.py": "x = ['CUDAExecutionProvider']\nfrom pynvml import *",
@@ -207,10 +208,17 @@ def test_lines_that_no_package_mends_are_named(lab):
 
 def test_a_python_that_no_build_supports_is_refused_with_a_way_on(lab):
     project = lab.project(
-        {
-            "pyproject.toml": '[project]\nname = "p"\nrequires-python = "==3.8.*"\ndependencies = ["torch"]'
-        }
+        {"pyproject.toml": '[project]\nrequires-python = "==3.8.*"\ndependencies = ["torch"]'}
     )
     error = project.refuses(status=1)
     assert "pyproject.toml asks for Python ==3.8.*" in error and "--python 3.11" in error
     assert project.plan("--python", "3.11")["stack"] == "default"
+
+
+def test_root_keeps_its_right_to_make_a_stack_for_a_users_project(lab):
+    project = lab.project({"requirements.txt": "torch"})
+    assert project.sync("--stack", "for-user", user=0, group=0)["changed"]
+    [lease] = [
+        each for each in lab.daemon.json("venv", "--list")["leases"] if each["stack"] == "for-user"
+    ]
+    assert (lease["uid"], project.venv.stat().st_uid) == (65534, 65534)

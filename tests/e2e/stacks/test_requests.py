@@ -1,4 +1,4 @@
-"""A stack remembers the versions, the Python and the packages that were asked for, and can be deleted."""
+"""A stack remembers the versions, Python and packages that were asked for, and can be deleted."""
 
 import subprocess
 

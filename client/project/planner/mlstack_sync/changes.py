@@ -143,7 +143,7 @@ def needs_of(resolution: Resolution) -> dict[str, Any]:
         if specifier and stack.is_removed(name) and name not in stack.ruled_out
     ]
     components: dict[str, str] = dict.fromkeys(sorted(stack.wanted), "")
-    pythons = []
+    pythons: list[str] = []
     for name in resolution.demands.names():
         fate = stack.fate(name)
         if not fate or fate.kind == Kind.LEFT_OUT:

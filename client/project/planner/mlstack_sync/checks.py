@@ -19,7 +19,7 @@ GPU = ":gpu"
 
 
 def direct_packages(resolution: Resolution) -> list[str]:
-    """The stack has checked its own packages, but torch's set must also load with the venv's NumPy."""
+    """Of the stack's packages, only torch's are checked again, since NumPy may differ here."""
     stack, packages = resolution.stack, resolution.outcome.packages
     names = [each.name for each in resolution.direct if each.name]
     names += [edge.name for edge in resolution.outcome.edges if not edge.dependent]
@@ -105,7 +105,7 @@ class Checker:
         return found
 
     def check(self, names: Sequence[str]) -> dict[str, dict[str, Any]]:
-        """One process checks all. What fails there is tried alone, since packages can disturb each other."""
+        """Packages can disturb each other, so one that fails among the others is tried alone."""
         results: dict[str, dict[str, Any]] = {}
         while pending := [name for name in names if name not in results]:
             for name, result in self.run(pending).items():

@@ -1,4 +1,4 @@
-"""Runs in a project's venv. Imports each package that is named, and for ":gpu" has torch compute."""
+"""Runs in a project's venv. Imports each named package, and for ":gpu" has torch compute."""
 
 from __future__ import annotations
 

@@ -17,9 +17,9 @@ def read_edges(
 ) -> list[Edge]:
     """Returns what each of the outcome's packages requires.
 
-    uv does not log a requirement on an excluded package. So the same packages are resolved again from
-    the cache, with an empty placeholder for each excluded one. A package that rejects a placeholder's
-    version has been logged by then, and is left out of the next try.
+    uv does not log a requirement on an excluded package. So the same packages are resolved again
+    from the cache, with an empty placeholder for each excluded one. A package that rejects a
+    placeholder's version has been logged by then, and is left out of the next try.
     """
     packages, absent = outcome.packages, request.excluded - project.excluded
     for name in absent:
@@ -38,7 +38,9 @@ def read_edges(
         if name not in named and not each.url.startswith("file:")
     ]
     pins = [each.line() for each in packages.values() if not each.url]
-    again = replace(request, roots=roots, excluded=set(project.excluded), constraints=pins)
+    urls = {name: each.url for name, each in packages.items()}
+    overrides = [replace(each, url=urls.get(each.name, each.url)) for each in request.overrides]
+    again = Request(roots, set(project.excluded), pins, overrides, request.preferred)
     options = ["--offline", "--find-links", str(uv.placeholders)]
     edges = dict.fromkeys(outcome.edges)
     while True:

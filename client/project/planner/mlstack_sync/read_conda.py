@@ -84,6 +84,6 @@ def read_conda(project: Project, path: Path) -> None:
     project.from_conda.update(each.name for each in from_conda if each.name not in by_pip)
     if left_out := [each for each in left_out if each != "pip"]:
         project.notices.append(
-            f"these conda packages are no Python packages, and are left out: {', '.join(left_out)}. "
+            f"these conda packages have no wheel, and are left out: {', '.join(left_out)}. "
             "ROCm's libraries come with the stack; get any program among them from your distro"
         )

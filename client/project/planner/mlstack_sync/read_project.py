@@ -71,14 +71,14 @@ def choose_files(project: Project, wants_pyproject: bool) -> list[Path]:
     pyproject = Pyproject(project, path) if path else None
     locks = [files[name] for name in ("uv.lock", "poetry.lock") if name in files][:1]
     declares = pyproject is not None and pyproject.declares_dependencies()
-    if not wants_pyproject and not (pyproject and rocm_extra(pyproject.extra_names())):
-        if found := rocm_files(project, texts, plain):
-            return found
+    has_rocm_extra = pyproject is not None and bool(rocm_extra(pyproject.extra_names()))
+    if not wants_pyproject and not has_rocm_extra and (found := rocm_files(project, texts, plain)):
+        return found
     if path and locks:
         return [path, *locks]
     if "pylock.toml" in files:
         return [files["pylock.toml"]]
-    if path and pyproject and (declares or wants_pyproject or rocm_extra(pyproject.extra_names())):
+    if path and pyproject and (declares or wants_pyproject or has_rocm_extra):
         # Projects often keep tighter pins, or more packages, in requirements.txt.
         return [path, plain] if plain and not pyproject.is_whole_account() else [path]
     if plain:
@@ -96,7 +96,8 @@ def choose_files(project: Project, wants_pyproject: bool) -> list[Path]:
     if "setup.py" in files:
         return [files["setup.py"]]
     raise Problem(
-        f"{project.folder} has no requirements.txt, pyproject.toml, pylock.toml, environment.yml or setup.py",
+        f"{project.folder} has no requirements.txt, pyproject.toml, pylock.toml, "
+        "environment.yml or setup.py",
         "run it in the project's top folder, or name the project's file with -r",
     )
 

@@ -151,7 +151,7 @@ class Reader:
             settings.setdefault("allow-insecure-host", []).append(value)
         else:
             raise Problem(
-                f"{origin}: `{option[:60]}` is no option of a requirements file, or lacks its value",
+                f"{origin}: `{option[:60]}` is no option of such a file, or lacks its value",
                 "mend or remove that line",
             )
 

@@ -23,7 +23,8 @@ from .project import Project, normal
 from .read_project import read_project
 from .resolve import Resolution
 from .translate import Stack, left_out
-from .uv import Interpreter, Uv, find_uv
+from .uv import Interpreter, Uv
+from .uv_settings import find_uv
 
 Message = dict[str, Any]
 

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import configparser
 import json
-import os
-import pwd
 import re
-import shutil
 import subprocess
 import sys
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,15 +16,11 @@ import tomli
 
 from . import uv_log
 from .problem import Problem
-from .project import Dependency, Index, Project
+from .project import Dependency, Index, Project, located
 from .read_locks import pylock_dependency
+from .uv_settings import fallback_index, user_variables
 
-# The first with --excludes.
-OLDEST_UV = (0, 9, 8)
-# These would point uv at another environment, or bring CUDA's torch back.
-UNWANTED = re.compile(
-    r"VIRTUAL_ENV|PYTHON(PATH|HOME)|UV_(CONSTRAINT|TORCH_BACKEND|PYTHON|SYSTEM_PYTHON|PROJECT|WORKING_DIR\w*|REQUIRE_HASHES|VERBOSE|LOG_CONTEXT)"
-)
+LOCK_HEAD = {"lock-version": "1.0", "created-by": "uv"}
 ROOT_NAME = "mlstack-sync-root"
 # Above every real release.
 PLACEHOLDER_VERSION = "99999"
@@ -64,6 +56,8 @@ class Outcome:
     packages: dict[str, Dependency] = field(default_factory=dict)
     # Those of an index that have no wheel for this Python.
     without_wheel: set[str] = field(default_factory=set)
+    # By name: the URL of a file that this Python can install.
+    files: dict[str, str] = field(default_factory=dict)
 
     def has(self, edge: uv_log.Edge) -> bool:
         """uv also logs the requirements of versions that it tried and gave up."""
@@ -92,59 +86,6 @@ def toml_value(value: Any) -> str:
 
 def toml_text(table: Mapping[str, Any]) -> str:
     return "".join(f"{key} = {toml_value(value)}\n" for key, value in table.items())
-
-
-def find_uv(daemons: Sequence[str]) -> str:
-    for program in filter(None, map(shutil.which, [*daemons, "uv"])):
-        said = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
-        if tuple(map(int, re.findall(r"\d+", said)[:3])) >= OLDEST_UV:
-            return program
-    oldest = ".".join(map(str, OLDEST_UV))
-    message = f"neither the daemon nor your PATH has a uv of {oldest} or later that you may run"
-    raise Problem(message, "install uv, as with `pipx install uv`", "unavailable")
-
-
-def is_writable(path: Path) -> bool:
-    return os.access(next(each for each in (path, *path.parents) if os.path.exists(each)), os.W_OK)
-
-
-def user_variables(scratch: Path) -> dict[str, str]:
-    variables = {name: value for name, value in os.environ.items() if not UNWANTED.fullmatch(name)}
-    # Under sudo, HOME may still be root's.
-    homes = [variables.get("HOME"), *(each.pw_dir for each in _own_account()), str(scratch)]
-    variables["HOME"] = next(home for home in homes if home and is_writable(Path(home)))
-    cache = variables.get("UV_CACHE_DIR") or variables.get("XDG_CACHE_HOME") or variables["HOME"]
-    # One sync runs uv several times, and the later runs read what the first has cached.
-    if variables.pop("UV_NO_CACHE", "0") not in ("0", "false") or not is_writable(Path(cache)):
-        variables["UV_CACHE_DIR"] = str(scratch / "cache")
-    elif "UV_CACHE_DIR" in variables:
-        variables["UV_CACHE_DIR"] = os.path.abspath(cache)
-    variables.setdefault("UV_SYSTEM_CERTS", "1")
-    return variables
-
-
-def _own_account() -> list[pwd.struct_passwd]:
-    try:
-        return [pwd.getpwuid(os.geteuid())]
-    except KeyError:
-        return []
-
-
-def fallback_index(variables: Mapping[str, str], daemons: str) -> str:
-    """Returns pip's index, else the daemon's, or "" if the user has told uv which to use."""
-    home = Path(variables["HOME"])
-    settings = Path(variables.get("XDG_CONFIG_HOME") or home / ".config")
-    files = [variables.get("UV_CONFIG_FILE"), settings / "uv/uv.toml", "/etc/uv/uv.toml"]
-    for file in (Path(each) for each in files if each and os.access(each, os.R_OK)):
-        if re.search(
-            r"(?m)^\s*(index-url\s*=|default\s*=\s*true)", file.read_text(errors="replace")
-        ):
-            return ""
-    if "UV_DEFAULT_INDEX" in variables or "UV_INDEX_URL" in variables:
-        return ""
-    pip = configparser.ConfigParser(interpolation=None, strict=False)
-    pip.read([home / ".pip/pip.conf", settings / "pip/pip.conf"])
-    return variables.get("PIP_INDEX_URL") or pip.get("global", "index-url", fallback=daemons)
 
 
 class Uv:
@@ -190,22 +131,19 @@ class Uv:
         (self.folder / name).write_text("".join(f"{line}\n" for line in lines), "utf-8")
         return name
 
-    def write_pyproject(
-        self, project: Project, roots: list[Dependency], overrides: list[Dependency]
-    ) -> None:
+    def write_pyproject(self, project: Project, roots: list[Dependency]) -> None:
         """It holds uv's settings, and the requirements that are tied to an index."""
-        tied = {each.name: each.index for each in [*roots, *overrides] if each.index}
+        tied = {each.name: each.index for each in roots if each.index}
         names: dict[Index, str] = {}
         for index in dict.fromkeys([*project.indexes, *tied.values()]):
             taken = not index.name or index.name in names.values()
             names[index] = f"index-{len(names)}" if taken else index.name
-        settings = {
+        settings: dict[str, Any] = {
             **project.settings,
             "index": [{**asdict(index), "name": name} for index, name in names.items()],
             "sources": {package: {"index": names[index]} for package, index in tied.items()},
-            "override-dependencies": [each.line() for each in overrides],
         }
-        builds = {
+        builds: dict[str, Mapping[str, Any]] = {
             "extra-build-dependencies": self.builds.requirements,
             "extra-build-variables": self.builds.variables,
         }
@@ -217,14 +155,9 @@ class Uv:
 
     def write_request(self, project: Project, request: Request) -> list[str]:
         """Writes pyproject.toml and requirements.in, and returns the options that go with them."""
-
-        def is_tied(each: Dependency) -> bool:
-            return bool(each.index and not each.url)
-
-        self.write_pyproject(
-            project, list(filter(is_tied, request.roots)), list(filter(is_tied, request.overrides))
-        )
-        self.write("requirements.in", (each.line() for each in request.roots if not is_tied(each)))
+        tied = [each for each in request.roots if each.index and not each.url]
+        self.write_pyproject(project, tied)
+        self.write("requirements.in", (each.line() for each in request.roots if each not in tied))
         # A build that declares torch must not download CUDA's. If it imports torch, it fails, and
         # is then given the stack's.
         torch = f"torch @ {self.placeholder('torch').as_uri()}"
@@ -232,7 +165,7 @@ class Uv:
             "build-constraints": [torch, *self.builds.constraints],
             "excludes": sorted(request.excluded),
             "constraints": request.constraints,
-            "overrides": [each.line() for each in request.overrides if not is_tied(each)],
+            "overrides": [each.line() for each in request.overrides],
         }
         return [
             f"--{name}={self.write(f'{name}.txt', lines)}" for name, lines in files.items() if lines
@@ -269,39 +202,47 @@ class Uv:
     ) -> Outcome:
         if not request.roots:
             return Outcome("", [])
+        # uv cannot tie an override to an index, so it gets the URL of that index's file.
+        for at, override in enumerate(request.overrides):
+            if override.index and not override.url:
+                alone = self.compile(
+                    project, Request([override], request.excluded), python, options
+                )
+                if alone.failure:
+                    return alone
+                by_url = replace(override, url=alone.files[override.name])
+                request = replace(
+                    request,
+                    overrides=[*request.overrides[:at], by_url, *request.overrides[at + 1 :]],
+                )
         words = ["compile", "pyproject.toml", "requirements.in", "--output-file", "pylock.toml"]
         words += ["--python", python.path, "--python-version", python.version]
         words += self.write_request(project, request)
         # uv keeps the versions that it finds in its output file, where it can.
-        preferred = [
-            {"name": name, "version": each}
-            for name, versions in request.preferred.items()
-            for each in versions
-        ]
-        self.write(
-            "pylock.toml",
-            [toml_text({"lock-version": "1.0", "created-by": "uv", "packages": preferred})],
-        )
+        pins = ((name, each) for name, versions in request.preferred.items() for each in versions)
+        packages = [{"name": name, "version": version} for name, version in pins]
+        self.write("pylock.toml", [toml_text({**LOCK_HEAD, "packages": packages})])
         status, output = self.run(project, [*words, *options])
-        outcome = Outcome(
-            uv_log.without_log(output) or "uv was killed" if status else "", uv_log.edges_in(output)
-        )
-        for package in (
-            []
-            if status
-            else tomli.loads((self.folder / "pylock.toml").read_text("utf-8")).get("packages", [])
-        ):
+        if status:
+            return Outcome(uv_log.without_log(output) or "uv was killed", uv_log.edges_in(output))
+        return self.read_outcome(uv_log.edges_in(output))
+
+    def read_outcome(self, edges: list[uv_log.Edge]) -> Outcome:
+        outcome = Outcome("", edges)
+        lock = tomli.loads((self.folder / "pylock.toml").read_text("utf-8"))
+        for package in lock.get("packages", []):
             found = pylock_dependency(package, self.folder, "")
             outcome.packages[found.name] = found
+            for file in (package.get("wheels") or [package.get("sdist", {})])[:1]:
+                outcome.files[found.name] = located(
+                    file.get("url") or file.get("path", ""), self.folder
+                )
             if "sdist" in package and not package.get("wheels"):
                 outcome.without_wheel.add(found.name)
-        if outcome.packages and not outcome.edges:
+        if outcome.packages and not edges:
             message = f"{self.program} does not log its resolution in the form that mlstack reads"
-            raise Problem(
-                message,
-                "upgrade mlstack, or name an older uv in the daemon's configuration",
-                "failed",
-            )
+            hint = "upgrade mlstack, or name an older uv in the daemon's configuration"
+            raise Problem(message, hint, "failed")
         return outcome
 
     def install(self, project: Project, packages: Sequence[Dependency], python: Path) -> str:

@@ -17,7 +17,7 @@ MOST_BUILD_RETRIES = 20
 
 
 def installed_in(venv: Path) -> dict[str, str]:
-    """Returns the versions of the venv's own packages, without its copies of the stack's metadata."""
+    """Returns the versions of the venv's own packages, which leaves out the stack's."""
     infos = venv.glob("lib/python*/site-packages/*.dist-info")
     parts = (info.stem.rpartition("-") for info in infos if not (info / "mlstack-copy").exists())
     return {normal(name): version for name, _, version in parts}
@@ -35,7 +35,7 @@ def metadata_files(package: Dependency) -> list[Path]:
 
 
 def identity(package: Dependency) -> str:
-    """A package is installed again if this changes. It is a digest, since a URL may hold a login."""
+    """If this changes, the package is installed again. A digest hides a login in its URL."""
     digest = hashlib.sha256(repr((package.line(), package.index and package.index.url)).encode())
     for file in filter(Path.is_file, metadata_files(package)):
         digest.update(file.read_bytes())
@@ -147,7 +147,7 @@ def apply(
 
 
 class Leftovers:
-    """setuptools leaves an .egg-info folder beside a local package's source, and nothing needs it."""
+    """Removes the .egg-info folders that setuptools leaves beside a local package's source."""
 
     def __init__(self, packages: list[Dependency]) -> None:
         self.folders = list(filter(None, map(folder_of, packages)))
