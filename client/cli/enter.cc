@@ -23,6 +23,33 @@ bool MayUse(const std::string& project, const std::string& venv) {
          (::geteuid() == 0 && own.st_uid == folder.st_uid);
 }
 
+Status HandOverTo(const Account& user, Variables variables) {
+  // Root starts its on-demand daemon first, or the user would start another. If that fails, a
+  // command that needs the daemon reports it later.
+  ConnectToDaemon(true, Daemon::Options().patience).IgnoreError();
+  return Become(user, std::move(variables));
+}
+
+// In a container, the project's owner is seldom in the GPUs' groups, and a launcher such as Slurm
+// has set variables for the program.
+Status RunProjectAs(Account owner, const std::string& folder) {
+  Strings devices = {"/dev/kfd"};
+  for (const std::string& name : ListDir("/dev/dri")) {
+    if (name.starts_with("renderD")) devices.push_back(JoinPath("/dev/dri", name));
+  }
+  for (const std::string& device : devices) {
+    struct stat node{};
+    if (::stat(device.c_str(), &node) == 0 && node.st_gid != 0) owner.groups.push_back(node.st_gid);
+  }
+  Variables kept = WithoutSecrets(CurrentVariables());
+  Strings withheld = SortedKeys(CurrentVariables());
+  std::erase_if(withheld, [&](const std::string& name) { return kept.contains(name); });
+  SayNotice(StrCat("running as user ", owner.uid, ", who owns ", folder,
+                   withheld.empty() ? "" : ", without root's ", Commas(withheld)));
+  kept["HOME"] = owner.home.empty() ? folder : owner.home;
+  return HandOverTo(owner, std::move(kept));
+}
+
 }  // namespace
 
 StatusOr<v1::Launch> FindLaunch(Daemon& daemon, const std::string& stack,
@@ -75,18 +102,21 @@ StatusOr<Place> FindPlace(Daemon& daemon, const std::string& stack) {
     ASSIGN_OR_RETURN(v1::Launch launch, FindLaunch(daemon, stack));
     return Place{std::move(launch), ""};
   }
-  if (const auto owner = OwnerOf(venv).user) {
-    SayNotice(StrCat("running as user ", owner->uid, ", who owns ", venv));
-    ::setenv("HOME", (owner->home.empty() ? *folder : owner->home).c_str(), 1);
-  }
-  RETURN_IF_ERROR(BecomeOwnerOf({venv}));
+  if (const auto owner = OwnerOf(venv).user) RETURN_IF_ERROR(RunProjectAs(*owner, *folder));
   ASSIGN_OR_RETURN(const sync::ProjectRecord record, project::ReadRecord(venv));
+  const std::string again =
+      StrCat("run `", record.command().empty() ? "mlstack sync" : OneLine(record.command(), 1000),
+             "` in ", *folder);
+  // Its scripts, such as pip, would start the Python of the other place.
+  if (const std::string& made_at = record.result().venv();
+      !made_at.empty() && made_at != RealPath(venv).value_or(venv))
+    return BadInput(StrCat(venv, " was moved or copied from ", made_at), again);
   if (!project::InputsAreUnchanged(*folder, record))
-    SayNotice("the project's dependency files have changed: run `mlstack sync`");
+    SayNotice(StrCat("the project's dependency files have changed: ", again));
   const auto launch = FindLaunch(daemon, StackUnder(venv), GenerationUnder(venv));
   if (Is(Reason::kNotFound, launch.status()) || !Exists(JoinPath(venv, "bin/python")))
     return Failure(Reason::kNotFound, StrCat("the stack or the Python under ", venv, " is gone"),
-                   "run `mlstack sync` again");
+                   again);
   RETURN_IF_ERROR(launch.status());
   // Otherwise `uv run` and `uv add` would try to install the lock's CUDA packages.
   ::setenv("UV_NO_SYNC", "1", 0);
@@ -95,11 +125,7 @@ StatusOr<Place> FindPlace(Daemon& daemon, const std::string& stack) {
 
 Status BecomeOwnerOf(const Strings& paths) {
   const auto user = FirstOwner(paths);
-  if (!user) return absl::OkStatus();
-  // Root starts its on-demand daemon first, or the user would start another. If that fails, a
-  // command that needs the daemon reports it later.
-  ConnectToDaemon(true, Daemon::Options().patience).IgnoreError();
-  return Become(*user);
+  return user ? HandOverTo(*user, Shareable(CurrentVariables())) : absl::OkStatus();
 }
 
 }  // namespace mlstack::cli

@@ -22,6 +22,32 @@
 namespace mlstack::cli {
 namespace {
 
+bool CanOpenGpu() { return ::access("/dev/kfd", R_OK | W_OK) == 0; }
+
+std::string CommandFor(const SyncOptions& options) {
+  const sync::ReadStep& read = options.read;
+  std::string command = "mlstack sync";
+  const auto add = [&](const char* option, const auto& values) {
+    for (const std::string& value : values) {
+      const std::string shown(absl::StripPrefix(value, read.folder() + "/"));
+      static const RE2 kPlain(R"([\w./+-]+)");
+      if (!shown.empty())
+        absl::StrAppend(&command, " ", option, " ",
+                        RE2::FullMatch(shown, kPlain) ? shown : ShellQuote(shown));
+    }
+  };
+  add("-r", read.files());
+  add("--extra", read.extras());
+  add("--group", read.groups());
+  add("--without", read.without());
+  add("--relax", read.relaxed());
+  add("--unchecked", read.unchecked());
+  add("--python", Strings{options.python});
+  add("--channel", Strings{options.request.channel()});
+  add("--target", options.request.targets());
+  return options.as_is ? command + " --as-is" : command;
+}
+
 class SyncFlow {
  public:
   SyncFlow(Daemon& daemon, Daemon& owners_daemon, SyncOptions options)
@@ -44,23 +70,29 @@ class SyncFlow {
       Say(StrCat("Nothing to do: ", venv_, " is up to date, over stack ", result_.stack()));
       return Conclude(absl::OkStatus());
     }
-    ASSIGN_OR_RETURN(const project::Wishes wishes, ReadProject());
-    project::StackSearch search(daemon_, *planner_, rules_,
-                                {.request = options_.request,
-                                 .present_stack = StackUnder(venv_),
-                                 .present_python = PresentPython(),
-                                 .may_change_stacks = !options_.as_is},
-                                wishes, [listener = view_.Listener()](const v1::JobEvent& event) {
-                                  if (!event.has_plan()) listener(event);
-                                });
-    ASSIGN_OR_RETURN(project::Found found, search.Run());
-    Adopt(found);
-    clock_.End("plan");
-    ShowPlan(found);
-    return Conclude(Apply(search, found));
+    ASSIGN_OR_RETURN(wishes_, ReadProject());
+    ASSIGN_OR_RETURN(project::Found found, Plan());
+    return Conclude(Apply(found));
   }
 
  private:
+  StatusOr<project::Found> Plan() {
+    search_ = std::make_unique<project::StackSearch>(
+        daemon_, *planner_, rules_,
+        project::SearchOptions{.request = options_.request,
+                               .present_stack = StackUnder(venv_),
+                               .present_python = PresentPython(),
+                               .may_change_stacks = !options_.as_is},
+        wishes_, [listener = view_.Listener()](const v1::JobEvent& event) {
+          if (!event.has_plan()) listener(event);
+        });
+    ASSIGN_OR_RETURN(project::Found found, search_->Run());
+    Adopt(found);
+    clock_.End("plan");
+    ShowPlan(found);
+    return found;
+  }
+
   Status Prepare() {
     static const RE2 kSeries(R"((3\.\d\d?)?)");
     if (!RE2::FullMatch(options_.python, kSeries))
@@ -118,12 +150,21 @@ class SyncFlow {
     return StackUnder(venv_) == stack && GenerationUnder(venv_) == generation;
   }
 
+  // Whether the last sync's checks still hold, and passed over nothing that can be checked now.
+  bool IsChecked() const {
+    const auto is_still_excused = [&](const std::string& name) {
+      return Contains(options_.read.unchecked(), name);
+    };
+    return project::ContentsAreUnchanged(venv_, record_) &&
+           std::ranges::all_of(record_.unchecked(), is_still_excused) &&
+           !(record_.lacked_gpu() && CanOpenGpu());
+  }
+
   bool IsUpToDate() const {
     const v1::SyncResult& last = record_.result();
     return record_.settings() == SettingsWith(rules_, last.stack()) &&
            IsOver(last.stack(), last.generation()) &&
-           project::InputsAreUnchanged(options_.read.folder(), record_) &&
-           project::ContentsAreUnchanged(venv_, record_);
+           project::InputsAreUnchanged(options_.read.folder(), record_) && IsChecked();
   }
 
   StatusOr<project::Wishes> ReadProject() {
@@ -169,7 +210,7 @@ class SyncFlow {
     if (const std::string text = UnavailableText(result_); !text.empty()) PrintPlan(job_, text);
   }
 
-  Status ChangeStack(project::StackSearch& search, project::Found& found) {
+  Status ChangeStack(project::Found& found) {
     flows::Consent::To(found.dry_run).AddTo(found.install);
     ASSIGN_OR_RETURN(const v1::JobResult installed, daemon_.Run(found.install, view_.Listener()));
     if (view_.Conclude(installed, [](const v1::JobResult&) {}) != 0) {
@@ -179,9 +220,10 @@ class SyncFlow {
     clock_.End("stack");
     found.generation = installed.generation();
     const v1::SyncResult agreed = result_;
-    ASSIGN_OR_RETURN(found.reply, search.PlanOver(*found.generation));
+    ASSIGN_OR_RETURN(found.reply, search_->PlanOver(*found.generation));
     ASSIGN_OR_RETURN(rules_, daemon_.Ask(options_.request));
     Adopt(found);
+    for (const std::string& notice : search_->notices()) result_.add_notices(notice);
     // A package whose build imports torch could not be read until now.
     for (const v1::ProjectChange& change : result_.changes()) {
       if (std::ranges::count(agreed.changes(), change.package(), &v1::ProjectChange::package) == 0)
@@ -190,13 +232,28 @@ class SyncFlow {
     return found.reply.has_incomplete() ? FromProto(found.reply.incomplete()) : absl::OkStatus();
   }
 
-  Status Apply(project::StackSearch& search, project::Found& found) {
+  // A package whose build imports torch can show only over the new stack what else it needs there.
+  Status AgreeAndChangeStack(project::Found& found) {
+    while (true) {
+      RETURN_IF_ERROR(AskToGoAhead(job_.yes));
+      clock_.End("confirm");
+      if (found.generation) return absl::OkStatus();
+      RETURN_IF_ERROR(ChangeStack(found));
+      const Strings missing = project::MissingComponents(found, rules_.facts());
+      if (missing.empty()) return absl::OkStatus();
+      SayNotice(StrCat("the project's source packages also need ", Commas(missing)));
+      ASSIGN_OR_RETURN(found, Plan());
+      if (found.reply.has_incomplete()) return FromProto(found.reply.incomplete());
+    }
+  }
+
+  Status Apply(project::Found& found) {
     if (found.reply.has_incomplete()) return FromProto(found.reply.incomplete());
     if (job_.dry_run) return absl::OkStatus();
     sync::ProjectRecord record = record_;
+    record.set_command(CommandFor(options_));
     project::RecordInputs(options_.read.folder(), ToStrings(found.reply.inputs()), record);
-    const bool is_built = options_.adds_only || (record_.result().venv() == venv_ &&
-                                                 project::ContentsAreUnchanged(venv_, record_));
+    const bool is_built = options_.adds_only || (record_.result().venv() == venv_ && IsChecked());
     if (is_built && found.generation && IsOver(found.stack, result_.generation()) &&
         result_.venv_changes().empty()) {
       Say(StrCat("Nothing to do: ", venv_, " has these packages already"));
@@ -205,9 +262,9 @@ class SyncFlow {
       record.set_settings(SettingsWith(rules_, found.stack));
       return options_.adds_only ? absl::OkStatus() : project::WriteRecord(venv_, record);
     }
-    RETURN_IF_ERROR(AskToGoAhead(job_.yes));
-    clock_.End("confirm");
-    if (!found.generation) RETURN_IF_ERROR(ChangeStack(search, found));
+    RETURN_IF_ERROR(AgreeAndChangeStack(found));
+    *record.mutable_unchecked() = options_.read.unchecked();
+    record.set_lacked_gpu(!CanOpenGpu());
     record.set_settings(SettingsWith(rules_, found.stack));
     ASSIGN_OR_RETURN(const v1::Launch launch,
                      FindLaunch(daemon_, found.stack, result_.generation()));
@@ -251,6 +308,8 @@ class SyncFlow {
   sync::ProjectRecord record_;
   v1::ProjectRules rules_;
   std::unique_ptr<project::Planner> planner_;
+  project::Wishes wishes_;
+  std::unique_ptr<project::StackSearch> search_;
   bool is_error_shown_ = false;
 };
 

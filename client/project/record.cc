@@ -18,7 +18,7 @@ constexpr size_t kLargestInput = size_t{32} << 20U;
 // By their paths from the project's folder, so that a project can be moved.
 std::map<std::string, std::string> DigestInputs(const std::string& folder, Strings paths) {
   static const RE2 kCandidate(
-      R"((?i).*requirements.*\.txt|(pyproject|pylock.*)\.toml|(uv|poetry)\.lock|(env|conda).*\.ya?ml|setup\.(py|cfg)|\.python-version)");
+      R"((?i).*requirements.*\.txt|(pyproject|uv|pylock.*)\.toml|(uv|poetry)\.lock|(env|conda).*\.ya?ml|setup\.(py|cfg)|\.python-version)");
   for (const std::string& name : ListDir(folder)) {
     if (RE2::FullMatch(name, kCandidate)) paths.push_back(name);
   }

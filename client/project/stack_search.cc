@@ -68,6 +68,9 @@ StackSearch::StackSearch(Daemon& daemon, Planner& planner, v1::ProjectRules rule
   // A stack that is named keeps its own channel. With no channel to try, the lookup says why.
   if (unread_channels_.empty() || (!options_.request.stack().empty() && !rules_.stacks().empty()))
     unread_channels_ = {options_.request.channel()};
+  // PyPI's torch is for CUDA, so a project gets it only on request.
+  if (rules_.lacks_gpu() && (options_.request.stack().empty() || rules_.stacks().empty()))
+    unread_channels_.clear();
   std::stable_sort(rules_.mutable_stacks()->pointer_begin(), rules_.mutable_stacks()->pointer_end(),
                    [&](const v1::StackOffer* left, const v1::StackOffer* right) {
                      const auto rank = [&](const std::string& name) {
@@ -83,7 +86,9 @@ std::vector<Candidate> StackSearch::Candidates() const {
   const bool takes_as_built =
       !asked.stack().empty() && asked.channel().empty() && asked.targets().empty();
   for (const v1::StackOffer& offer : rules_.stacks()) {
-    if ((offer.serves() || takes_as_built) && !Contains(unfit_, &offer))
+    const bool is_open = !offer.belongs_to_app() || !asked.stack().empty() ||
+                         offer.generation().stack() == options_.present_stack;
+    if (is_open && (offer.serves() || takes_as_built) && !Contains(unfit_, &offer))
       candidates.push_back({&offer, &offer.builds(0)});
   }
   if (!options_.may_change_stacks) return candidates;
@@ -105,8 +110,14 @@ Status StackSearch::LookUpNextChannel() {
   ASSIGN_OR_RETURN(const v1::JobResult result, daemon_.Run(request, on_event_));
   if (result.has_error()) {
     const Status failure = FromProto(result.error());
-    // A machine may well have a mirror of its first channel alone.
-    if (channels_.empty() || Is(Reason::kCancelled, failure)) return Status(failure);
+    // A machine may well have a mirror of its first channel alone. Without that channel, a project
+    // can still stay on the stack that it has.
+    const bool can_stay = std::ranges::any_of(Candidates(), [&](const Candidate& each) {
+      return each.offer->has_generation() &&
+             each.offer->generation().stack() == options_.present_stack;
+    });
+    if ((channels_.empty() && !can_stay) || Is(Reason::kCancelled, failure)) return Status(failure);
+    if (channels_.empty()) unread_channels_.clear();
     notices_.push_back(StrCat(
         "channel ", request.channel(),
         " may have a closer PyTorch, and cannot be read: ", OneLine(failure.message(), 200)));
@@ -126,6 +137,11 @@ Status StackSearch::NoPython() const {
   std::set<Version> offered;
   for (const Candidate& each : Candidates())
     offered.insert(Version::Parse(SeriesOf(each.build->python())).value_or(Version()));
+  if (rules_.lacks_gpu() && unread_channels_.empty() && channels_.empty())
+    return Failure(Reason::kUnsolvable,
+                   "this machine has no AMD GPU, and no stack that suits the project",
+                   "name the GPU that will run it with --target gfxN, or give --channel pypi for "
+                   "PyPI's CUDA builds");
   if (offered.empty() && !options_.may_change_stacks)
     return Failure(Reason::kNotFound, "no stack serves these GPUs",
                    "run `mlstack install pytorch`, or leave out --as-is");
@@ -182,9 +198,7 @@ StatusOr<sync::Reply> StackSearch::Plan(const sync::PlanStep& step) {
   sync::Step wrapped;
   *wrapped.mutable_plan() = step;
   ASSIGN_OR_RETURN(sync::Reply reply, planner_.Ask(wrapped));
-  v1::SyncResult& result = *reply.mutable_result();
-  result.set_python(step.python());
-  result.mutable_notices()->Add(notices_.begin(), notices_.end());
+  reply.mutable_result()->set_python(step.python());
   return reply;
 }
 
@@ -321,8 +335,18 @@ StatusOr<Found> StackSearch::Run() {
   while (true) {
     ASSIGN_OR_RETURN(const Choice choice, ChooseNext());
     ASSIGN_OR_RETURN(std::optional<Found> found, Try(choice));
-    if (found) return *std::move(found);
+    if (!found) continue;
+    found->reply.mutable_result()->mutable_notices()->Add(notices_.begin(), notices_.end());
+    return *std::move(found);
   }
+}
+
+Strings MissingComponents(const Found& found, const v1::ProjectFacts& facts) {
+  const v1::Generation generation = found.generation.value_or(v1::Generation());
+  const Strings present = ComponentsOf(generation.recipe(), generation.packages(), facts);
+  Strings missing = SortedKeys(found.reply.needs().components());
+  std::erase_if(missing, [&](const std::string& id) { return Contains(present, id); });
+  return missing;
 }
 
 StatusOr<sync::Reply> StackSearch::PlanOver(const v1::Generation& generation) {

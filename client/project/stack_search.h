@@ -29,6 +29,9 @@ struct Found {
   sync::Reply reply;
 };
 
+// Returns the components that the project's plan needs, and that the generation lacks.
+Strings MissingComponents(const Found& found, const v1::ProjectFacts& facts);
+
 class StackSearch {
  public:
   StackSearch(Daemon& daemon, Planner& planner, v1::ProjectRules rules, SearchOptions options,
@@ -37,6 +40,8 @@ class StackSearch {
   StatusOr<Found> Run();
   // Plans the project again over the generation that the install has made.
   StatusOr<sync::Reply> PlanOver(const v1::Generation& generation);
+  // What the search has had to do without.
+  const Strings& notices() const { return notices_; }
 
  private:
   // Returns nothing if the search has learned something, and must choose again.

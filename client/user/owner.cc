@@ -115,16 +115,24 @@ Status RunAs(const std::optional<Account>& user, const std::function<Status()>& 
 
 bool ActsForAnother() { return acts_for_another; }
 
-Status Become(const Account& user) {
+Status Become(const Account& user, Variables kept) {
   if (::setgroups(user.groups.size(), user.groups.data()) != 0 ||
       ::setresgid(user.gid, user.gid, user.gid) != 0 ||
       ::setresuid(user.uid, user.uid, user.uid) != 0)
     return CannotBecome(user);
-  Variables kept = Shareable(CurrentVariables());
   kept["USER"] = kept["LOGNAME"] = user.name.empty() ? StrCat(user.uid) : user.name;
   ::clearenv();
   for (const auto& [name, value] : kept) ::setenv(name.c_str(), value.c_str(), 1);
   return absl::OkStatus();
+}
+
+Variables WithoutSecrets(Variables variables) {
+  static const RE2 kSecret("(?i)TOKEN(_|$)|SECRET|PASSW|KEY|CREDENTIAL|AUTH");
+  static const RE2 kLogin(R"(://[^/\s]*@)");
+  std::erase_if(variables, [](const auto& variable) {
+    return RE2::PartialMatch(variable.first, kSecret) || RE2::PartialMatch(variable.second, kLogin);
+  });
+  return variables;
 }
 
 Variables Shareable(Variables variables) {
@@ -133,12 +141,11 @@ Variables Shareable(Variables variables) {
       "(LC|XDG|LD|MLSTACK|HSA|HIP|CUDA|GPU|AMD|MIOPEN|PYTORCH|TORCH|TRITON|NCCL|RCCL)_\\w+");
   // A proxy is shared unless its URL has a login.
   static const RE2 kNetwork("(?i)(https?|all|no)_proxy|SSL_CERT_(FILE|DIR)");
-  static const RE2 kSecret("TOKEN|SECRET|PASSWORD|KEY");
   std::erase_if(variables, [](const auto& variable) {
     if (RE2::FullMatch(variable.first, kNetwork)) return absl::StrContains(variable.second, '@');
-    return !RE2::FullMatch(variable.first, kShared) || RE2::PartialMatch(variable.first, kSecret);
+    return !RE2::FullMatch(variable.first, kShared);
   });
-  return variables;
+  return WithoutSecrets(std::move(variables));
 }
 
 }  // namespace mlstack

@@ -53,8 +53,11 @@ auto AsOwnerOf(const std::string& path, const Work& work) -> decltype(work()) {
   return *std::move(result);
 }
 
-// Makes the whole process that user, for good, and drops root's private variables.
-Status Become(const Account& user);
+// Makes the whole process that user, for good, with these variables alone.
+Status Become(const Account& user, Variables kept);
+
+// Drops the variables that are named like a token or a password, or that hold a URL with a login.
+Variables WithoutSecrets(Variables variables);
 
 // Keeps only the variables that concern ROCm, Python, mlstack and the network. The rest may hold
 // root's tokens.

@@ -136,8 +136,9 @@ def copy_programs(generation: Path, top: Path, home: Path, earlier: list[str]) -
 def add_pip(top: Path, home: Path, has_pip: bool) -> None:
     """ensurepip takes seconds, and would only unpack the same wheel."""
     if not has_pip:
-        folders = [sysconfig.get_config_var("WHEEL_PKG_DIR") or "/usr/share/python-wheels"]
-        folders.append(Path(os.__file__).parent / "ensurepip/_bundled")
+        # The distro's wheel may be too old for a Python that is not the distro's.
+        folders = [Path(os.__file__).parent / "ensurepip/_bundled"]
+        folders.append(sysconfig.get_config_var("WHEEL_PKG_DIR") or "/usr/share/python-wheels")
         wheels = [wheel for folder in folders for wheel in sorted(Path(folder).glob("pip-*.whl"))]
         if not wheels:
             print("notice: this Python brings no pip; install its venv package", file=sys.stderr)

@@ -41,9 +41,10 @@ StatusOr<v1::InstalledComponent> PlainPackage(const std::string& requirement) {
   const std::string text(absl::StripAsciiWhitespace(requirement));
   const std::string name = RequiredName(text);
   if (name.empty() || !catalog::IsIdentifier(PlainPackageId(name))) {
-    return BadInput(StrCat("`", OneLine(text, 100), "` is not a requirement"),
-                    "write it like 'name[extra]>=1.2'. A URL or a path belongs in a venv: see "
-                    "`mlstack venv --help`");
+    return BadInput(
+        StrCat("`", OneLine(text.substr(0, text.find("://")), 100), "` is not a requirement"),
+        "write it like 'name[extra]>=1.2'. A URL or a path belongs in a venv: see "
+        "`mlstack venv --help`");
   }
   v1::InstalledComponent component;
   component.set_id(PlainPackageId(name));

@@ -3,10 +3,12 @@
 namespace mlstack::service {
 namespace {
 
+// The rest of a URL is left out, since it may hold a login.
 std::string Names(const google::protobuf::RepeatedPtrField<std::string>& names,
                   string_view before = " ") {
   std::string text;
-  for (const std::string& name : names) absl::StrAppend(&text, before, Folded(name));
+  for (const std::string& name : names)
+    absl::StrAppend(&text, before, Folded(name.substr(0, name.find("://"))));
   return text;
 }
 

@@ -15,6 +15,8 @@ class SyncCommand final : public Command {
       Text<Strings>("--group", "Add this dependency group; may be repeated", "NAME");
   const Strings& without_ =
       Text<Strings>("--without", "Leave this package out; may be repeated", "NAME");
+  const Strings& relaxed_ =
+      Text<Strings>("--relax", "Ignore the project's pin on this package; may be repeated", "NAME");
   const Strings& unchecked_ =
       Text<Strings>("--unchecked", "Accept this package even if it fails the checks", "NAME");
   const std::string& python_ =
@@ -59,6 +61,7 @@ class SyncCommand final : public Command {
     Assign(read.mutable_extras(), extras_);
     Assign(read.mutable_groups(), groups_);
     Assign(read.mutable_without(), without_);
+    Assign(read.mutable_relaxed(), relaxed_);
     Assign(read.mutable_unchecked(), unchecked_);
     options.request.set_stack(stack_);
     options.request.set_channel(channel_);

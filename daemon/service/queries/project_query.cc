@@ -23,6 +23,8 @@ StatusOr<v1::ProjectRules> DescribeProjectRules(catalog::CatalogSource& catalogs
   *rules.mutable_facts() = catalog->projects();
   rules.mutable_facts()->mutable_cuda_packages()->MergeFrom(catalog->packages().cuda());
   *rules.mutable_pythons() = catalog->packages().managed_pythons();
+  rules.set_lacks_gpu(chosen.ok() && asked.channel.empty() &&
+                      catalog->channel().at(wanted.recipe().channel()).rocm().empty());
   ASSIGN_OR_RETURN(const std::string named, store::StackName(request.stack()));
   if (request.has_generation()) {
     ASSIGN_OR_RETURN(const v1::Generation generation, stacks.Get(named, request.generation()));
@@ -30,12 +32,14 @@ StatusOr<v1::ProjectRules> DescribeProjectRules(catalog::CatalogSource& catalogs
   }
   for (const std::string& stack : request.has_generation() ? Strings() : stacks.Names()) {
     const auto is_own = [&](const auto& entry) { return entry.second.stack() == stack; };
-    // The stack of an app, such as ComfyUI's, serves a project only if it is named.
-    if (request.stack().empty() ? std::ranges::any_of(catalog->component(), is_own)
-                                : stack != named)
-      continue;
-    ASSIGN_OR_RETURN(const v1::Generation active, stacks.RequireActive(stack));
-    *rules.add_stacks() = plan::OfferFor(*catalog, active, wanted.recipe(), asked.channel);
+    if (!request.stack().empty() && stack != named) continue;
+    const auto active = stacks.RequireActive(stack);
+    if (!request.stack().empty()) RETURN_IF_ERROR(active.status());
+    // A stack that cannot be read serves nothing, but its name is taken.
+    v1::StackOffer& offer = *rules.add_stacks();
+    if (active.ok()) offer = plan::OfferFor(*catalog, *active, wanted.recipe(), asked.channel);
+    offer.mutable_generation()->set_stack(stack);
+    offer.set_belongs_to_app(std::ranges::any_of(catalog->component(), is_own));
   }
   for (const std::string& id : asked.channel.empty()
                                    ? plan::EqualChannels(*catalog, machine, asked.targets)

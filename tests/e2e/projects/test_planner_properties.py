@@ -152,10 +152,13 @@ def test_ranges_overlap_if_any_version_meets_both():
         (">= 1.2, < 2", ">=1.2,<2"),
         ("~=1.2", "~=1.2"),
         ("*", ""),
+        ("^2.0 || ^1.26", ">=1.26,<3"),
+        ("1.2.* || 1.5", ">=1.2.0,<=1.5"),
+        ("~=1.2.3 || >=2", ">=1.2.3"),
     ],
 )
 def test_poetrys_ranges(poetry, standard):
-    assert read_poetry.alternatives(poetry) == [standard]
+    assert read_poetry.span(poetry) == standard
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import hashlib
 
 import pytest
 
-from tests.support.packages import wheel
+from tests.support.packages import Dist, wheel
 from tests.support.projects import BUILD_SYSTEM
 
 HEAD = '[project]\nname = "demo"\nversion = "1"\n'
@@ -21,6 +21,7 @@ def package(name, requires=()):
 
 def test_requirements_with_includes_constraints_indexes_urls_git_and_folders(lab, serve, forge):
     inhouse = serve(wheel("inhouse", "1"), wheel("direct", "1"))
+    inhouse.add(Dist("remote", "remote.txt", b"tiny<3"))
     inhouse.login = "me:secret"
     forge.commit("tool", package("tool", ["xformers"]))
     with_login = inhouse.origin.replace("://", "://me:${TOKEN}@")
@@ -31,6 +32,10 @@ inhouse \\
 direct @ {with_login}/files/direct-1-py3-none-any.whl
 git+{forge.url("tool")}@main
 -e ./local
+-c {with_login}/files/remote.txt
+flash_attn @ file:///home/author/flash_attn-2.7.4+cu12-cp311-cp311-linux_x86_64.whl
+tiny @ file:///croot/tiny_1700000000/work
+pkg_resources==0.0.0
 windows-only; sys_platform == "win32"
 https://example.invalid/nunchaku-1.0%2Bcu128-cp311-cp311-linux_x86_64.whl
 """
@@ -43,18 +48,24 @@ https://example.invalid/nunchaku-1.0%2Bcu128-cp311-cp311-linux_x86_64.whl
     project = lab.project(
         files | {f"local/{name}": text for name, text in package("local").items()}
     )
-    result = project.sync(env={"TOKEN": "secret"})
+    result = project.sync("--without", "flash-attn", env={"TOKEN": "secret"})
     assert project.own() == {
         "plain": "1.5",
         "inhouse": "1",
         "direct": "1",
         "tool": "1",
         "local": "1",
+        "tiny": "2",
     }
-    assert result["actions"] == {"xformers": "drop", "nunchaku": "unavailable"}
+    assert result["actions"] == {
+        "xformers": "drop",
+        "nunchaku": "unavailable",
+        "flash-attn": "drop",
+        "pkg-resources": "drop",
+    }
     assert "secret" not in (project.venv / "mlstack-project.json").read_text()
     project.write({"pins.txt": "plain<2"})
-    assert not project.sync(env={"TOKEN": "secret"})["changed"]
+    assert not project.sync("--without", "flash-attn", env={"TOKEN": "secret"})["changed"]
 
 
 def test_pyproject_with_extras_groups_sources_and_overrides(lab, serve):
@@ -85,6 +96,52 @@ sources.torch = [{{ index = "cuda", marker = "sys_platform == 'linux'" }}]
     more = added(project.plan("--extra", "fast", "--group", "lint"))
     assert {"other": "2.0", "faiss-cpu": "1.13.0", "numpy": "1.26.4"}.items() <= more.items()
     assert "its extras are base, fast, unused" in project.refuses("--extra", "nope")
+
+
+def test_each_tool_keeps_its_own_order_of_indexes(lab, serve):
+    own = serve(wheel("plain", "0.5"), wheel("inhouse", "1"))
+
+    def plan(files, **options):
+        return added(lab.project(files).plan(**options))
+
+    extra = f"--extra-index-url {own.url}\n"
+    assert plan({"requirements.txt": extra + "plain==1.5"}) == {"plain": "1.5"}
+    pip = {"PIP_EXTRA_INDEX_URL": own.url}
+    assert plan({"requirements.txt": "plain"}, env=pip) == {"plain": "0.5"}
+    settings = f'[[index]]\nurl = "{own.url}"'
+    assert plan({"requirements.txt": "plain", "uv.toml": settings}) == {"plain": "0.5"}
+    poetry = f'''[tool.poetry]
+dependencies.plain = "*"
+source = [{{ name = "ours", url = "{own.url}", priority = "supplemental" }}]
+'''
+    assert plan({"pyproject.toml": poetry}) == {"plain": "2.0"}
+    assert plan({"pyproject.toml": poetry.replace("plain", "inhouse")}) == {"inhouse": "1"}
+
+    workspace = f'[tool.uv]\nworkspace.members = ["*/uv"]\nindex = [{{ url = "{own.url}" }}]'
+    shared = lab.project({"pyproject.toml": workspace})
+    assert plan({"requirements.txt": "plain"}, env={"TMPDIR": str(shared.path)}) == {"plain": "2.0"}
+    own.login = "me:secret"
+    assert "error" in lab.project({"requirements.txt": extra + "plain==1.5"}).plan(status=1)
+
+
+def test_a_member_of_a_uv_workspace_has_its_roots_sources_and_lock(lab):
+    root = '[tool.uv]\nworkspace.members = ["parts/*"]\nsources.b.workspace = true\n'
+    files = {
+        "pyproject.toml": root,
+        "uv.lock": 'version = 1\n[[package]]\nname = "plain"\nversion = "1.5"\n',
+    }
+    for name, needs in {"a": ["b"], "b": ["plain"]}.items():
+        files |= {f"parts/{name}/{file}": text for file, text in package(name, needs).items()}
+    assert added(lab.project(files).plan("parts/a")) == {"a": "1", "b": "", "plain": "1.5"}
+
+
+def test_hashes_hold_for_every_package_that_is_installed_as_it_was_pinned(lab):
+    wrong = " --hash=sha256:" + "0" * 64
+    lab.pypi.add(wheel("nvidia-ml-py", "12"))
+    project = lab.project({"requirements.txt": "nvidia-ml-py==12" + wrong})
+    assert "Hash mismatch" in project.refuses(status=1)
+    project.write({"requirements.txt": "plain==1.0+cu124" + wrong})
+    assert project.sync()["actions"] == {"plain": "replace"}
 
 
 def test_poetrys_tables_and_lock(lab):
@@ -143,15 +200,24 @@ dependencies:
   - pytorch::pytorch=2.15.0=py3.11_cuda12.4_0
   - pytorch-cuda=12.4
   - ffmpeg
+  - _libgcc_mutex=0.1=main
+  - libcst
   - numpy=1.26
   - plain >=1,<2
   - other=1.7
   - only-on-conda
   - pip:
-    - -r extra.txt
+    - -r file:extra.txt
 """
+    lab.pypi.add(wheel("libcst", "1"))
     result = lab.project({"environment.yml": text, "extra.txt": "tiny==1"}).plan()
-    assert added(result) == {"numpy": "1.26.4", "plain": "1.5", "other": "2.0", "tiny": "1"}
+    assert added(result) == {
+        "numpy": "1.26.4",
+        "plain": "1.5",
+        "other": "2.0",
+        "tiny": "1",
+        "libcst": "1",
+    }
     assert result["actions"] == {"other": "relax", "only-on-conda": "unavailable"}
     assert "pytorch-cuda, ffmpeg" in result["notices"][0]
 
@@ -194,6 +260,17 @@ dependencies:
             },
             ["Requirements.TXT"],
             {"plain": "1.0"},
+        ),
+        (
+            {
+                "pyproject.toml": HEAD
+                + 'dynamic = ["dependencies"]\n'
+                + BUILD_SYSTEM
+                + '[tool.setuptools.dynamic]\ndependencies.file = ["requirements.txt"]',
+                "requirements.txt": "plain",
+            },
+            ["pyproject.toml", "requirements.txt"],
+            {"plain": "2.0", "demo": ""},
         ),
         (
             {
@@ -242,6 +319,8 @@ def test_the_right_file_is_chosen(lab, files, chosen, packages):
         ),
         ({"pyproject.toml": HEAD + "dependencies = 'torch'"}, "must be a list of strings"),
         ({"pyproject.toml": HEAD, "uv.lock": "version = 2"}, "uv.lock has the format 2"),
+        ({"pylock.toml": ""}, "pylock.toml is empty"),
+        ({"pyproject.toml": HEAD + "dependencies = ["}, "pyproject.toml:4: not valid TOML"),
         ({"pylock.toml": "lock-version = '1.0'\n[[packages]]"}, "lacks the key 'name'"),
         ({"environment.yml": "dependencies:\n  - a\n b: ["}, "environment.yml:3: not valid YAML"),
     ],

@@ -70,29 +70,44 @@ def test_a_cuda_project_gets_a_working_venv_without_any_right(lab):
 
 
 def test_a_change_keeps_the_users_packages_and_drops_only_what_sync_installed(lab):
-    project = lab.project({"requirements.txt": "tiny==1\nnumpy==1.26.4\n"})
+    project = lab.project({"requirements.txt": "tiny==1\nnumpy==1.26.4\nother\n"})
     project.sync()
-    project.run("run", "uv", "pip", "install", "--default-index", lab.pypi.url, "other")
+    lab.pypi.add(wheel("mine", "1", ["other", "tiny<2"]))
+    project.run("run", "uv", "pip", "install", "--default-index", lab.pypi.url, "mine")
     [site] = project.venv.glob("lib/*/site-packages")
     (site / "model.bin").write_text("weights")
-    assert project.sync()["venv_changes"] == []
+    (site / "flash_attn-2.8.dist-info").mkdir()
+    (site / "flash_attn-2.8.dist-info/METADATA").write_text("Name: flash-attn\nVersion: 2.8\n")
+    assert project.sync("--without", "tensorrt")["venv_changes"] == []
 
     project.write({"requirements.txt": "tiny==2\nplain\n"})
-    assert "run `mlstack sync`" in project.run("run", "true").stderr
-    assert project.sync()["versions"]["numpy"] == "2.3.0"
-    assert project.own() == {"tiny": "2", "plain": "2.0", "other": "2.0"}
+    assert "run `mlstack sync --without tensorrt`" in project.run("run", "true").stderr
+    result = project.sync()
+    assert "mine, which you added to the venv, needs tiny<2" in result["notices"][0]
+    assert project.own() == {
+        "tiny": "2",
+        "plain": "2.0",
+        "other": "2.0",
+        "mine": "1",
+        "flash_attn": "2.8",
+    }
     assert project.python("import numpy; print(numpy.__version__)") == "2.3.0"
     assert (site / "model.bin").read_text() == "weights"
 
     project.run("run", "uv", "pip", "uninstall", "plain")
     assert project.sync()["changed"] and "plain" in project.own()
 
+    project.path = project.path.rename(project.home / "moved")
+    assert "was moved or copied" in project.run("run", "tiny", status=2).stderr
+    project.sync()
+    assert project.run("run", "tiny").stdout == "tiny ran\n"
+
 
 def test_a_sync_that_fails_or_is_killed_leaves_the_old_venv(lab):
     hang = "import os, time; open(os.environ['HOME'] + '/importing', 'w'); time.sleep(60)"
     lab.pypi.add(
         with_cuda("sneaky", "1"),
-        wheel("broken", "1", files={"broken.py": "import absent"}),
+        wheel("broken", "1", ["tensorrt"], {"broken.py": "import absent"}),
         wheel("crashes", "1", files={"crashes.py": "import os; os.abort()"}),
         wheel("hangs", "1", files={"hangs.py": hang}),
     )
@@ -122,6 +137,7 @@ def test_a_sync_that_fails_or_is_killed_leaves_the_old_venv(lab):
     project.write({"requirements.txt": "tiny==2\nsneaky\nbroken\n"})
     project.sync("--without", "sneaky", "--unchecked", "broken")
     assert project.own() == {"tiny": "2", "broken": "1"}
+    assert "broken: ModuleNotFoundError" in project.refuses("--without", "sneaky", status=1)
     assert sorted(os.listdir(project.path)) == [".venv", "requirements.txt"]
 
 
@@ -174,7 +190,10 @@ setup(name="kernels", version="1", py_modules=["kernels"], install_requires=["on
     assert {path.lstat().st_uid for path in project.path.rglob("*")} == {65534}
     assert sorted(os.listdir(project.path)) == [".venv", "demo", "pyproject.toml"]
     project.run("run", "demo")
-    assert project.python("import os; print(os.geteuid())", user=0, group=0) == "65534"
+    code = "import os; print(os.geteuid(), os.getenv('RANK'), os.getenv('HF_TOKEN'))"
+    assert (
+        project.python(code, user=0, group=0, env={"RANK": "3", "HF_TOKEN": "x"}) == "65534 3 None"
+    )
 
 
 def test_a_venv_that_mlstack_did_not_make_or_that_a_stranger_left_is_not_used(lab):
@@ -206,8 +225,8 @@ def test_pip_and_uv_work_or_say_what_to_do_and_a_uv_lock_stays_usable(lab):
     project.sync()
     (project.path / ".python-version").unlink()
 
-    def shell(line, status=0):
-        return project.run("run", "sh", "-c", line, status=status)
+    def shell(line):
+        return project.run("run", "sh", "-c", line)
 
     shell("uv add plain==1.5 && uv run python -c 'import smallnet'")
     shell(". .venv/bin/activate && uv add other==1.0")

@@ -73,7 +73,8 @@ def test_a_project_gets_its_torch_or_the_nearest(lab, requirements, stack, torch
 
 
 def test_a_package_is_held_back_for_the_projects_torch_and_only_torchs_needs_move_other_pins(lab):
-    lab.pypi.add(wheel("eager", "1", ["torch>=2.1"]), wheel("eager", "2", ["torch>=2.15"]))
+    newest = wheel("eager", "2", ["torch>=2.15", "onnxruntime-gpu", "flash-attn"])
+    lab.pypi.add(wheel("eager", "1", ["torch>=2.1"]), newest)
     result = plan(lab, "torch==2.14.0\neager\ntyping-extensions==4.5.0\nplain==1.0\nnumpy==1.26.4")
     assert result["actions"] == {"typing-extensions": "relax"}
     assert "needs typing-extensions>=4.10" in result["reasons"]["typing-extensions"]
@@ -85,6 +86,7 @@ def test_a_package_is_held_back_for_the_projects_torch_and_only_torchs_needs_mov
         "torch": "2.14.0+rocm10.1.0",
     }
     assert expected.items() <= result["versions"].items()
+    assert not {"onnxruntime", "flash-attn"} & set(result["versions"])
 
     lab.pypi.add(wheel("typing-extensions", "4.12.0"))
     lab.pypi.add(
@@ -95,6 +97,31 @@ def test_a_package_is_held_back_for_the_projects_torch_and_only_torchs_needs_mov
     assert result["versions"]["typing-extensions"] == "4.12.0"
     assert "old 1 asks for typing-extensions==4.5.0" in result["reasons"]["typing-extensions"]
     assert plan(lab, "torch\nplain==1.0\nplain==2.0", status=1)["error"]["reason"] == "unsolvable"
+
+
+def test_relax_gives_up_one_pin(lab):
+    result = plan(
+        lab, "torch==2.14.0\nplain==1.0\nother==1.0", "--relax", "Plain", "--relax", "torch"
+    )
+    assert result["actions"] == {"plain": "relax", "torch": "relax"}
+    assert [result["versions"][name] for name in ("plain", "other", "torch")] == [
+        "2.0",
+        "1.0",
+        TORCH,
+    ]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"requirements.txt": "jaxlib==0.4.23+cuda12.cudnn89"},
+        {"environment.yml": "dependencies:\n- jaxlib=*=*cuda*"},
+    ],
+)
+def test_an_old_cuda_build_of_jaxlib_stands_for_the_plugin(lab, files):
+    lab.pypi.add(wheel("jaxlib", "0.4.23"))
+    result = lab.project(files).plan("--as-is")
+    assert "mlstack install jax" in result["reasons"]["jax-cuda12-plugin"]
 
 
 def test_a_substitute_comes_from_its_own_index_and_only_where_it_serves(lab, serve):
@@ -115,7 +142,9 @@ def test_a_substitute_comes_from_its_own_index_and_only_where_it_serves(lab, ser
         "substitute.slow", names=["fast-cuda"], rank=1, action="unavailable", reason="none"
     )
     lab.daemon.table("substitute.torchcodec", index=own.url)
-    project = lab.project({"requirements.txt": "speech\nfast-cuda\nplain\n"}, ROOT)
+    lock = '[[package]]\nname = "fast-rocm"\nversion = "1"\nwheels = [{ hash = "sha256:00" }]'
+    needs = '[project]\ndependencies = ["speech", "fast-cuda", "plain"]'
+    project = lab.project({"pyproject.toml": needs, "uv.lock": f"version = 1\n{lock}"}, ROOT)
     assert project.plan("--target", "gfx942")["actions"]["fast-cuda"] == "unavailable"
     assert project.plan("--channel", "stable")["actions"]["fast-cuda"] == "unavailable"
     assert project.sync()["actions"] == {"torchcodec": "relax", "fast-cuda": "replace"}
@@ -163,7 +192,11 @@ def test_a_channel_that_is_down_is_a_failure_if_it_is_the_first(lab):
         result = plan(lab, "torch==2.13.0")
         assert result["versions"]["torch"] == "2.14.0+rocm10.1.0"
         assert "channel stable may have a closer PyTorch" in result["notices"][-1]
+        synced = lab.project({"requirements.txt": "torch"})
+        synced.sync()
+        synced.write({"requirements.txt": "torch==2.13.0"})
         lab.channels["latest"].hook = refuse
+        assert "channel latest may have a closer PyTorch" in synced.plan()["notices"][-1]
         assert plan(lab, "torch==2.13.0", status=1)["error"]["reason"] == "bad_server"
     finally:
         lab.channels["stable"].hook = lab.channels["latest"].hook = None
@@ -179,13 +212,39 @@ def test_what_cannot_be_read_is_named_after_the_rest_of_the_plan(lab, forge):
 
 def test_a_build_that_imports_torch_waits_for_a_new_stack(lab):
     setup = "import torch, setuptools\n"
-    setup += 'setuptools.setup(name="ops", version="1", install_requires=["other"])'
+    setup += 'setuptools.setup(name="ops", version="1", install_requires=["other", "bitsandbytes"])'
     lab.pypi.add(sdist("ops", "1", {"setup.py": setup, "pyproject.toml": BUILD_SYSTEM}))
+    lab.pypi.add(wheel("bitsandbytes", "0.51.0", ["torch"]))
+    lab.daemon.table("component.bitsandbytes", check="import bitsandbytes", check_uses_gpu=False)
     project = lab.project({"requirements.txt": "torch\nops"}, ROOT)
     assert "the plan lacks ops" in project.plan("--stack", "fresh")["notices"][-1]
-    project.sync("--stack", "fresh")
+    assert project.sync("--stack", "fresh")["versions"]["bitsandbytes"] == "0.51.0"
     assert project.own() == {"ops": "1", "other": "2.0"}
     lab.daemon.run("remove", "--all", "--stack", "fresh", "-y")
+
+
+@pytest.mark.parametrize(
+    ("start", "declared"),
+    [
+        ("import torch", ""),
+        ("try: import torch\nexcept ImportError: torch = None", '"torch>=2,<3"'),
+    ],
+)
+def test_a_folder_whose_build_imports_torch_gets_the_stacks(lab, start, declared):
+    setup = f"{start}\nimport setuptools\nsetuptools.setup(name='rast', version=torch.__version__)"
+    system = BUILD_SYSTEM.replace('"setuptools"]', f'"setuptools", {declared}]')
+    project = lab.project(
+        {"requirements.txt": "torch\n./rast", "rast/setup.py": setup, "rast/pyproject.toml": system}
+    )
+    assert "the plan lacks rast" in project.plan("--stack", "new", user=0, group=0)["notices"][-1]
+    assert project.sync()["versions"]["rast"] == TORCH
+    assert len(list((project.path / "rast").iterdir())) == 2
+
+
+def test_without_an_amd_gpu_no_stack_is_made_from_pypis_torch(lab, daemon):
+    project = lab.project({"requirements.txt": "torch"}, ROOT)
+    error = daemon.run("sync", "-y", str(project.path), env=project.env, status=1).stderr
+    assert "no AMD GPU" in error and "--target gfxN" in error
 
 
 def test_lines_that_no_package_mends_are_named(lab):
@@ -207,12 +266,15 @@ def test_lines_that_no_package_mends_are_named(lab):
 
 
 def test_a_python_that_no_build_supports_is_refused_with_a_way_on(lab):
+    own = 'name = "old"\nversion = "1"\nrequires-python = ">=3.99"\ndependencies = ["torch"]\n'
     project = lab.project(
-        {"pyproject.toml": '[project]\nrequires-python = "==3.8.*"\ndependencies = ["torch"]'}
+        {"pyproject.toml": f"[project]\n{own}{BUILD_SYSTEM}", ".python-version": "3.8"}
     )
     error = project.refuses(status=1)
-    assert "pyproject.toml asks for Python ==3.8.*" in error and "--python 3.11" in error
-    assert project.plan("--python", "3.11")["stack"] == "default"
+    assert ".python-version asks for Python ==3.8.*" in error and "--python 3.11" in error
+    result = project.sync("--python", "3.11")
+    assert result["stack"] == "default" and project.own() == {"old": "1"}
+    assert "uv deletes a .venv" in result["notices"][-1]
 
 
 def test_root_keeps_its_right_to_make_a_stack_for_a_users_project(lab):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any, NamedTuple
 
 from .project import GPU_BUILD
-from .resolve import Resolution
+from .resolve import BY_OPTION, Resolution
 from .translate import Demand, Fate, Kind, meets, plain
 
 TORCH_SET = ("torch", "torchvision", "torchaudio")
@@ -128,20 +129,22 @@ def list_notices(resolution: Resolution, changes: list[Change]) -> list[str]:
 
 def needs_of(resolution: Resolution) -> dict[str, Any]:
     """The project's own ranges come first, so that they decide where its packages' differ."""
-    stack = resolution.stack
-    ranges = [
-        {"name": name, "specifier": specifier}
-        for is_direct in (True, False)
-        for name in TORCH_SET
-        for specifier in [
-            ",".join(
-                plain(each.specifier)
-                for each in resolution.demands.on(name)
-                if each.specifier and each.is_direct == is_direct
-            )
-        ]
-        if specifier and stack.is_removed(name) and name not in stack.ruled_out
+    stack, ranges = resolution.stack, []
+    # A package that was held back for this stack's torch would do better with another.
+    held_back = [
+        demand
+        for (_, asker), demand in resolution.demands.withdrawn.items()
+        if resolution.ceilings.get(asker)
     ]
+    for is_direct, name in itertools.product((True, False), TORCH_SET):
+        specifier = ",".join(
+            plain(each.specifier)
+            for each in [*resolution.demands.on(name), *held_back]
+            if not (each.is_direct and resolution.loosened.get(name) == BY_OPTION)
+            if each.specifier and (each.name, each.is_direct) == (name, is_direct)
+        )
+        if specifier and stack.is_removed(name) and name not in stack.ruled_out:
+            ranges.append({"name": name, "specifier": specifier})
     components: dict[str, str] = dict.fromkeys(sorted(stack.wanted), "")
     pythons: list[str] = []
     for name in resolution.demands.names():

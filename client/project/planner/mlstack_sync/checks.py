@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import pkgutil
+import re
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -35,9 +36,11 @@ def direct_packages(resolution: Resolution) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def lacking(resolution: Resolution, name: str) -> list[str]:
-    """Returns the packages that the plan leaves out, and that `name` needs directly or not."""
-    names = [name]
+def lacking(resolution: Resolution, name: str, error: str) -> list[str]:
+    """Returns the packages that the plan leaves out, that `name` needs directly or not, and that
+    its import has failed for. A module or a library has a word of its package's name in its own."""
+    names = [name] if error.startswith(("ImportError", "ModuleNotFound")) else []
+    said = error.partition(":")[2].lower()
     for each in names:
         names += [
             edge.name
@@ -48,6 +51,7 @@ def lacking(resolution: Resolution, name: str) -> list[str]:
         each
         for each in dict.fromkeys(names)
         if (fate := resolution.stack.fate(each)) and fate.kind == Kind.LEFT_OUT
+        if any(word in said for word in re.findall(r"[a-z]{3,}", each) if word != "torch")
     ]
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from packaging.requirements import Requirement
 
 from .project import Project, normal
@@ -16,11 +18,31 @@ class Demands:
         self.project, self.stack = project, stack
         # By the package and by who asks for it.
         self.all: dict[tuple[str, str], Demand] = {}
+        # Those of releases that were chosen in an earlier round, and are no longer.
+        self.withdrawn: dict[tuple[str, str], Demand] = {}
 
     def add(self, demand: Demand, asker: str) -> None:
         self.all[demand.name, asker] = demand
-        if (fate := self.stack.fate(demand.name)) and fate.get("component"):
+        self.want_component(demand.name)
+
+    def want_component(self, name: str) -> None:
+        if (fate := self.stack.fate(name)) and fate.get("component"):
             self.stack.wanted.add(fate.get("component"))
+
+    def keep_only(self, edges: list[Edge], names: Collection[str]) -> None:
+        """Withdraws the packages' demands that are neither among `edges` nor on one of `names`.
+
+        A demand that comes back stays, since its substitute may be what drove its asker away. So
+        does the demand of a package that has itself been translated since.
+        """
+        kept = {(edge.name, edge.dependent) for edge in edges} | set(self.withdrawn)
+        for (name, asker), demand in list(self.all.items()):
+            stays = demand.is_direct or name in names or self.stack.is_removed(asker)
+            if not stays and (name, asker) not in kept:
+                self.withdrawn[name, asker] = self.all.pop((name, asker))
+        self.stack.wanted.clear()
+        for name, _ in self.all:
+            self.want_component(name)
 
     def add_edge(self, edge: Edge) -> None:
         if edge.dependent:

@@ -120,8 +120,14 @@ class Project:
     is_flat: bool = False
     # Names from conda, which PyPI may not have.
     from_conda: set[str] = field(default_factory=set)
+    # Names whose conda build is for CUDA.
+    cuda_builds: set[str] = field(default_factory=set)
     default_index: Index | None = None
     indexes: list[Index] = field(default_factory=list)
+    # Poetry's supplemental sources, for the packages that no other index has.
+    spare_indexes: list[Index] = field(default_factory=list)
+    # pip and Poetry look in every index for a version, and uv only in the first with the name.
+    expects_all_indexes: bool = False
     # uv's settings, under their names in [tool.uv].
     settings: dict[str, Any] = field(default_factory=dict)
     # By the file that says so: the Pythons that the project takes.
@@ -141,11 +147,12 @@ class Project:
         return decoded(path.read_bytes())
 
     def toml(self, path: Path) -> dict[str, Any]:
+        text = self.text(path)
         try:
-            return tomli.loads(self.text(path))
+            return tomli.loads(text)
         except (tomli.TOMLDecodeError, RecursionError) as error:
             line = re.search(r"at line (\d+)", str(error))
-            place = self.shown(path) + (f":{line[1]}" if line else "")
+            place = f"{self.shown(path)}:{line[1] if line else len(text.splitlines())}"
             raise Problem(f"{place}: not valid TOML: {error}", "mend that line") from None
 
     def applies(self, marker: Marker | str | None, origin: str) -> bool:

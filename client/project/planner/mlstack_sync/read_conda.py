@@ -74,16 +74,19 @@ def read_conda(project: Project, path: Path) -> None:
             project.require_python(
                 re.sub(r"^==(3\.\d+)[\d.*]*$", r"==\1.*", specifier(bound)), name
             )
-        elif matches(package, facts["conda_only"]):
-            left_out.append(package)
+        elif package not in renamed and matches(package, facts["conda_only"]):
+            left_out.append(re.sub("^-.*", "", package))
         elif found := project.parse(renamed.get(package, package) + specifier(bound), origin):
             from_conda.append(found)
+            if re.search(r"[= ]\S*cuda", node.value):
+                project.cuda_builds.add(found.name)
     # conda runs pip last, so pip's version of a package wins.
     by_pip = {each.name for each in project.dependencies[first:]}
     project.dependencies += [each for each in from_conda if each.name not in by_pip]
     project.from_conda.update(each.name for each in from_conda if each.name not in by_pip)
-    if left_out := [each for each in left_out if each != "pip"]:
+    if left_out := [each for each in left_out if each not in ("", "pip")]:
         project.notices.append(
-            f"these conda packages have no wheel, and are left out: {', '.join(left_out)}. "
+            f"these conda packages are programs, system libraries or switches, and are left out: "
+            f"{', '.join(left_out)}. "
             "ROCm's libraries come with the stack; get any program among them from your distro"
         )

@@ -20,6 +20,8 @@ def version_of(package: Mapping[str, Any]) -> str:
 
 
 def require_format(project: Project, path: Path, written: object) -> None:
+    if written is None:
+        raise Problem(f"{project.shown(path)} is empty, or is no lock", "restore it, or delete it")
     if str(written).partition(".")[0] != "1":
         message = f"{project.shown(path)} has the format {written}, and mlstack reads only format 1"
         raise Problem(message, "upgrade mlstack, or name another file with -r")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from .project import Dependency, Index, Project, located, normal
 
@@ -29,6 +30,33 @@ def alternatives(text: str) -> list[str]:
     """The standard has no `||`, so each side is a specifier of its own."""
     sides = (re.findall(r"[\^~<>=!]*\s*\d[\w.*+!-]*", side) for side in re.split(r"\|+", text))
     return [",".join(clause("".join(each.split())) for each in side) for side in sides]
+
+
+def span(text: str) -> str:
+    """Returns the narrowest range of the standard's that holds all of the alternatives."""
+    sides = alternatives(text)
+    if len(sides) == 1:
+        return sides[0]
+    floors, ceilings = [], []
+    for side in sides:
+        closed = re.sub(r"==([\d.]+)\.\*|~=([\d.]+)\.(\d+)", closed_range, side)
+        bounds = [(each.operator, each.version) for each in SpecifierSet(closed)]
+        below = [(Version(at), f">={at}") for sign, at in bounds if sign in (">", ">=", "==")]
+        above = [
+            (Version(at), f"{'<' if sign == '<' else '<='}{at}")
+            for sign, at in bounds
+            if sign in ("<", "<=", "==")
+        ]
+        floors.append(max(below, default=(Version("0"), "")))
+        ceilings.append(min(above, default=(Version("9!0"), "")))
+    return ",".join(filter(None, [min(floors)[1], max(ceilings)[1]]))
+
+
+def closed_range(found: re.Match[str]) -> str:
+    """Spells `==1.2.*` or `~=1.2.3` out as a floor and a ceiling."""
+    series = found[1] or found[2]
+    head, dot, last = series.rpartition(".")
+    return f">={series}.{found[3] or 0},<{head}{dot}{int(last) + 1}"
 
 
 def git_url(source: Mapping[str, Any]) -> str:
@@ -52,7 +80,7 @@ class Poetry:
         self.indexes: dict[str, Index] = {}
 
     def python(self) -> str:
-        return alternatives(self.table.get("dependencies", {}).get("python", ""))[-1]
+        return span(self.table.get("dependencies", {}).get("python", ""))
 
     def read_sources(self) -> None:
         for source in self.table.get("source", []):
@@ -61,7 +89,10 @@ class Poetry:
             index = Index(source["url"], source["name"])
             self.indexes[source["name"]] = replace(index, explicit=True)
             priority = source.get("priority", "secondary" if source.get("secondary") else "primary")
-            if priority != "explicit":
+            self.project.expects_all_indexes = True
+            if priority in ("supplemental", "secondary"):
+                self.project.spare_indexes.append(index)
+            elif priority != "explicit":
                 self.project.add_index(index, priority == "default" or source.get("default", False))
 
     def dependencies(self, extras: Sequence[str]) -> list[Dependency]:
@@ -91,9 +122,7 @@ class Poetry:
         ):
             return None
         extras = ",".join(options.get("extras", []))
-        found = project.parse(
-            f"{name}[{extras}]{alternatives(options.get('version', ''))[-1]}", origin
-        )
+        found = project.parse(f"{name}[{extras}]{span(options.get('version', ''))}", origin)
         place = options.get("url") or options.get("path")
         return found and replace(
             found,

@@ -13,6 +13,7 @@ from .read_conda import read_conda
 from .read_locks import read_pylock, read_tool_lock
 from .read_pyproject import Pyproject, rocm_extra
 from .read_requirements import read_requirements
+from .read_uv_settings import read_uv_settings
 
 ROCM_WORDS = re.compile(r"rocm[\d]*|amd|amdgpu")
 OTHER_SYSTEMS = {"win", "windows", "mac", "macos", "osx", "darwin", "directml", "zluda"}
@@ -69,8 +70,9 @@ def choose_files(project: Project, wants_pyproject: bool) -> list[Path]:
     texts = [path for path in texts if not words_of(path) & (OTHER_SYSTEMS | SIDE_WORDS)]
     plain, path = files.get("requirements.txt"), files.get("pyproject.toml")
     pyproject = Pyproject(project, path) if path else None
-    locks = [files[name] for name in ("uv.lock", "poetry.lock") if name in files][:1]
-    declares = pyproject is not None and pyproject.declares_dependencies()
+    top = listing(pyproject.root.path.parent) if pyproject else files
+    locks = [top[name] for name in ("uv.lock", "poetry.lock") if name in top][:1]
+    declares = pyproject and (pyproject.declares_dependencies() or pyproject.is_built_package())
     has_rocm_extra = pyproject is not None and bool(rocm_extra(pyproject.extra_names()))
     if not wants_pyproject and not has_rocm_extra and (found := rocm_files(project, texts, plain)):
         return found
@@ -172,4 +174,7 @@ def read_project(
     for path in files:
         with reading(project.shown(path)):
             read_file(project, path, extras, groups)
+    if settings := listing(project.folder).get("uv.toml"):
+        with reading(settings.name):
+            read_uv_settings(project, project.toml(settings), project.folder)
     read_python_files(project)

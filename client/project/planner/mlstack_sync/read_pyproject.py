@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -9,25 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from .problem import Problem
-from .project import Dependency, Index, Project, located, normal
+from .project import Dependency, Index, Project, located, matches, normal
 from .read_poetry import Poetry, git_url
+from .read_uv_settings import read_uv_settings
 
-# The settings of [tool.uv] that mean the same outside of the project.
-UV_SETTINGS = [
-    "index-strategy",
-    "prerelease",
-    "resolution",
-    "exclude-newer",
-    "exclude-newer-package",
-    "dependency-metadata",
-    "config-settings",
-    "config-settings-package",
-    "extra-build-variables",
-    "build-constraint-dependencies",
-    "allow-insecure-host",
-    "keyring-provider",
-    "no-index",
-]
 # An extra of one of these names holds the project's own packages for AMD GPUs.
 ROCM_EXTRA = re.compile(r"(gpu-|torch-)?(rocm|amd)(-gpu)?|rocm-?[\d-]+")
 OTHER_GPU_EXTRA = re.compile(r"(gpu-|torch-)?(cpu|cuda|cu\d+|xpu|gpu|nvidia)[\d-]*")
@@ -57,6 +43,7 @@ class Pyproject:
             self.groups["dev"] = [*self.groups.get("dev", []), *self.uv["dev-dependencies"]]
         self.package = normal(self.own.get("name") or self.poetry.table.get("name", ""))
         self.chosen: set[str] = set()
+        self.root = self.workspace()
 
     def is_dynamic(self) -> bool:
         """Whether only a build can tell the dependencies."""
@@ -68,6 +55,10 @@ class Pyproject:
 
     def declares_dependencies(self) -> bool:
         return bool(self.own.get("dependencies") or self.poetry.table.get("dependencies"))
+
+    def is_built_package(self) -> bool:
+        """Whether it describes a package, and leaves the dependencies to the build."""
+        return bool(self.own) and self.is_dynamic() and "build-system" in self.data
 
     def is_whole_account(self) -> bool:
         """A project that uv or Poetry manages lists all that it needs here."""
@@ -86,7 +77,10 @@ class Pyproject:
 
     def read(self, extras: Sequence[str], groups: Sequence[str]) -> None:
         project = self.project
-        self.read_uv_settings()
+        self.root.chosen = self.chosen
+        self.root.read_uv_table()
+        if self.root is not self:
+            read_uv_settings(project, self.uv, self.path.parent)
         self.poetry.read_sources()
         extras = list(extras)
         names_a_gpu = any(OTHER_GPU_EXTRA.fullmatch(e) or ROCM_EXTRA.fullmatch(e) for e in extras)
@@ -154,6 +148,8 @@ class Pyproject:
     def with_source(self, dependency: Dependency) -> Dependency:
         folder = self.path.parent
         sources = by_normal_name(self.uv.get("sources", {})).get(dependency.name, [])
+        if self.root is not self and not sources and not dependency.url:
+            return self.root.with_source(dependency)
         for source in sources if isinstance(sources, list) else [sources]:
             scope = source.get("extra") or source.get("group")
             if scope and normal(scope) not in self.chosen:
@@ -165,7 +161,7 @@ class Pyproject:
             if "git" in source:
                 return replace(dependency, url=git_url(source))
             if source.get("workspace"):
-                return replace(dependency, url=self.member(dependency.name), editable=True)
+                return replace(dependency, url=self.root.member(dependency.name), editable=True)
             url = located(source.get("url") or source["path"], folder)
             return replace(dependency, url=url, editable=source.get("editable", False))
         return replace(dependency, url=dependency.url and located(dependency.url, folder))
@@ -175,9 +171,27 @@ class Pyproject:
             if index.get("name") == name:
                 url = located(index["url"], self.path.parent)
                 return Index(url, name, explicit=True) if self.project.accepts_index(url) else None
+        if self.root is not self:
+            return self.root.index_named(name)
         raise Problem(f"{self.name}: no index is named `{name}`", "add it to [[tool.uv.index]]")
 
+    def workspace(self) -> Pyproject:
+        """Returns the root of the uv workspace that this project is a member of, or itself."""
+        folder = self.path.parent
+        for parent in [] if "workspace" in self.uv else folder.parents:
+            if os.access(parent / "pyproject.toml", os.R_OK):
+                # Anyone can leave a file in a shared folder such as /tmp.
+                if (parent / "pyproject.toml").stat().st_uid != self.path.stat().st_uid:
+                    break
+                root = Pyproject(self.project, parent / "pyproject.toml")
+                members = root.uv.get("workspace", {}).get("members", [])
+                patterns = map(os.path.normpath, members)
+                return root if matches(str(folder.relative_to(parent)), patterns) else self
+        return self
+
     def member(self, name: str) -> str:
+        if name == self.package:
+            return self.path.parent.resolve().as_uri()
         for pattern in self.uv.get("workspace", {}).get("members", []):
             for file in sorted(self.path.parent.glob(f"{pattern.rstrip('/')}/pyproject.toml")):
                 if normal(self.project.toml(file).get("project", {}).get("name", "")) == name:
@@ -186,9 +200,8 @@ class Pyproject:
         pattern = [*self.uv.get("workspace", {}).get("members", []), "*"][0]
         return (self.path.parent / pattern.replace("*", name)).resolve().as_uri()
 
-    def read_uv_settings(self) -> None:
-        project, uv, folder = self.project, self.uv, self.path.parent
-        project.settings.update({key: uv[key] for key in UV_SETTINGS if key in uv})
+    def read_uv_table(self) -> None:
+        project, uv = self.project, self.uv
         project.constraints += self.parsed(uv.get("constraint-dependencies", []))
         for text in uv.get("override-dependencies", []):
             # An override that never applies is how uv's users used to leave a package out.
@@ -198,16 +211,4 @@ class Pyproject:
                 project.excluded.add(normal(re.split(r"[^\w.-]", text.strip())[0]))
         project.excluded -= {each.name for each in project.overrides}
         project.excluded.update(map(normal, uv.get("exclude-dependencies", [])))
-        for name, needs in uv.get("extra-build-dependencies", {}).items():
-            texts = [need if isinstance(need, str) else need["requirement"] for need in needs]
-            project.settings.setdefault("extra-build-dependencies", {})[normal(name)] = texts
-        for index in uv.get("index", []):
-            if not index.get("explicit"):
-                url = located(index["url"], folder)
-                project.add_index(Index(url, index.get("name", "")), index.get("default", False))
-        for url in uv.get("extra-index-url", []):
-            project.add_index(Index(url))
-        if "index-url" in uv:
-            project.add_index(Index(uv["index-url"]), default=True)
-        for place in uv.get("find-links", []):
-            project.add_links(place, folder)
+        read_uv_settings(project, uv, self.path.parent)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import base64
+import http.client
 import os
 import re
 import shlex
@@ -139,10 +141,12 @@ class Reader:
         elif option == "--no-index":
             settings["no-index"] = True
         elif option in ("--requirement", "--constraint") and value:
-            target = value if "://" in value else urljoin(url, urllib.request.pathname2url(value))
+            path = urllib.request.pathname2url(value.removeprefix("file:"))
+            target = value if "://" in value else urljoin(url, path)
             self.file(target, into if option == "--requirement" else project.constraints, origin)
         elif option in ("--index-url", "--extra-index-url") and value:
             project.add_index(Index(located(value, project.folder)), option == "--index-url")
+            project.expects_all_indexes = True
         elif option == "--find-links" and value:
             project.add_links(value, project.folder)
         elif option in ("--no-binary", "--only-binary") and value:
@@ -164,9 +168,15 @@ def as_path(value: str) -> str:
 
 def download(url: str, origin: str) -> str:
     try:
-        with urllib.request.urlopen(url, timeout=60) as response:
+        parts = urlsplit(url)
+        login, _, host = parts.netloc.rpartition("@")
+        request = urllib.request.Request(parts._replace(netloc=host).geturl())
+        if login:
+            secret = base64.b64encode(unquote(login if ":" in login else f"{login}:").encode())
+            request.add_unredirected_header("Authorization", f"Basic {secret.decode()}")
+        with urllib.request.urlopen(request, timeout=60) as response:
             data = response.read(LARGEST_FILE + 1)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, http.client.HTTPException) as error:
         message = f"{origin}: cannot fetch {public(url)}: {error}"
         raise Problem(message, "check the network and the URL", "transient") from None
     if len(data) > LARGEST_FILE:

@@ -17,7 +17,10 @@ from .uv import Interpreter, Outcome, Request, Uv
 from .uv_log import Edge
 
 MOST_ROUNDS = 60
+BY_OPTION = "you gave --relax"
 CUDA_BUILD = re.compile(r"\+[\w.]*?cu(da)?\d")
+# For a package that conda installed, `pip freeze` writes the folder in which conda built it.
+CONDA_BUILD = re.compile(r"/(work|croot|conda-bld|feedstock_root)(/|$)")
 
 
 class Resolution:
@@ -74,17 +77,26 @@ class Resolution:
 
     def take_direct(self) -> None:
         project, stack = self.project, self.stack
+        plugins = {each["key"]: each["value"] for each in project.facts["cuda_plugins"]}
         for dependency in project.dependencies:
             name, path = dependency.likely_name(), dependency.path()
             if name in project.excluded:
                 continue
-            if path and not path.exists() and name not in stack.ruled_out:
+            is_wanted = name not in stack.ruled_out and not stack.is_removed(dependency.name)
+            if path and dependency.name and CONDA_BUILD.search(str(path)) and not path.exists():
+                dependency = replace(dependency, url="")
+                project.from_conda.add(name)
+            elif path and is_wanted and not path.exists():
                 message = f"{dependency.origin}: {project.shown(path)} does not exist"
                 hint = "if it is a submodule, run `git submodule update --init --recursive`"
                 self.skip(dependency, Problem(message, hint))
                 continue
-            is_cuda_wheel = dependency.url and CUDA_BUILD.search(dependency.asked_range())
-            if is_cuda_wheel and not stack.fate(name):
+            is_for_cuda = CUDA_BUILD.search(dependency.asked_range()) or name in project.cuda_builds
+            if is_for_cuda and name in plugins:
+                plugin = Demand(plugins[name], "", dependency.origin, is_direct=True)
+                self.demands.add(plugin, str(plugin))
+                dependency = replace(dependency, url="", specifier=dependency.asked_range())
+            elif is_for_cuda and dependency.url and not stack.fate(name):
                 stack.ruled_out[name] = left_out("its wheel is built for CUDA")
             # A folder's name says little about the package in it.
             if dependency.name or name in stack.ruled_out or (stack.fate(name) and not path):
@@ -94,7 +106,9 @@ class Resolution:
             self.direct.append(with_locked_commit(dependency, project.locked))
 
     def skip(self, dependency: Dependency, failure: Problem | None) -> None:
-        self.unread.append(dependency.name or public(dependency.url))
+        path = dependency.path()
+        place = self.project.shown(path) if path else public(dependency.url)
+        self.unread.append(dependency.name or place)
         self.failure = self.failure or failure
 
     def root_for(self, dependency: Dependency) -> Dependency:
@@ -167,6 +181,7 @@ class Resolution:
         added = map(Requirement, set(new.constraints) - set(old.constraints))
         return (
             (old.roots, old.overrides) == (new.roots, new.overrides)
+            and set(old.constraints) <= set(new.constraints)
             and not new.excluded & set(self.outcome.packages)
             and not any(self.breaks(normal(each.name), str(each.specifier)) for each in added)
         )
@@ -187,6 +202,7 @@ class Resolution:
 
     def read_demands(self, request: Request) -> None:
         self.edges = probes.read_edges(self.uv, self.project, self.python, request, self.outcome)
+        self.demands.keep_only(self.edges, self.forced)
         for edge in self.edges:
             if edge.name not in self.forced and self.stack.fate(edge.name):
                 self.demands.add_edge(edge)
@@ -209,7 +225,11 @@ class Resolution:
         if uv_failures.mend_build(failure, self.uv.builds, self.project.facts, self.stack.site):
             return True
         if uv_failures.is_unsolvable(failure):
-            return self.loosen() or self.force(request)
+            return (
+                uv_failures.widen_indexes(failure, self.project)
+                or self.loosen()
+                or self.force(request)
+            )
         waits_for_stack = not self.stack.site and uv_failures.needs_stack(failure)
         if not waits_for_stack and "Git operation failed" not in failure:
             return False
@@ -219,6 +239,9 @@ class Resolution:
             for each in self.direct
             if (each.name == name if name else each.url and each.repository() in failure)
         ]
+        # uv does not say which of the folders without a name it was building.
+        if waits_for_stack and not gone and not name:
+            gone = [each for each in self.direct if each.url and not each.name]
         if not gone and (not name or name in self.project.excluded):
             return False
         first = gone[0] if gone else Dependency(name)

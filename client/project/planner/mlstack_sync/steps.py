@@ -19,9 +19,9 @@ from packaging.markers import default_environment
 
 from . import changes, checks, probes, venv_plan
 from .problem import Problem
-from .project import Project, normal
+from .project import Index, Project, normal
 from .read_project import read_project
-from .resolve import Resolution
+from .resolve import BY_OPTION, Resolution
 from .translate import Stack, left_out
 from .uv import Interpreter, Uv
 from .uv_settings import find_uv
@@ -87,13 +87,19 @@ class Steps:
             find_uv(step["uvs"]), self.scratch, options["index"], options["verbose"]
         )
         project, stack = self.project(step["python"]), stack_of(step)
+        for url in self.uv.extra_indexes:
+            project.add_index(Index(url))
+            project.expects_all_indexes = True
         for name in map(normal, options["without"]):
             stack.ruled_out[name] = left_out("you gave --without", "drop")
         had = venv_plan.installed_in(Path(options["venv"]))
         python = Interpreter(step["interpreter"] or sys.executable, step["python"])
         resolution = Resolution(project, stack, self.uv, python, had if step["keeps_venv"] else {})
+        for name in map(normal, options["relaxed"]):
+            resolution.loosened[name] = BY_OPTION
         resolution.run(options["dry_run"])
-        plan = venv_plan.plan_venv(resolution, as_dict(options["own"]))
+        needs = venv_plan.requirements_in(Path(options["venv"]), project)
+        plan = venv_plan.plan_venv(resolution, as_dict(options["own"]), needs)
         self.planned = resolution, plan
 
         found = changes.list_changes(resolution, step["why_this_torch"])
@@ -118,7 +124,10 @@ class Steps:
                 for name, each in sorted({**stack.versions, **venv}.items())
             ],
             "venv_changes": sorted(moves, key=lambda each: str(each["name"])),
-            "notices": changes.list_notices(resolution, found),
+            "notices": [
+                *changes.list_notices(resolution, found),
+                *venv_plan.list_notices(plan, resolution, venv),
+            ],
         }
         others = [python._replace(version=each) for each in step["other_pythons"]]
         to_build = [
@@ -163,9 +172,7 @@ class Steps:
         notices, failed = [], {}
         for name in (each for each in names if results[each]["outcome"] == "fail"):
             detail = results[name]["detail"]
-            if (gone := checks.lacking(resolution, name)) and detail.startswith(
-                ("ImportError", "ModuleNotFound")
-            ):
+            if gone := checks.lacking(resolution, name, detail):
                 notices.append(f"{name} does not import without {', '.join(gone)}: {detail}")
             else:
                 failed[name] = detail
@@ -177,7 +184,8 @@ class Steps:
             skip = " ".join(f"--unchecked {name}" for name in failed)
             raise Problem(
                 f"these do not import in the new venv:{lines}",
-                f"mend the cause, or accept it with {skip}",
+                f"mend the cause, or accept it with {skip}"
+                + ". If the old venv is damaged, move it away" * bool(resolution.installed),
                 "check_failed",
             )
         count = f"{len(names) - len(notices)} of {len(names)} direct dependencies import"

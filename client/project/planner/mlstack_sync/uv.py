@@ -18,16 +18,23 @@ from . import uv_log
 from .problem import Problem
 from .project import Dependency, Index, Project, located
 from .read_locks import pylock_dependency
-from .uv_settings import fallback_index, user_variables
+from .uv_settings import names_an_index, pip_indexes, user_variables
 
 LOCK_HEAD = {"lock-version": "1.0", "created-by": "uv"}
 ROOT_NAME = "mlstack-sync-root"
 # Above every real release.
 PLACEHOLDER_VERSION = "99999"
 # Each isolated build imports this at its start. The stack's packages come after the build's own.
-BUILD_HOOK = """import os, site
+# A build that has declared torch must not catch the ImportError, and go on without its kernels.
+BUILD_HOOK = """import glob, os, site, sys, types
+def find_spec(name, *_):
+    if name == "torch" and glob.glob(sys.prefix + "/lib/*/site-packages/torch-*.dist-info"):
+        print("No module named 'torch'", file=sys.stderr, flush=True)
+        os._exit(1)
 if os.environ.get("MLSTACK_BUILD_SITE"):
     site.addsitedir(os.environ["MLSTACK_BUILD_SITE"])
+else:
+    sys.meta_path.append(types.SimpleNamespace(find_spec=find_spec))
 """
 
 
@@ -73,6 +80,8 @@ class Builds:
     constraints: list[str] = field(default_factory=list)
     # By package. The name "" stands for every package.
     variables: dict[str, dict[str, str]] = field(default_factory=dict)
+    # The version of the placeholder that a build gets if it declares torch.
+    torch: str = PLACEHOLDER_VERSION
 
 
 def toml_value(value: Any) -> str:
@@ -97,8 +106,12 @@ class Uv:
         (scratch / "hook").mkdir()
         (scratch / "hook/sitecustomize.py").write_text(BUILD_HOOK)
         self.variables = user_variables(scratch)
-        if fallback := fallback_index(self.variables, index):
-            self.variables["UV_DEFAULT_INDEX"] = fallback
+        # The indexes that the user has given pip beside its first.
+        self.extra_indexes: list[str] = []
+        if not names_an_index(self.variables):
+            first, self.extra_indexes = pip_indexes(self.variables)
+            if first or index:
+                self.variables["UV_DEFAULT_INDEX"] = first or index
         self.variables.update(
             NO_COLOR="1",
             UV_NO_WRAP="1",
@@ -140,6 +153,8 @@ class Uv:
             names[index] = f"index-{len(names)}" if taken else index.name
         settings: dict[str, Any] = {
             **project.settings,
+            # Or uv would obey a workspace that anyone can declare above the scratch folder.
+            "workspace": {"members": []},
             "index": [{**asdict(index), "name": name} for index, name in names.items()],
             "sources": {package: {"index": names[index]} for package, index in tied.items()},
         }
@@ -160,7 +175,7 @@ class Uv:
         self.write("requirements.in", (each.line() for each in request.roots if each not in tied))
         # A build that declares torch must not download CUDA's. If it imports torch, it fails, and
         # is then given the stack's.
-        torch = f"torch @ {self.placeholder('torch').as_uri()}"
+        torch = f"torch @ {self.placeholder('torch', self.builds.torch, self.folder).as_uri()}"
         files = {
             "build-constraints": [torch, *self.builds.constraints],
             "excludes": sorted(request.excluded),

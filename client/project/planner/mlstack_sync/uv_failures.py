@@ -6,8 +6,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from packaging.specifiers import SpecifierSet
+
 from .problem import Problem
-from .project import normal
+from .project import Project, normal, public
 from .uv import ROOT_NAME, Builds
 
 LINES_KEPT = 30
@@ -17,8 +19,12 @@ UNREACHABLE = re.compile(
 )
 
 
+def is_build(failure: str) -> bool:
+    return bool(re.search(r"Failed to (download and )?build|build backend|build-system", failure))
+
+
 def is_unsolvable(failure: str) -> bool:
-    return "No solution found" in failure and "Failed to build" not in failure
+    return "No solution found" in failure and not is_build(failure)
 
 
 def names_in(failure: str) -> set[str]:
@@ -43,9 +49,18 @@ def needs_stack(failure: str) -> bool:
     asks = (
         r"(?i)(install|import|requires?|needs?) (py)?torch|torch (is required|not found|needs to)"
     )
-    return "Failed to" in failure and (
+    return is_build(failure) and (
         missing_module(failure) == "torch" or bool(re.search(asks, failure))
     )
+
+
+def torch_for_build(failure: str) -> str:
+    """Returns a version in the range that a build has declared for torch, or ""."""
+    found = re.search(r"(?s)`build-system\.requires`.*?`torch ?([<>=!~][^`;]*)", failure)
+    allowed = SpecifierSet(found[1] if found else "")
+    bounds = sorted(each.version.rstrip(".*") for each in allowed)
+    samples = [*bounds, *(f"{each}.0.1" for each in bounds if "+" not in each), "0"]
+    return next(iter(allowed.filter(samples)), "") if found else ""
 
 
 def mend_build(failure: str, builds: Builds, facts: Mapping[str, Any], site: str) -> bool:
@@ -54,6 +69,9 @@ def mend_build(failure: str, builds: Builds, facts: Mapping[str, Any], site: str
     `site` is the folder of the stack's packages, if the stack exists.
     """
     name, _ = culprit(failure)
+    if "No solution found" in failure and (torch := torch_for_build(failure)):
+        builds.torch, before = torch, builds.torch
+        return torch != before
     if site and needs_stack(failure) and "MLSTACK_BUILD_SITE" not in builds.variables.get(name, {}):
         builds.variables.setdefault(name, {})["MLSTACK_BUILD_SITE"] = site
         return True
@@ -64,6 +82,28 @@ def mend_build(failure: str, builds: Builds, facts: Mapping[str, Any], site: str
     if not need or need in given:
         return False
     given.append(need)
+    return True
+
+
+def widen_indexes(failure: str, project: Project) -> bool:
+    """Lets uv look further for what it has not found. Returns False if it may not, or already does.
+
+    An index that refuses a request must not pass for one that lacks the package.
+    """
+    if UNREACHABLE.search(failure):
+        return False
+    if project.spare_indexes and re.search("was not found in|is no version of|only ", failure):
+        project.indexes += project.spare_indexes
+        project.spare_indexes = []
+        return True
+    found = re.search(r"`([\w.-]+)` was found on (\S+), but not at the requested", failure)
+    if not found or not project.expects_all_indexes or "index-strategy" in project.settings:
+        return False
+    project.settings["index-strategy"] = "unsafe-first-match"
+    project.notices.append(
+        f"{public(found[2])} lacks the version of {found[1]} that is asked for, so, as with pip, "
+        "a package may come from the next index that has its version"
+    )
     return True
 
 
@@ -84,14 +124,15 @@ def problem_for(failure: str, attempt: str) -> Problem:
     elif is_unsolvable(failure):
         reason, hint = (
             "unsolvable",
-            "mend the project's requirements, or leave a package out with --without NAME",
+            "mend the project's requirements, or give --relax NAME or --without NAME",
         )
     elif "No space left" in failure:
         reason, hint = "exhausted", "free some space, and try again"
-    elif "Failed to build" in failure:
-        reason, hint = (
-            "build_failed",
-            f"install what its build lacks, or leave it out with --without {name}",
+    elif is_build(failure):
+        reason = "build_failed"
+        hint = (
+            f"install what its build lacks; or give --relax {name} for another version, or "
+            f"--without {name} to leave it out"
         )
     else:
         reason, hint = "failed", "mend that, and try again"

@@ -54,19 +54,29 @@ def user_variables(scratch: Path) -> dict[str, str]:
     return variables
 
 
-def fallback_index(variables: Mapping[str, str], daemons: str) -> str:
-    """Returns pip's index, else the daemon's, or "" if the user has told uv which to use."""
-    home = Path(variables["HOME"])
-    settings = Path(variables.get("XDG_CONFIG_HOME") or home / ".config")
-    files = [variables.get("UV_CONFIG_FILE"), settings / "uv/uv.toml", "/etc/uv/uv.toml"]
-    for file in (Path(each) for each in files if each and os.access(each, os.R_OK)):
-        if re.search(
-            r"(?m)^\s*(index-url\s*=|default\s*=\s*true)", file.read_text(errors="replace")
-        ):
-            return ""
-    if "UV_DEFAULT_INDEX" in variables or "UV_INDEX_URL" in variables:
-        return ""
+def settings_folder(variables: Mapping[str, str]) -> Path:
+    return Path(variables.get("XDG_CONFIG_HOME") or Path(variables["HOME"], ".config"))
+
+
+def names_an_index(variables: Mapping[str, str]) -> bool:
+    """Whether the user has told uv which index to use in place of PyPI."""
+    own = settings_folder(variables) / "uv/uv.toml"
+    files = [variables.get("UV_CONFIG_FILE"), own, "/etc/uv/uv.toml"]
+    texts = (Path(f).read_text(errors="replace") for f in files if f and os.access(f, os.R_OK))
+    return bool({"UV_DEFAULT_INDEX", "UV_INDEX_URL"} & set(variables)) or any(
+        re.search(r"(?m)^\s*(index-url\s*=|default\s*=\s*true)", text) for text in texts
+    )
+
+
+def pip_indexes(variables: Mapping[str, str]) -> tuple[str, list[str]]:
+    """Returns the index that the user has given pip, or "", and the extra ones."""
+    files = [Path(variables["HOME"], ".pip/pip.conf"), settings_folder(variables) / "pip/pip.conf"]
     pip = configparser.ConfigParser(interpolation=None, strict=False)
     with contextlib.suppress(configparser.Error, UnicodeError):
-        pip.read([home / ".pip/pip.conf", settings / "pip/pip.conf"])
-    return variables.get("PIP_INDEX_URL") or pip.get("global", "index-url", fallback=daemons)
+        pip.read([*map(str, files), variables.get("PIP_CONFIG_FILE", "")], "utf-8-sig")
+
+    def setting(key: str) -> str:
+        stored = pip.get("install", key, fallback=pip.get("global", key, fallback=""))
+        return variables.get(f"PIP_{key.upper().replace('-', '_')}") or stored
+
+    return setting("index-url"), setting("extra-index-url").split()

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
+import importlib.metadata
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from packaging.specifiers import SpecifierSet
+
 from . import uv_failures
-from .project import Dependency, matches, normal
+from .problem import Problem
+from .project import GPU_BUILD, Dependency, Project, matches, normal
 from .resolve import Resolution
-from .translate import Kind, plain
+from .translate import Kind, meets
 
 MOST_BUILD_RETRIES = 20
 
@@ -21,6 +26,21 @@ def installed_in(venv: Path) -> dict[str, str]:
     infos = venv.glob("lib/python*/site-packages/*.dist-info")
     parts = (info.stem.rpartition("-") for info in infos if not (info / "mlstack-copy").exists())
     return {normal(name): version for name, _, version in parts}
+
+
+def requirements_in(venv: Path, project: Project) -> Callable[[str], list[Dependency]]:
+    """Returns a function that reads what one of the venv's packages requires."""
+    sites = list(map(str, venv.glob("lib/python*/site-packages")))
+
+    def read(name: str) -> list[Dependency]:
+        found = []
+        for package in importlib.metadata.distributions(name=name, path=sites):
+            for text in package.requires or []:
+                with contextlib.suppress(Problem):
+                    found.append(project.parse(text, name))
+        return [each for each in found if each]
+
+    return read
 
 
 def folder_of(package: Dependency) -> Path | None:
@@ -48,40 +68,47 @@ class VenvPlan:
     own: dict[str, Dependency]
     to_install: list[Dependency] = field(default_factory=list)
     to_remove: list[str] = field(default_factory=list)
+    # What the packages that the user added require. Each `origin` is the package that does.
+    users_needs: list[Dependency] = field(default_factory=list)
 
 
 def own_packages(resolution: Resolution) -> dict[str, Dependency]:
     project, stack = resolution.project, resolution.stack
     roots = {root.name: root for root in resolution.request().roots}
+    fates = resolution.demands.fates().values()
+    from_own_index = {fate.package for fate in fates if fate.get("index")}
     own = {}
     for name, package in resolution.outcome.packages.items():
         version, root = package.version(), roots.get(name, Dependency(name))
         if not package.url and not root.index and stack.versions.get(name) == version:
             continue
         same = [each for each in project.locked if each.name == name and each.version == version]
-        is_as_pinned = (
-            plain(root.specifier) == root.specifier
-            and name not in resolution.loosened
-            and not stack.fate(name)
-        )
-        hashes = (
-            *(root.hashes if is_as_pinned else ()),
-            *(digest for each in same for digest in each.hashes),
-        )
+        hashes = [digest for each in same for digest in each.hashes]
+        for each in resolution.direct:
+            if each.name == name and name not in resolution.loosened:
+                hashes += each.hashes if not GPU_BUILD.search(each.asked_range()) else ()
+        # The project's hashes are not those of the files that a substitute's index has.
+        if name in from_own_index:
+            hashes = []
         # uv drops the login from a URL that it writes.
         url = root.url if root.url.startswith("http") else package.url
         own[name] = replace(
-            package, url=url, index=root.index, hashes=() if url.startswith("git+") else hashes
+            package,
+            url=url,
+            index=root.index,
+            hashes=() if url.startswith("git+") else tuple(hashes),
         )
     if project.itself and project.itself.name not in own:
         own[project.itself.name] = project.itself
     return own
 
 
-def plan_venv(resolution: Resolution, earlier: Mapping[str, str]) -> VenvPlan:
+def plan_venv(
+    resolution: Resolution, earlier: Mapping[str, str], needs: Callable[[str], list[Dependency]]
+) -> VenvPlan:
     """`earlier` has the identity of each package that the last sync installed. Any other package is
-    the user's, and stays unless it is one that the venv must not have."""
-    stack, installed = resolution.stack, resolution.installed
+    the user's, and stays with what it needs, unless it is one that the venv must not have."""
+    installed = resolution.installed
     plan = VenvPlan(own_packages(resolution))
     for name, package in plan.own.items():
         same_version = name in installed and package.version() in ("", installed[name])
@@ -89,26 +116,61 @@ def plan_venv(resolution: Resolution, earlier: Mapping[str, str]) -> VenvPlan:
         if not same_version or was not in (identity(package), built_identity(package, resolution)):
             plan.to_install.append(package)
     replaced = {package.name for package in plan.to_install}
+    spare = set(installed) - set(plan.own)
+    users = sorted(spare - set(earlier))
+    for name in users:
+        for need in needs(name):
+            plan.users_needs.append(need)
+            if need.name in spare and need.name not in users:
+                users.append(need.name)
     for name in sorted(installed):
-        fate = stack.fate(name)
-        is_barred = (
-            fate is not None and fate.kind != Kind.KEPT and not is_tolerated(name, resolution)
+        must_go = (
+            name not in users
+            or name in resolution.outcome.packages
+            or is_barred(name, resolution, plan)
         )
-        hides_stack = name in resolution.outcome.packages and name not in plan.own
-        if name in replaced or (
-            name not in plan.own and (name in earlier or is_barred or hides_stack)
-        ):
+        if name in replaced or (name not in plan.own and must_go):
             plan.to_remove.append(name)
     return plan
 
 
-def is_tolerated(name: str, resolution: Resolution) -> bool:
-    """The user may have built for ROCm what no index has. The check finds it if it is for CUDA."""
-    fate = None if name in resolution.stack.ruled_out else resolution.stack.fate(name)
+def list_notices(plan: VenvPlan, resolution: Resolution, versions: Mapping[str, str]) -> list[str]:
+    """`versions` are those that the venv's own packages will have."""
+    project, python = resolution.project, resolution.python.version
+    notices = [
+        f"{need.origin}, which you added to the venv, needs {need.line()}, and the project gets "
+        f"{need.name} {versions[need.name]}"
+        for need in plan.users_needs
+        if need.origin in versions and versions.get(need.name)
+        if not meets(versions[need.name], need.specifier)
+    ]
+    sources = [each for each in plan.to_install if each.name in resolution.outcome.without_wheel]
+    if sources:
+        names = ", ".join(f"{each.name} {each.version()}" for each in sources)
+        notices.append(
+            f"these have no wheel for Python {python}, and are built from source: {names}. "
+            "If an old release does not build, give --relax NAME"
+        )
+    pinned = project.pythons.get(".python-version", "")
+    if "pyproject.toml" in project.files and python not in SpecifierSet(pinned):
+        notices.append(
+            "uv deletes a .venv whose Python is not that of .python-version: "
+            "change that file, or start uv only through `mlstack run`"
+        )
+    return notices
+
+
+def is_barred(name: str, resolution: Resolution, plan: VenvPlan) -> bool:
+    """The user may have built a package for ROCm, so it goes only if another takes its place or if
+    it can only be for CUDA. The check of the binaries finds any other that is for CUDA."""
+    stack = resolution.stack
+    fate = stack.fate(name)
+    if fate is None or fate.kind == Kind.KEPT:
+        return False
     return (
-        fate is not None
-        and fate.kind == Kind.LEFT_OUT
-        and not matches(name, resolution.project.facts["cuda_packages"])
+        name in stack.ruled_out
+        or matches(name, resolution.project.facts["cuda_packages"])
+        or fate.package in (stack.versions if fate.kind == Kind.IN_STACK else plan.own)
     )
 
 
@@ -125,6 +187,12 @@ def apply(
     if plan.to_remove and (failure := uv.uninstall(project, plan.to_remove, python)):
         raise uv_failures.problem_for(failure, "remove packages from the venv")
     failure = ""
+    if project.itself and not all(
+        resolution.python.version in SpecifierSet(each) for each in project.pythons.values()
+    ):
+        # The user has chosen another Python with --python, which uv would refuse to this package.
+        known = {"name": project.itself.name, "version": project.itself.version() or "0"}
+        project.settings.setdefault("dependency-metadata", []).append(known)
     for _ in range(MOST_BUILD_RETRIES if plan.to_install else 0):
         failure = uv.install(project, plan.to_install, python)
         if not failure or not uv_failures.mend_build(
@@ -147,15 +215,21 @@ def apply(
 
 
 class Leftovers:
-    """Removes the .egg-info folders that setuptools leaves beside a local package's source."""
+    """Removes the folders that setuptools leaves beside a local package's source."""
 
     def __init__(self, packages: list[Dependency]) -> None:
-        self.folders = list(filter(None, map(folder_of, packages)))
+        self.packages = packages
         self.before = self.found()
 
     def found(self) -> set[Path]:
-        patterns = ("*.egg-info", "*/*.egg-info")
-        return {path for folder in self.folders for each in patterns for path in folder.glob(each)}
+        return {
+            path
+            for package in self.packages
+            if (folder := folder_of(package))
+            # An editable package may run from its build folder.
+            for pattern in ["*.egg-info", "*/*.egg-info", *["build"] * (not package.editable)]
+            for path in folder.glob(pattern)
+        }
 
     def remove(self) -> None:
         for path in self.found() - self.before:
