@@ -33,7 +33,9 @@ def run(folder):
 
     def sync():
         seconds, result = timed(
-            lambda: daemon.json("sync", "-y", project, env=variables, timeout=3600)
+            lambda: daemon.json(
+                "sync", "-y", "--channel", "pypi", project, env=variables, timeout=3600
+            )
         )
         phases = {each["name"]: each["seconds"] for each in result["phases"]}
         return seconds - phases.get("check", 0), phases, result

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from .problem import Problem
 from .project import Dependency, Project, normal
-from .read_conda import read_conda
 from .read_locks import read_pylock, read_tool_lock
 from .read_pyproject import Pyproject, rocm_extra
 from .read_requirements import read_requirements
@@ -125,6 +124,9 @@ def read_file(project: Project, path: Path, extras: Sequence[str], groups: Seque
         pyproject.read_python()
         pyproject.read(extras, groups)
     elif name.endswith((".yml", ".yaml")):
+        # Importing yaml takes as long as reading most projects does.
+        from .read_conda import read_conda
+
         read_conda(project, path)
     elif name == "setup.py":
         folder = path.parent.resolve().as_uri()

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import base64
-import http.client
 import os
 import re
 import shlex
-import urllib.request
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import unquote, urljoin, urlsplit
+from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from .problem import Problem
 from .project import LARGEST_FILE, Dependency, Index, Project, decoded, located, normal, public
@@ -141,7 +139,7 @@ class Reader:
         elif option == "--no-index":
             settings["no-index"] = True
         elif option in ("--requirement", "--constraint") and value:
-            path = urllib.request.pathname2url(value.removeprefix("file:"))
+            path = quote(value.removeprefix("file:"))
             target = value if "://" in value else urljoin(url, path)
             self.file(target, into if option == "--requirement" else project.constraints, origin)
         elif option in ("--index-url", "--extra-index-url") and value:
@@ -167,6 +165,10 @@ def as_path(value: str) -> str:
 
 
 def download(url: str, origin: str) -> str:
+    # These are slow to import, and few projects need them.
+    import http.client
+    import urllib.request
+
     try:
         parts = urlsplit(url)
         login, _, host = parts.netloc.rpartition("@")

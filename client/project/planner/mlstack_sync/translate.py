@@ -102,13 +102,13 @@ class Stack:
     can_change: bool = True
     # Its site-packages, or "" while it does not exist.
     site: str = ""
+    # By name: the substitutes whose patterns match it, as far as they have been looked up.
+    rows: dict[str, list[Mapping[str, Any]]] = field(default_factory=dict)
 
     def torch_series(self) -> str:
         return ".".join(self.versions.get("torch", "").split(".")[:2])
 
     def applies(self, row: Mapping[str, Any], name: str) -> bool:
-        if not matches(name, row["names"]):
-            return False
         if row["torch"] and not (
             "torch" in self.versions and meets(self.versions["torch"], row["torch"])
         ):
@@ -121,7 +121,9 @@ class Stack:
         """Returns None for a package that needs no translation."""
         if name in self.ruled_out:
             return self.ruled_out[name]
-        row = next((row for row in self.substitutes if self.applies(row, name)), None)
+        if name not in self.rows:
+            self.rows[name] = [row for row in self.substitutes if matches(name, row["names"])]
+        row = next((row for row in self.rows[name] if self.applies(row, name)), None)
         if row is None:
             return None
         component = row["component"]

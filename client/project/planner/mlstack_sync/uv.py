@@ -260,9 +260,11 @@ class Uv:
             raise Problem(message, hint, "failed")
         return outcome
 
-    def install(self, project: Project, packages: Sequence[Dependency], python: Path) -> str:
+    def install(
+        self, project: Project, packages: Sequence[Dependency], python: Path, *options: str
+    ) -> str:
         """Installs exactly these packages, and returns uv's message if it fails."""
-        words = ["install", "--no-deps", "-r", "pyproject.toml", "-r", "requirements.in"]
+        words = ["install", "--no-deps", "-r", "pyproject.toml", "-r", "requirements.in", *options]
         hashed = [" --hash=".join([each.line(), *each.hashes]) for each in packages if each.hashes]
         words += self.write_request(project, Request(list(packages), constraints=hashed))
         status, output = self.run(project, [*words, "--python", str(python)], shows_progress=True)

@@ -193,8 +193,16 @@ def apply(
         # The user has chosen another Python with --python, which uv would refuse to this package.
         known = {"name": project.itself.name, "version": project.itself.version() or "0"}
         project.settings.setdefault("dependency-metadata", []).append(known)
-    for _ in range(MOST_BUILD_RETRIES if plan.to_install else 0):
-        failure = uv.install(project, plan.to_install, python)
+    # The plan has just read the indexes, so wheels that uv has cached need no request.
+    wheels = [
+        each
+        for each in plan.to_install
+        if not each.url and each.name not in resolution.outcome.without_wheel
+    ]
+    is_cached = bool(wheels) and not uv.install(project, wheels, python, "--offline")
+    rest = [each for each in plan.to_install if not (is_cached and each in wheels)]
+    for _ in range(MOST_BUILD_RETRIES if rest else 0):
+        failure = uv.install(project, rest, python)
         if not failure or not uv_failures.mend_build(
             failure, uv.builds, project.facts, resolution.stack.site
         ):
