@@ -138,8 +138,10 @@ def add_pip(top: Path, home: Path, has_pip: bool) -> None:
     if not has_pip:
         # The distro's wheel may be too old for a Python that is not the distro's.
         folders = [Path(os.__file__).parent / "ensurepip/_bundled"]
-        folders.append(sysconfig.get_config_var("WHEEL_PKG_DIR") or "/usr/share/python-wheels")
-        wheels = [wheel for folder in folders for wheel in sorted(Path(folder).glob("pip-*.whl"))]
+        folders.append(
+            Path(sysconfig.get_config_var("WHEEL_PKG_DIR") or "/usr/share/python-wheels")
+        )
+        wheels = [wheel for folder in folders for wheel in sorted(folder.glob("pip-*.whl"))]
         if not wheels:
             print("notice: this Python brings no pip; install its venv package", file=sys.stderr)
             return
