@@ -21,8 +21,8 @@ extern const CommandSpec kRun = {
     .summary = "Run a program in a stack, or in this project's venv",
     .details = R"(The program runs as you, with the stack's Python first on PATH and only the GPU
 settings that this machine needs. It keeps its generation to the end, and its
-exit status is passed on. In or below a folder that `mlstack sync` has set up, it
-runs in that project's venv, unless you give --stack.
+exit status is passed on. In or below a folder that `mlstack sync` has set up,
+it runs in that project's venv, unless you give --stack.
 
 Examples:
   mlstack run -- python train.py

@@ -78,7 +78,7 @@ extern const CommandSpec kSync = {
     .details = R"(It reads the project's requirements, pyproject.toml, lock or environment.yml,
 finds a stack with the project's torch and Python, shows what it replaces, and
 asks. The new venv takes the old one's place only if its checks pass. The
-project's files are never edited. `mlstack run` in its folder then uses the venv.
+project's files are never edited. `mlstack run` in its folder uses the venv.
 
 Examples:
   mlstack sync && mlstack run -- python app.py

@@ -20,7 +20,7 @@ from tests.support.packages import wheel
         (["install", "pytorch", "--channel", "latest"], "--target gfx1100"),
         (["install", "pytorch", "--stack", "../up"], "cannot name a stack"),
         (["install"], "needs a COMPONENT"),
-        (["install", "pytorch==2.9"], "did you mean `pytorch`"),
+        (["install", "pytroch==2.9"], "did you mean `pytorch`"),
         (["status", "--stack", "nope"], "nothing is installed in stack nope"),
         (["remove", "wandb", "--stack", "nope"], "nothing is installed in stack nope"),
         (["instal", "pytorch"], "did you mean `install`"),
