@@ -1,5 +1,6 @@
 #include "client/cli/sync_flow.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/strip.h>
 #include <google/protobuf/text_format.h>
 #include <re2/re2.h>
@@ -82,7 +83,8 @@ class SyncFlow {
         project::SearchOptions{.request = options_.request,
                                .present_stack = StackUnder(venv_),
                                .present_python = PresentPython(),
-                               .may_change_stacks = !options_.as_is},
+                               .may_change_stacks = !options_.as_is,
+                               .avoids_pypi_torch = rules_.lacks_gpu() && HasUsedRocm()},
         wishes_, [listener = view_.Listener()](const v1::JobEvent& event) {
           if (!event.has_plan()) listener(event);
         });
@@ -122,6 +124,19 @@ class SyncFlow {
     }
     ASSIGN_OR_RETURN(rules_, daemon_.Ask(options_.request));
     return absl::OkStatus();
+  }
+
+  // If so, the GPU is only out of sight, as on a login node, and PyPI's CUDA torch is not wanted.
+  bool HasUsedRocm() const {
+    const auto has_rocm = [](const auto& packages) {
+      return std::ranges::any_of(packages, [](const auto& package) {
+        return absl::StrContains(package.version(), "+rocm");
+      });
+    };
+    return has_rocm(record_.result().packages()) ||
+           std::ranges::any_of(rules_.stacks(), [&](const v1::StackOffer& offer) {
+             return has_rocm(offer.generation().packages());
+           });
   }
 
   // Returns the series of the venv's Python, or "" if mlstack has made no venv here.

@@ -68,8 +68,7 @@ StackSearch::StackSearch(Daemon& daemon, Planner& planner, v1::ProjectRules rule
   // A stack that is named keeps its own channel. With no channel to try, the lookup says why.
   if (unread_channels_.empty() || (!options_.request.stack().empty() && !rules_.stacks().empty()))
     unread_channels_ = {options_.request.channel()};
-  // PyPI's torch is for CUDA, so a project gets it only on request.
-  if (rules_.lacks_gpu() && (options_.request.stack().empty() || rules_.stacks().empty()))
+  if (options_.avoids_pypi_torch && (options_.request.stack().empty() || rules_.stacks().empty()))
     unread_channels_.clear();
   std::stable_sort(rules_.mutable_stacks()->pointer_begin(), rules_.mutable_stacks()->pointer_end(),
                    [&](const v1::StackOffer* left, const v1::StackOffer* right) {
@@ -137,7 +136,7 @@ Status StackSearch::NoPython() const {
   std::set<Version> offered;
   for (const Candidate& each : Candidates())
     offered.insert(Version::Parse(SeriesOf(each.build->python())).value_or(Version()));
-  if (rules_.lacks_gpu() && unread_channels_.empty() && channels_.empty())
+  if (options_.avoids_pypi_torch && unread_channels_.empty() && channels_.empty())
     return Failure(Reason::kUnsolvable,
                    "this machine has no AMD GPU, and no stack that suits the project",
                    "name the GPU that will run it with --target gfxN, or give --channel pypi for "

@@ -17,6 +17,8 @@ struct SearchOptions {
   std::string present_stack;
   std::string present_python;
   bool may_change_stacks = true;
+  // No stack is made in the channel that serves a machine without an AMD GPU.
+  bool avoids_pypi_torch = false;
 };
 
 struct Found {

@@ -241,8 +241,9 @@ def test_a_folder_whose_build_imports_torch_gets_the_stacks(lab, start, declared
     assert len(list((project.path / "rast").iterdir())) == 2
 
 
-def test_without_an_amd_gpu_no_stack_is_made_from_pypis_torch(lab, daemon):
+def test_a_rocm_venv_does_not_get_pypis_torch_where_no_gpu_is_seen(lab, daemon):
     project = lab.project({"requirements.txt": "torch"}, ROOT)
+    project.sync()
     error = daemon.run("sync", "-y", str(project.path), env=project.env, status=1).stderr
     assert "no AMD GPU" in error and "--target gfxN" in error
 
