@@ -7,6 +7,7 @@
 
 #include "client/cli/enter.h"
 #include "client/cli/job_view.h"
+#include "client/doctor/findings_builder.h"
 #include "client/project/build_venv.h"
 #include "client/project/draft.h"
 #include "client/project/record.h"
@@ -31,10 +32,7 @@ std::string CommandFor(const SyncOptions& options) {
   const auto add = [&](const char* option, const auto& values) {
     for (const std::string& value : values) {
       const std::string shown(absl::StripPrefix(value, read.folder() + "/"));
-      static const RE2 kPlain(R"([\w./+-]+)");
-      if (!shown.empty())
-        absl::StrAppend(&command, " ", option, " ",
-                        RE2::FullMatch(shown, kPlain) ? shown : ShellQuote(shown));
+      if (!shown.empty()) absl::StrAppend(&command, " ", option, " ", ShellWord(shown));
     }
   };
   add("-r", read.files());

@@ -127,7 +127,7 @@ Status Become(const Account& user, Variables kept) {
 }
 
 Variables WithoutSecrets(Variables variables) {
-  static const RE2 kSecret("(?i)TOKEN(_|$)|SECRET|PASSW|KEY|CREDENTIAL|AUTH");
+  static const RE2 kSecret("(?i)TOKEN|SECRET|PASSW|KEY|CREDENTIAL|AUTH");
   static const RE2 kLogin(R"(://[^/\s]*@)");
   std::erase_if(variables, [](const auto& variable) {
     return RE2::PartialMatch(variable.first, kSecret) || RE2::PartialMatch(variable.second, kLogin);
