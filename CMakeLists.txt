@@ -1,10 +1,12 @@
 cmake_minimum_required(VERSION 3.25)
-project(mlstack VERSION 0.1.0 LANGUAGES C CXX)
+project(mlstack VERSION 0.2.0 LANGUAGES C CXX)
 
 option(MLSTACK_TESTS "Build the unit tests" OFF)
 option(MLSTACK_WERROR "Treat compiler warnings as errors" OFF)
 set(MLSTACK_SANITIZE "" CACHE STRING "address,undefined or thread, for the daemon and the clients")
-option(MLSTACK_STATIC_GRPC "Link gRPC statically where its archives exist" ON)
+option(MLSTACK_STATIC_GRPC "Link gRPC 1.51 statically where its archives exist" ON)
+set(MLSTACK_RELEASE_LIBRARIES "" CACHE PATH
+    "To build a release: the folder that policy/packaging/release/libraries.sh has filled")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)

@@ -3,7 +3,6 @@ list(FILTER sources EXCLUDE REGEX "^(main.cc|exporter/|tui/|windows/)")
 mlstack_embed(client/user/scripts.h ClientScripts EXCEPT project/planner)
 add_library(mlstack_client STATIC ${sources} resource_table.cc)
 
-find_program(MLSTACK_PYTHON python3 HINTS /usr/bin REQUIRED)
 mlstack_sources(planner_sources project/planner/*.py)
 set(planner ${CMAKE_CURRENT_BINARY_DIR}/planner.zip)
 set(shared_module ${PROJECT_SOURCE_DIR}/common/python/mlstack_imports.py)
@@ -19,6 +18,7 @@ set_source_files_properties(project/planner.cc PROPERTIES COMPILE_DEFINITIONS
 
 # Its tar reader needs no other library, so a lone copy of the client can have it.
 find_library(TAR_LIBRARY NAMES libarchive.a archive REQUIRED)
+set_property(GLOBAL APPEND PROPERTY MLSTACK_ARCHIVES ${TAR_LIBRARY})
 target_link_libraries(mlstack_client PUBLIC mlstack_gpu mlstack_services ${TAR_LIBRARY})
 target_precompile_headers(mlstack_client REUSE_FROM mlstack_common)
 mlstack_unity(mlstack_client)
@@ -28,17 +28,15 @@ target_link_libraries(mlstack PRIVATE mlstack_client)
 target_link_options(mlstack PRIVATE ${MLSTACK_CLIENT_LINK_OPTIONS})
 
 # A program of its own, so that `mlstack` loads no HTTP library when it starts.
-pkg_check_modules(EXPORTER REQUIRED IMPORTED_TARGET libmicrohttpd)
 mlstack_sources(sources exporter/*.cc)
 add_executable(mlstack-exporter ${sources})
-target_link_libraries(mlstack-exporter PRIVATE mlstack_client PkgConfig::EXPORTER)
+target_link_libraries(mlstack-exporter PRIVATE mlstack_client mlstack::http_server)
 
-pkg_check_modules(CURSES REQUIRED ncursesw)
 mlstack_sources(sources tui/*.cc)
 list(REMOVE_ITEM sources tui/main.cc)
 add_library(mlstack_tui STATIC ${sources})
-target_link_libraries(mlstack_tui PUBLIC mlstack_client PRIVATE ${CURSES_LINK_LIBRARIES})
-target_include_directories(mlstack_tui SYSTEM PRIVATE ${CURSES_INCLUDE_DIRS})
+target_link_libraries(mlstack_tui PUBLIC mlstack_client PRIVATE $<LINK_ONLY:mlstack::curses>)
+target_include_directories(mlstack_tui SYSTEM PRIVATE ${curses_INCLUDE_DIRS})
 target_precompile_headers(mlstack_tui REUSE_FROM mlstack_common)
 mlstack_unity(mlstack_tui)
 add_executable(mlstack-tui tui/main.cc)

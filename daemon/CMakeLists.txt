@@ -1,11 +1,6 @@
 # One static library for each layer, from the lowest up. docs/architecture.md describes them, and
 # tests/layers.py checks their includes.
 
-pkg_check_modules(BASE REQUIRED IMPORTED_TARGET libcrypto libcurl libsystemd sdbus-c++ sqlite3
-                  tomlplusplus)
-pkg_check_modules(HEALTH REQUIRED IMPORTED_TARGET prometheus-cpp-core)
-pkg_check_modules(TASKS REQUIRED IMPORTED_TARGET libisal libmicrohttpd libssl libzip)
-
 # Makes mlstack_NAME from the folder NAME. The other arguments are the libraries that it uses.
 function(layer name)
   mlstack_sources(sources ${name}/*.cc)
@@ -21,16 +16,16 @@ function(layer name)
   mlstack_unity(mlstack_${name})
 endfunction()
 
-layer(base mlstack_common mlstack_internal_messages PkgConfig::BASE)
+layer(base mlstack_common mlstack_internal_messages mlstack::base)
 layer(catalog mlstack_base mlstack_gpu)
 layer(plan mlstack_catalog)
 layer(store mlstack_catalog)
 layer(jobs mlstack_store)
-layer(health mlstack_jobs PkgConfig::HEALTH)
+layer(health mlstack_jobs mlstack::metrics)
 layer(probes mlstack_health)
 layer(change mlstack_probes mlstack_plan)
 layer(service mlstack_change mlstack_services)
-layer(tasks mlstack_store PkgConfig::TASKS)
+layer(tasks mlstack_store mlstack::wheels mlstack::http_server)
 layer(tools mlstack_catalog)
 
 mlstack_embed(daemon/base/resources.h base::Resources ALSO ../common/python/mlstack_imports.py)
@@ -39,6 +34,23 @@ set(probe ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/mlstack-probe)
 mlstack_includes_files(probes/program.cc ${probe})
 set_source_files_properties(probes/program.cc PROPERTIES COMPILE_DEFINITIONS
                                                          MLSTACK_PROBE_PATH="${probe}")
+
+if(MLSTACK_RELEASE_LIBRARIES)
+  # A release has a newer sdbus-c++ than the distro that it is built on.
+  set_source_files_properties(base/bus/sdbus.cc PROPERTIES
+    COMPILE_OPTIONS "-isystem;${MLSTACK_RELEASE_LIBRARIES}/include")
+endif()
+set_source_files_properties(base/bus/sdbus.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+# On a machine with neither pip nor uv, the daemon fetches uv from the index that pip has built in.
+execute_process(COMMAND ${CMAKE_COMMAND} -E env PIP_CONFIG_FILE=/dev/null COLUMNS=1000
+                        ${MLSTACK_PYTHON} -m pip --isolated install --help
+                OUTPUT_VARIABLE help)
+if(NOT help MATCHES "--index-url[^(]*\\(default:?[ \n]+(https://[^ )]+)\\)")
+  message(FATAL_ERROR "Cannot ask pip for its default index. Install pip for ${MLSTACK_PYTHON}")
+endif()
+set_source_files_properties(change/toolchain/uv.cc PROPERTIES
+  COMPILE_DEFINITIONS MLSTACK_PIP_DEFAULT_INDEX="${CMAKE_MATCH_1}" SKIP_PRECOMPILE_HEADERS ON)
 
 add_executable(mlstackd main.cc)
 target_link_libraries(mlstackd PRIVATE mlstack_service mlstack_tasks)

@@ -1,10 +1,14 @@
 add_subdirectory(man)
+add_subdirectory(packaging)
 
 install(FILES integrations/prometheus-alerts.yml DESTINATION ${CMAKE_INSTALL_DATADIR}/mlstack)
 mlstack_install_template(integrations/node-problem-detector.json ${CMAKE_INSTALL_DATADIR}/mlstack)
 install(DIRECTORY integrations/ansible DESTINATION ${CMAKE_INSTALL_DATADIR}/mlstack)
 install(PROGRAMS integrations/slurm-health-check.sh TYPE SBIN
         RENAME mlstack-slurm-health-check)
+
+# mlstack-setup and the .deb put this file where polkit 0.105 looks.
+install(FILES polkit/org.mlstack.pkla DESTINATION ${CMAKE_INSTALL_DATADIR}/mlstack)
 
 # Debian 12's polkit and D-Bus read their policies only from /usr/share, so an install into
 # /usr/local puts these files there.

@@ -16,6 +16,7 @@ from tests.support.index import Index, make_tls
 
 def pytest_addoption(parser):
     parser.addoption("--real", action="store_true", help="also install real packages from PyPI")
+    parser.addoption("--distros", action="store_true", help="also try other Debian releases")
 
 
 def pytest_configure():
@@ -31,6 +32,8 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if "real" in item.keywords and not config.getoption("--real"):
             item.add_marker(pytest.mark.skip(reason="downloads gigabytes: give --real"))
+        if "distros" in item.keywords and not config.getoption("--distros"):
+            item.add_marker(pytest.mark.skip(reason="takes minutes: run ./bootstrap distros"))
 
 
 @pytest.fixture

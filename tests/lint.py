@@ -117,6 +117,14 @@ def errors_have_reasons():
     return not run("git", "--no-pager", "grep", "-nP", pattern, "--", "*.cc", "*.h")
 
 
+def workflows_are_sound():
+    actionlint = BUILD / "conda-lint/bin/actionlint"
+    if not actionlint.exists():
+        print("lint: the workflows are left out, since actionlint comes from conda-forge")
+        return True
+    return run(actionlint, *tracked(".github/workflows/*.yml"))
+
+
 def layers_hold():
     sources = tracked("*.cc", "*.h")
     found = [
@@ -143,6 +151,7 @@ def main():
         "ruff check": lambda: run(TOOLS / "ruff", "check", "--quiet", *tracked("*.py")),
         "mypy": lambda: run(TOOLS / "mypy", "--no-error-summary", *tracked("*.py", ":!tests")),
         "shellcheck": lambda: run("shellcheck", "bootstrap", ".ci/run", *tracked("*.sh", "*.bash")),
+        "actionlint": workflows_are_sound,
         "error reasons": errors_have_reasons,
         "layers": layers_hold,
         "clang-tidy": tidy_all,

@@ -40,8 +40,11 @@ Json JsonItem(const Message& message, const FieldDescriptor* field, int index) {
       return JsonNumber(MLSTACK_FIELD(Double));
     case FieldDescriptor::CPPTYPE_BOOL:
       return MLSTACK_FIELD(Bool);
-    case FieldDescriptor::CPPTYPE_ENUM:
-      return EnumWord(*MLSTACK_FIELD(Enum));
+    case FieldDescriptor::CPPTYPE_ENUM: {
+      // A newer daemon may send a value that this client does not know.
+      const auto* known = field->enum_type()->FindValueByNumber(MLSTACK_FIELD(EnumValue));
+      return known != nullptr ? EnumWord(*known) : "unknown";
+    }
     case FieldDescriptor::CPPTYPE_STRING:
       return MLSTACK_FIELD(String);
     case FieldDescriptor::CPPTYPE_MESSAGE:

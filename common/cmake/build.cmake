@@ -1,7 +1,8 @@
-# Compiler settings, libraries and helpers that every folder's build uses.
+# Compiler settings and helpers that every folder's build uses.
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
+find_program(MLSTACK_PYTHON python3 HINTS /usr/bin REQUIRED)
 # These two libraries are header-only.
 find_path(JSON_HEADERS nlohmann/json.hpp REQUIRED)
 find_path(CLI11_HEADERS CLI/CLI.hpp REQUIRED)
@@ -25,30 +26,7 @@ add_link_options(LINKER:--gc-sections,--as-needed,-z,relro,-z,now)
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated ${JSON_HEADERS} ${CLI11_HEADERS})
 
-# mlstack::rpc is gRPC, Protocol Buffers, Abseil and RE2. Loading them as 57 shared libraries takes
-# five times as long as a whole `mlstack gpus`, so they are linked statically where possible.
-add_library(mlstack_rpc INTERFACE)
-add_library(mlstack::rpc ALIAS mlstack_rpc)
-pkg_check_modules(RPC REQUIRED grpc++_unsecure protobuf re2 absl_statusor absl_str_format absl_time)
-set(rpc_archives)
-if(MLSTACK_STATIC_GRPC)
-  set(names grpc++_reflection ${RPC_STATIC_LIBRARIES} upb address_sorting cares z)
-  list(FILTER names EXCLUDE REGEX "^(atomic|rt|pthread|m|dl)$")
-  list(REMOVE_DUPLICATES names)
-  foreach(name IN LISTS names)
-    find_library(ARCHIVE_${name} lib${name}.a)
-    mark_as_advanced(ARCHIVE_${name})
-    list(APPEND rpc_archives ${ARCHIVE_${name}})
-  endforeach()
-endif()
-if(rpc_archives AND NOT rpc_archives MATCHES NOTFOUND)
-  list(JOIN rpc_archives "," group)
-  target_link_libraries(mlstack_rpc INTERFACE "$<LINK_GROUP:RESCAN,${group}>" Threads::Threads)
-  set(MLSTACK_CLIENT_LINK_OPTIONS -static-libstdc++ -static-libgcc)
-else()
-  target_link_libraries(mlstack_rpc INTERFACE grpc++_reflection ${RPC_LINK_LIBRARIES}
-                                              Threads::Threads)
-endif()
+include(${CMAKE_CURRENT_LIST_DIR}/libraries.cmake)
 
 if(MLSTACK_SANITIZE)
   set(flags -fsanitize=${MLSTACK_SANITIZE} -fno-sanitize-recover=all)
@@ -89,10 +67,17 @@ function(mlstack_unity target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 endfunction()
 
+include(CheckCXXCompilerFlag)
+check_cxx_compiler_flag(-munroll-only-small-loops HAS_UNROLL_ONLY_SMALL_LOOPS)
+
 # For targets that spend their time waiting for other processes, and not in their own code.
 function(mlstack_optimize_lightly)
   foreach(target IN LISTS ARGN)
     target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+    # -O2 implies this from GCC 13 on, and a precompiled header is used only if it matches.
+    if(HAS_UNROLL_ONLY_SMALL_LOOPS)
+      target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-munroll-only-small-loops>)
+    endif()
   endforeach()
 endfunction()
 

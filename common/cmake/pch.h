@@ -15,7 +15,6 @@
 #include <google/protobuf/generated_message_bases.h>
 #include <google/protobuf/generated_message_reflection.h>
 #include <google/protobuf/map_entry.h>
-#include <google/protobuf/map_field_inl.h>
 #include <google/protobuf/message.h>
 #include <re2/re2.h>
 

@@ -73,9 +73,11 @@ StatusOr<std::unique_ptr<HealthStore>> HealthStore::Open(const std::string& path
 
 StatusOr<GpuRecords> HealthStore::Records() {
   GpuRecords records;
-  RETURN_IF_ERROR(writer_->Run(
-      "SELECT pci, record FROM gpus", {},
-      [&](const base::Sqlite::Row& row) { records[row.Bytes(0)].ParseFromString(row.Bytes(1)); }));
+  RETURN_IF_ERROR(
+      writer_->Run("SELECT pci, record FROM gpus", {}, [&](const base::Sqlite::Row& row) {
+        // A damaged record keeps the fields that come before the damage.
+        std::ignore = records[row.Bytes(0)].ParseFromString(row.Bytes(1));
+      }));
   return records;
 }
 

@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "common/base/files.h"
+#include "daemon/base/config/certificates.h"
 #include "daemon/base/config/config.h"
 #include "daemon/base/log.h"
 #include "daemon/base/tree.h"
@@ -132,8 +133,6 @@ Status Workers::ChooseUser(const std::string& name) {
 
 Workers::Sandboxing Workers::TryMethods() const {
   Sandboxing sandboxing;
-  sandboxing.bwrap =
-      FindProgram("bwrap", StrCat(kSystemPath, ":", GetVariable("PATH").value_or(""))).value_or("");
   const auto works = [&](Method method) {
     sandboxing.method = method;
     Strings said;
@@ -148,9 +147,15 @@ Workers::Sandboxing Workers::TryMethods() const {
                     said.empty() ? exit.status().message() : said.front());
     return false;
   };
-  if (sandboxing.bwrap.empty()) sandboxing.obstacle = "bubblewrap is not installed";
-  if ((sandboxing.bwrap.empty() || !works(Method::kNamespaces)) && !works(Method::kLandlock))
-    sandboxing.method = Method::kNone;
+  const Strings bubblewraps = FindBubblewraps();
+  if (bubblewraps.empty()) sandboxing.obstacle = "bubblewrap is not installed";
+  const bool has_namespaces = std::ranges::any_of(bubblewraps, [&](const std::string& path) {
+    // Only the last one's failure is worth showing. An earlier one may just be too old.
+    sandboxing.obstacle.clear();
+    sandboxing.bwrap = path;
+    return works(Method::kNamespaces);
+  });
+  if (!has_namespaces && !works(Method::kLandlock)) sandboxing.method = Method::kNone;
   sandboxing.tried = Clock::now();
   return sandboxing;
 }
@@ -261,6 +266,7 @@ std::pair<Strings, std::string> Workers::Prepare(const Sandboxing& sandboxing,
   if (spec.network) {
     environment.insert(network_.begin(), network_.end());
     for (const std::string& path : base::CertificatePaths(network_)) readable.push_back(path);
+    for (const std::string& path : base::SystemCertificatePaths()) readable.push_back(path);
     // /etc/resolv.conf is often a link into /run.
     if (const auto resolver = RealPath("/etc/resolv.conf"); resolver.ok())
       readable.push_back(*resolver);

@@ -12,6 +12,7 @@
 #include "daemon/tasks/net/get_task.h"
 #include "daemon/tasks/net/post_task.h"
 #include "daemon/tasks/resolve/indexes.h"
+#include "daemon/tasks/resolve/program_task.h"
 #include "daemon/tasks/resolve/resolve_task.h"
 #include "daemon/tasks/unpack/unpack_task.h"
 
@@ -36,6 +37,8 @@ Status Dispatch(const worker::Task& task, const base::Emit& emit) {
       return RunGet(task.get(), emit);
     case worker::Task::kPost:
       return RunPost(task.post());
+    case worker::Task::kProgram:
+      return RunProgramTask(task.program());
     case worker::Task::TASK_NOT_SET:
       break;
   }

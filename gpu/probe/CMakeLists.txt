@@ -85,6 +85,6 @@ mlstack_includes_files(${out}/built_in_code.cc ${out}/kernels.hip ${objects})
 
 mlstack_sources(sources *.cc)
 add_executable(mlstack-probe ${sources} ${out}/built_in_code.cc)
-target_link_libraries(mlstack-probe PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(mlstack-probe PRIVATE mlstack::system Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(mlstack-probe PRIVATE -static-libstdc++ -static-libgcc -s)
 mlstack_unity(mlstack-probe)

@@ -1,6 +1,5 @@
-find_program(MLSTACK_PYTHON python3 HINTS /usr/bin REQUIRED)
-
-set(programs ${CMAKE_CURRENT_SOURCE_DIR}/../integrations/slurm-health-check.sh)
+set(programs ${CMAKE_CURRENT_SOURCE_DIR}/../integrations/slurm-health-check.sh
+             ${CMAKE_CURRENT_SOURCE_DIR}/../packaging/setup.sh)
 foreach(target mlstack mlstackd mlstack-catalog mlstack-exporter mlstack-tui)
   list(APPEND programs $<TARGET_FILE:${target}>)
 endforeach()

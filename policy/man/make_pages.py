@@ -12,7 +12,7 @@ import textwrap
 from dataclasses import dataclass, field
 from pathlib import Path
 
-FOR_ADMINISTRATORS = {"mlstackd", "mlstack-slurm-health-check"}
+FOR_ADMINISTRATORS = {"mlstack-setup", "mlstackd", "mlstack-slurm-health-check"}
 LISTS = {"positionals:": "ARGUMENTS", "options:": "OPTIONS", "subcommands:": "COMMANDS"}
 # CLI11 starts descriptions in this column, on the next line if the term reaches it.
 DESCRIPTIONS = 30

@@ -4,7 +4,17 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import diagnosis, gpus, monitoring, nvidia, pytorch, sync, throttled, updates
+from tests.bench import (
+    diagnosis,
+    gpus,
+    monitoring,
+    nvidia,
+    pytorch,
+    release,
+    sync,
+    throttled,
+    updates,
+)
 
 BENCHMARKS = {"pytorch": pytorch.run, "throttled": throttled.run, "gpus": gpus.run}
 BENCHMARKS |= {
@@ -15,6 +25,7 @@ BENCHMARKS |= {
     "sync": sync.run,
     "growth": updates.growth,
     "diagnosis": diagnosis.run,
+    "release": release.run,
     "nvidia": nvidia.run,
 }
 

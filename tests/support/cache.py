@@ -25,3 +25,11 @@ def cached(name, fill):
 def mmdebstrap(*arguments):
     options = ["--quiet", '--aptopt=Acquire::Check-Valid-Until "false"']
     subprocess.run(["mmdebstrap", *options, *arguments], check=True)
+
+
+def debian_mirror():
+    query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
+    mirrors = subprocess.check_output(query, text=True).split()
+    if not mirrors:
+        raise FileNotFoundError("apt knows no mirror of Debian")
+    return mirrors[0]

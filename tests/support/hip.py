@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.cache import cached, mmdebstrap
+from tests.support.cache import cached, debian_mirror, mmdebstrap
 from tests.support.daemon import ROOT
 
 MULTIARCH = f"{platform.machine()}-linux-gnu"
@@ -51,17 +51,13 @@ def conda_layer():
 
 def unpack_experimental(folder):
     """Debian's experimental suite needs sid beneath it, with sid's glibc."""
-    query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
-    mirrors = subprocess.check_output(query, text=True).split()
-    if not mirrors:
-        raise FileNotFoundError("apt knows no mirror of Debian")
     mmdebstrap(
         "--variant=extract",
         "--include=libamdhip64-7,libamd-comgr3,libhiprtc7,libhiprtc-builtins7",
         '--aptopt=APT::Default-Release "experimental"',
         "sid",
         folder,
-        *(f"deb {mirrors[0]} {suite} main" for suite in ("sid", "experimental")),
+        *(f"deb {debian_mirror()} {suite} main" for suite in ("sid", "experimental")),
     )
 
 

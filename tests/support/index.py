@@ -19,7 +19,16 @@ def make_tls(folder):
     """For a server on loopback, whose certificate is ca.pem in the folder."""
     key, certificate = folder / "key.pem", folder / "ca.pem"
     request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
-    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    names = [
+        "-addext",
+        "subjectAltName=IP:127.0.0.1,DNS:index.test",
+        "-keyout",
+        key,
+        "-out",
+        certificate,
+    ]
+    # uv refuses a server whose own certificate is marked as a CA's.
+    names += ["-addext", "basicConstraints=CA:FALSE"]
     subprocess.run([*request.split(), *names], check=True, capture_output=True)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, key)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.cache import CACHE, cached, mmdebstrap
+from tests.support.cache import CACHE, cached, debian_mirror, mmdebstrap
 from tests.support.daemon import BUILD, MLSTACKD, PLAIN_ENV, wait_until
 
 PACKAGES = ["systemd", "systemd-sysv", "dbus", "polkitd", "bubblewrap", "python3", "procps"]
@@ -46,13 +46,16 @@ def debian_release():
     return release["VERSION_CODENAME"]
 
 
-def image_with(packages):
-    """Built once for each list of packages, and never changed."""
+def image_with(packages, suite=None):
+    """Built once for each list of packages, and never changed. `suite` defaults to this one."""
     names = ",".join(sorted(set(packages)))
     options = ["--mode=root", "--variant=apt", f"--include={names}", "--dpkgopt=force-unsafe-io"]
+    suite = suite or debian_release()
+    # For a release that is out of support, mmdebstrap's own choice has suites that are gone.
+    sources = [] if suite == debian_release() else [f"deb {debian_mirror()} {suite} main"]
     return cached(
-        hashlib.sha256(names.encode()).hexdigest()[:16],
-        lambda folder: mmdebstrap(*options, debian_release(), folder),
+        f"{suite}-{hashlib.sha256(names.encode()).hexdigest()[:16]}",
+        lambda folder: mmdebstrap(*options, suite, folder, *sources),
     )
 
 
@@ -113,13 +116,13 @@ class Container:
         # In a shared cgroup, each systemd would kill and delete the units of the others.
         self.cgroups = [folder / f"mlstack-{root.parent.name}" for folder in own_cgroups()]
 
-    def boot(self):
+    def boot(self, private_network=True):
         script = (
             'for group; do mkdir -p "$group" && echo $$ >"$group/cgroup.procs" || exit; done; '
             'mount -t tmpfs tmpfs /run && exec systemd-nspawn -q -b -D "$0" --register=no '
-            "--keep-unit --link-journal=no --resolv-conf=off --timezone=off --console=read-only "
-            "--private-network"
+            "--keep-unit --link-journal=no --resolv-conf=off --timezone=off --console=read-only"
         )
+        script += " --private-network" if private_network else ""
         private = ["unshare", "--mount", "--propagation", "private"]
         with self.log.open("w") as log:
             self.nspawn = subprocess.Popen(
@@ -168,13 +171,13 @@ class Container:
         path = f"PATH=/usr/local/bin:{PLAIN_ENV['PATH']}"
         return ["nsenter", "-t", self.leader, "-a", *become, "env", "-i", path, *words]
 
-    def run(self, *words, user=None, status=0):
+    def run(self, *words, user=None, status=0, timeout=120):
         result = subprocess.run(
             self.command(*words, user=user),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
-            timeout=120,
+            timeout=timeout,
         )
         if status not in (None, result.returncode):
             journal = self.run("journalctl", "-n20", "-u", "mlstackd", status=None).stdout

@@ -1,37 +1,20 @@
 """The Debian package, other versions of it, and a container to install them in."""
 
-import atexit
 import contextlib
 import functools
 import hashlib
-import os
 import re
 import shutil
 import subprocess
-import tempfile
-from pathlib import Path
 
-from tests.support.daemon import BUILD, ROOT
-from tests.system import container
+from tests.system import container, release
 
 APT = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-y", "--allow-downgrades"]
+APT += ["--no-install-recommends"]
 
 
-def scratch():
-    folder = Path(tempfile.mkdtemp(prefix="mlstack-deb-"))
-    folder.chmod(0o755)
-    atexit.register(shutil.rmtree, folder)
-    return folder
-
-
-@functools.cache
 def built():
-    """The package as `./bootstrap deb` makes it, but less compressed."""
-    container.debian_release()
-    env = {key: value for key, value in os.environ.items() if not key.startswith("DEB")}
-    env["DPKG_DEB_COMPRESSOR_LEVEL"] = "0"
-    command = [ROOT / "policy/packaging/debian/build.sh", BUILD, scratch()]
-    return Path(subprocess.check_output(command, env=env, text=True).strip())
+    return release.built("deb")
 
 
 def field(package, name):
@@ -40,7 +23,7 @@ def field(package, name):
 
 @functools.cache
 def _unpacked():
-    tree = scratch() / "tree"
+    tree = release.scratch() / "tree"
     subprocess.run(["dpkg-deb", "--raw-extract", built(), tree], check=True)
     return tree
 
@@ -50,7 +33,7 @@ def repacked(version, edit=lambda tree: None):
 
     The maintainer scripts are in DEBIAN there. The programs still report the version of the build.
     """
-    folder = scratch()
+    folder = release.scratch()
     tree = shutil.copytree(_unpacked(), folder / "tree", symlinks=True)
     control = tree / "DEBIAN/control"
     control.write_text(re.sub(r"(?m)^Version: .*", f"Version: {version}", control.read_text()))
@@ -66,9 +49,9 @@ def repacked(version, edit=lambda tree: None):
 
 @contextlib.contextmanager
 def without_mlstack():
-    """A container, yet to be booted, with only systemd and what the package depends on."""
-    depends = [each.split()[0] for each in field(built(), "Depends").split(",")]
-    with container.copy_of(container.image_with(["systemd-sysv", "passwd", *depends])) as box:
+    """A container, yet to be booted, with only systemd, polkit and Python."""
+    packages = ["systemd-sysv", "passwd", "dbus", "polkitd", "python3"]
+    with container.copy_of(container.image_with(packages)) as box:
         yield box
 
 

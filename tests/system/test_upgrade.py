@@ -1,23 +1,21 @@
 """`mlstack upgrade`, with real systemd and dpkg. The tests of one machine follow on."""
 
 import contextlib
-import hashlib
 import json
 import os
 import shutil
 import signal
 import subprocess
 import tarfile
-import time
 
 import pytest
 
 from tests.support.daemon import BUILD, UV, toml, wait_until
 from tests.support.index import Index, make_tls
-from tests.support.packages import Dist, wheel
-from tests.system import container, deb
+from tests.support.packages import wheel
+from tests.system import container, deb, release
+from tests.system.release import with_version
 
-PLATFORM = '$(. /etc/os-release && echo "$ID-$VERSION_ID")-$(uname -m)'
 # As a migration might, it changes the state before it fails.
 BROKEN_DAEMON = """#!/bin/sh
 echo newer >/var/lib/mlstack/state.db
@@ -34,15 +32,7 @@ exit 1
 PROXY = "http://me:s3kr3t@127.0.0.1:9"
 
 
-def with_version(program, version):
-    """The version is one string in a program."""
-    current = subprocess.check_output([BUILD / "bin/mlstackd", "--version"]).split()[1]
-    data = program.read_bytes()
-    assert current + b"\0" in data
-    return data.replace(current + b"\0", version.encode() + b"\0")
-
-
-def release(version, daemon=None):
+def package(version, daemon=None):
     def edit(tree):
         program = tree / "usr/sbin/mlstackd"
         program.write_bytes(daemon.encode() if daemon else with_version(program, version))
@@ -50,15 +40,14 @@ def release(version, daemon=None):
     return deb.repacked(version, edit)
 
 
-class Site:
+class Site(release.Publisher):
     def __init__(self, box):
-        self.box, self.folder = box, box.root / "srv"
+        self.box = box
         self.server = box.on_its_network(
-            lambda: Index(wheel("demo", "1"), tls=make_tls(self.folder))
+            lambda: Index(wheel("demo", "1"), tls=make_tls(box.root / "srv"))
         )
-        key = self.tool("keygen", self.folder / "release.key").strip()
-        upgrade = {"url": f"{self.server.origin}/files/releases.toml", "keys": [key]}
-        config = {"upgrade": upgrade, "pypi_index": self.server.url, "ca_bundle": "/srv/ca.pem"}
+        super().__init__(self.server)
+        config = {**self.settings, "pypi_index": self.server.url, "ca_bundle": "/srv/ca.pem"}
         config |= {"proxy": PROXY, "no_proxy": "127.0.0.1,localhost"}
         box.write("/etc/mlstack/mlstackd.toml", toml(config))
         recipes = 'component.demo = {requirements = ["demo"], check = "pass"}\n'
@@ -71,27 +60,8 @@ class Site:
         box.run("systemctl", "restart", "mlstackd")
         box.run("mlstack", "install", "-y", "demo")
 
-    @staticmethod
-    def tool(*words):
-        return subprocess.check_output([BUILD / "bin/mlstack-catalog", *words], text=True)
-
-    def publish(self, version, file, kind="deb", sha256=None, sequence=None):
-        data = file.read_bytes()
-        platform = self.box.run("sh", "-c", f"echo {PLATFORM}").stdout.strip()
-        row = {"url": file.name, "sha256": sha256 or hashlib.sha256(data).hexdigest()}
-        (source := self.folder / "list").write_text(
-            f'[release."{version}".{kind}.{platform}]\n{toml(row)}'
-        )
-        options = ["--key", self.folder / "release.key", f"--sequence={sequence or time.time_ns()}"]
-        self.signed = self.tool("sign", "--releases", source, *options)
-        self.server.add(Dist("mlstack", file.name, data))
-        self.serve(self.signed)
-
-    def serve(self, text):
-        self.server.add(Dist("list", "releases.toml", text.encode()))
-
     def json(self, *words, **options):
-        return json.loads(self.box.run("mlstack", *words, "--json", **options).stdout)
+        return release.ask(self.box, *words, **options)
 
     def fails(self):
         return self.box.run("mlstack", "upgrade", "--yes", status=1).stderr
@@ -126,7 +96,7 @@ def test_a_forged_replayed_or_changed_release_changes_nothing(site):
 
 def test_a_daemon_that_fails_is_replaced_by_the_old_one_with_its_state(site):
     before = site.json("history")
-    site.publish("9.0.0", release("9.0.0", BROKEN_DAEMON))
+    site.publish("9.0.0", package("9.0.0", BROKEN_DAEMON))
     assert "is back, with its state" in site.fails()
     assert site.json("history") == before and site.works()
     assert not (site.box.root / "var/lib/mlstack/new.db").exists()
@@ -183,7 +153,7 @@ def test_a_full_disk_is_found_before_the_daemon_is_stopped(site):
 
 
 def test_it_waits_for_a_job_and_an_older_client_then_works_with_the_new_daemon(site):
-    site.publish("9.0.1", release("9.0.1"))
+    site.publish("9.0.1", package("9.0.1"))
     with subprocess.Popen(site.box.command("mlstack", "install", "-y", "slow")) as job:
         wait_until(lambda: site.json("status")["jobs"])
         assert site.json("upgrade", "--yes")["state"] == "succeeded"

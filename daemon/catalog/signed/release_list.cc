@@ -6,6 +6,19 @@
 #include "daemon/base/url.h"
 
 namespace mlstack::catalog {
+namespace {
+
+const release::File* ReleaseFileFor(const release::Release& release, const Strings& platforms,
+                                    ReleaseKind kind) {
+  const auto& packages = kind == ReleaseKind::kDeb ? release.deb() : release.rpm();
+  const auto& files = kind == ReleaseKind::kArchive ? release.archive() : packages;
+  for (const std::string& platform : platforms) {
+    if (const release::File* file = Find(files, platform)) return file;
+  }
+  return nullptr;
+}
+
+}  // namespace
 
 StatusOr<release::List> ParseReleaseList(string_view text, const std::string& file) {
   release::List list;
@@ -15,7 +28,7 @@ StatusOr<release::List> ParseReleaseList(string_view text, const std::string& fi
     const std::string key = "release." + version;
     if (!Version::Parse(version))
       return origins.Error(key, "is not a version", R"(write it like [release."1.2.0"])");
-    for (auto* files : {release.mutable_deb(), release.mutable_archive()}) {
+    for (auto* files : {release.mutable_deb(), release.mutable_rpm(), release.mutable_archive()}) {
       for (auto& [platform, each] : *files) {
         each.set_sha256(Folded(each.sha256()));
         if (each.url().empty() || !base::ResolveLink("https://list.invalid/", each.url()) ||
@@ -28,12 +41,18 @@ StatusOr<release::List> ParseReleaseList(string_view text, const std::string& fi
   return list;
 }
 
-std::string PlatformOf(const v1::Distro& distro, const std::string& arch) {
-  return Folded(StrCat(distro.id(), distro.has_version() ? "-" : "", distro.version(), "-", arch));
+const char* NameOf(ReleaseKind kind) {
+  if (kind == ReleaseKind::kArchive) return "archive";
+  return kind == ReleaseKind::kDeb ? "deb" : "rpm";
+}
+
+Strings PlatformsOf(const v1::Distro& distro, const std::string& arch) {
+  return {Folded(StrCat(distro.id(), distro.has_version() ? "-" : "", distro.version(), "-", arch)),
+          Folded("linux-" + arch)};
 }
 
 v1::Upgrade ChooseUpgrade(const release::List& list, const std::string& current,
-                          const std::string& platform, bool as_deb) {
+                          const Strings& platforms, ReleaseKind kind) {
   v1::Upgrade upgrade;
   upgrade.set_from(current);
   upgrade.set_state(v1::UPGRADE_STATE_CURRENT);
@@ -45,10 +64,10 @@ v1::Upgrade ChooseUpgrade(const release::List& list, const std::string& current,
       newer[version] = &release;
   }
   for (const auto& [version, release] : newer) {
-    const release::File* file = Find(as_deb ? release->deb() : release->archive(), platform);
+    const release::File* file = ReleaseFileFor(*release, platforms, kind);
     if (file == nullptr) {
-      upgrade.set_detail(
-          StrCat(version.ToString(), " has no ", as_deb ? "deb" : "archive", " for ", platform));
+      upgrade.set_detail(StrCat(version.ToString(), " has no ", NameOf(kind), " for ",
+                                absl::StrJoin(platforms, " or ")));
       continue;
     }
     upgrade.clear_detail();

@@ -40,8 +40,7 @@ Status Remove(catalog::CatalogSource& catalogs, const store::Stacks& stacks, Pip
   }
 
   job.Phase("resolve");
-  ASSIGN_OR_RETURN(Resolver resolver,
-                   pipeline.NewOfflineResolver(*catalog, plan.recipe().python(), job));
+  ASSIGN_OR_RETURN(Resolver resolver, pipeline.NewOfflineResolver(*catalog, job));
   const auto resolve = [&]() -> StatusOr<worker::ResolveTask> {
     worker::ResolveTask task = plan::ResolveTaskFor(*catalog, previous, plan.recipe(), false);
     task.set_offline(true);

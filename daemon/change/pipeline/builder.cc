@@ -47,7 +47,11 @@ Status WriteBuildCode(const worker::BuildOrder& order, const std::string& folder
       RETURN_IF_ERROR(CreateFile(JoinPath(folder, BaseName(path)), text, 0444));
   }
   google::protobuf::util::JsonPrintOptions options;
+#if GOOGLE_PROTOBUF_VERSION >= 5026000
+  options.always_print_fields_with_no_presence = true;
+#else
   options.always_print_primitive_fields = true;
+#endif
   options.preserve_proto_field_names = true;
   std::string json;
   if (!google::protobuf::util::MessageToJsonString(order, &json, options).ok())

@@ -39,9 +39,8 @@ Status ReportUnchanged(const store::Stacks& stacks, const std::string& why, jobs
   return ReportActive(stacks, job);
 }
 
-StatusOr<Resolver> Pipeline::NewOfflineResolver(const Catalog& catalog, const v1::Python& python,
-                                                jobs::Job& job) {
-  ASSIGN_OR_RETURN(std::string uv, uv_.Locate(catalog, {python}, job));
+StatusOr<Resolver> Pipeline::NewOfflineResolver(const Catalog& catalog, jobs::Job& job) {
+  ASSIGN_OR_RETURN(std::string uv, uv_.Locate(catalog, job));
   return Resolver::Create(workers_, store_, catalog, job, std::move(uv), {});
 }
 

@@ -59,8 +59,7 @@ class Pipeline {
     return {pythons_, uv_, workers_, store_, stacks_, catalog, job, previous, wsl};
   }
   // Returns a resolver that knows no index, for choosing among installed packages.
-  StatusOr<Resolver> NewOfflineResolver(const Catalog& catalog, const v1::Python& python,
-                                        jobs::Job& job);
+  StatusOr<Resolver> NewOfflineResolver(const Catalog& catalog, jobs::Job& job);
   PackageFetcher NewFetcher(jobs::Job& job, FetchSettings settings, std::string bundle = "") {
     return {workers_, store_, job, std::move(settings), std::move(bundle)};
   }

@@ -54,10 +54,14 @@ Status Planner::FindPythons() {
 Status Planner::FindTools(const v1::Recipe& recipe) {
   if (resolver_) return absl::OkStatus();
   RETURN_IF_ERROR(FindPythons());
-  ASSIGN_OR_RETURN(uv_path_, uv_.Locate(catalog_, pythons_, job_));
-  RETURN_IF_ERROR(InstallIfAbsent(pythons_[0]));
+  ASSIGN_OR_RETURN(uv_path_, uv_.Locate(catalog_, job_));
+  // Any Python will do to ask uv for its index, so none is installed for that if one is there.
+  const auto present =
+      std::ranges::find_if(pythons_, [](const v1::Python& each) { return !each.path().empty(); });
+  v1::Python& python = present != pythons_.end() ? *present : pythons_[0];
+  RETURN_IF_ERROR(InstallIfAbsent(python));
   worker::Routing routing = RoutingOf(recipe);
-  ASSIGN_OR_RETURN(*routing.mutable_pypi_index(), uv_.FindPypiIndex(uv_path_, pythons_[0], job_));
+  ASSIGN_OR_RETURN(*routing.mutable_pypi_index(), uv_.FindPypiIndex(uv_path_, python, job_));
   ASSIGN_OR_RETURN(Resolver resolver,
                    Resolver::Create(workers_, store_, catalog_, job_, uv_path_, routing));
   resolver_.emplace(std::move(resolver));
@@ -115,6 +119,7 @@ Status Planner::Complete(const v1::Generation& baseline, const plan::MovablePack
   task = plan::ResolveTaskFor(catalog_, baseline, plan.recipe(), wsl_);
   if (windows_) {
     *task.mutable_windows() = *windows_;
+    RETURN_IF_ERROR(InstallIfAbsent(pythons_[0]));
     *task.mutable_python() = pythons_[0];
   }
   RETURN_IF_ERROR(Builder(workers_, store_, catalog_, job_, *resolver_, plan.recipe())

@@ -8,6 +8,7 @@
 #include "common/base/files.h"
 #include "common/python/report.h"
 #include "common/python/version.h"
+#include "daemon/base/config/certificates.h"
 #include "daemon/base/resources.h"
 #include "daemon/base/tree.h"
 #include "daemon/store/generations/venv.h"
@@ -15,6 +16,18 @@
 
 namespace mlstack::change {
 namespace {
+
+// The status of describe_python.py for an interpreter that mlstack cannot use.
+constexpr int kUnfitPython = 3;
+
+// Whether the Python is older than all that uv may install. PyTorch has stopped building for such a
+// one, so preferring it would quietly give an old PyTorch.
+bool IsOutdated(const v1::Python& python, const Catalog& catalog) {
+  const auto& managed = catalog.packages().managed_pythons();
+  return !managed.empty() && std::ranges::all_of(managed, [&](const std::string& series) {
+    return Version::Parse(python.version()) < Version::Parse(series);
+  });
+}
 
 // Returns the distro's default Python first, and then the others from newest to oldest.
 Strings SystemPythons() {
@@ -71,6 +84,10 @@ StatusOr<v1::Python> Pythons::Describe(const std::string& path, jobs::Job& job) 
                                         base::Resource("tasks/scripts/describe_python.py")},
                                        job.Watch()));
   RETURN_IF_ERROR(CheckNotKilled(path, exit.status));
+  if (exit.status == kUnfitPython && !exit.tail.empty()) {
+    return Failure(Reason::kUnsolvable, StrCat(path, " cannot be used: ", exit.tail.back()),
+                   "change or remove `python` in the daemon's configuration");
+  }
   static const RE2 kUsable(R"(cpython 3\.\d+\.\d+ cp3\d+t?)");
   const report::Interpreter said = ParseReport(exit.tail.empty() ? "" : exit.tail.back())
                                        .value_or(report::Report())
@@ -101,14 +118,19 @@ StatusOr<std::vector<v1::Python>> Pythons::Candidates(const Catalog& catalog,
   Strings paths = Installed(catalog);
   paths.insert(paths.begin(), in_use.path());
   std::vector<v1::Python> pythons;
+  std::vector<v1::Python> outdated;
   const auto has = [&](const std::string& abi) {
-    return std::ranges::count(pythons, abi, &v1::Python::abi) > 0;
+    return std::ranges::count(pythons, abi, &v1::Python::abi) +
+               std::ranges::count(outdated, abi, &v1::Python::abi) >
+           0;
   };
   for (const std::string& path : paths) {
     if (!Exists(path)) continue;
     const auto python = Describe(path, job);
     if (python.ok()) {
-      if (!has(python->abi())) pythons.push_back(*python);
+      if (has(python->abi())) continue;
+      const bool is_chosen = path == in_use.path() || path == config_.python();
+      (is_chosen || !IsOutdated(*python, catalog) ? pythons : outdated).push_back(*python);
     } else if (path == config_.python() || !Is(Reason::kUnsolvable, python.status())) {
       return python.status();
     } else {
@@ -119,6 +141,7 @@ StatusOr<std::vector<v1::Python>> Pythons::Candidates(const Catalog& catalog,
     const std::string abi = StrCat("cp3", Version::Parse(series).value_or(Version()).Number(1));
     if (!has(abi)) pythons.emplace_back(ForThisMachine(series, abi)).set_managed(true);
   }
+  pythons.insert(pythons.end(), outdated.begin(), outdated.end());
   return pythons;
 }
 
@@ -128,12 +151,16 @@ StatusOr<v1::Python> Pythons::Install(const std::string& series, const std::stri
   if (auto installed = Describe(ManagedPath(series), job); installed.ok()) return installed;
   job.Step(StrCat("Installing Python ", series, " with uv"));
   ASSIGN_OR_RETURN(const jobs::Scratch scratch, workers_.NewScratch());
-  const jobs::WorkerSpec spec{.what = StrCat("installing Python ", series),
-                              .scratch = scratch.path(),
-                              .readable = {uv},
-                              .network = true,
-                              .environment = {{"UV_PYTHON_INSTALL_DIR", scratch.path()}},
-                              .deadline = std::chrono::hours(1)};
+  jobs::WorkerSpec spec{.what = StrCat("installing Python ", series),
+                        .scratch = scratch.path(),
+                        .readable = {uv},
+                        .network = true,
+                        .environment = {{"UV_PYTHON_INSTALL_DIR", scratch.path()}},
+                        .deadline = std::chrono::hours(1)};
+  // By itself, uv trusts only the CAs that are built into it.
+  if (const auto bundle = base::SystemCertificateFile();
+      bundle && !workers_.network().contains("SSL_CERT_FILE"))
+    spec.environment["SSL_CERT_FILE"] = *bundle;
   ASSIGN_OR_RETURN(
       const jobs::WorkerExit exit,
       workers_.RunCommand(spec, {uv, "python", "install", "--no-cache", series}, job.Watch()));

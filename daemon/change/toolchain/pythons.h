@@ -20,7 +20,7 @@ class Pythons {
   Pythons(const Config& config, jobs::Workers& workers) : config_(config), workers_(workers) {}
 
   // Returns the best first: the Python in use, the configured one or the system's, those that uv
-  // has installed, and last, without a path, those that uv could install.
+  // has installed, without a path those that uv could install, and last any outdated system Python.
   StatusOr<std::vector<v1::Python>> Candidates(const Catalog& catalog, const v1::Python& in_use,
                                                jobs::Job& job);
   // Returns the paths of the configured Python or the system's, and of those that uv has installed.

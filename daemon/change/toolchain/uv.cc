@@ -5,10 +5,9 @@
 #include <re2/re2.h>
 
 #include "common/base/files.h"
-#include "daemon/base/logins.h"
-#include "daemon/base/resources.h"
 #include "daemon/base/tree.h"
 #include "daemon/base/url.h"
+#include "daemon/change/toolchain/pythons.h"
 #include "daemon/store/generations/venv.h"
 #include "daemon/store/take_over.h"
 
@@ -29,34 +28,35 @@ std::optional<std::string> IndexInPipConfig(const std::string& text) {
   return RE2::PartialMatch(text, kSetting, &url) ? std::optional(url) : std::nullopt;
 }
 
+Status CheckIndexUrl(const std::string& index) {
+  if (base::IsIndexUrl(index)) return absl::OkStatus();
+  return Failure("the index that pip or uv is set to use is not an http or https URL",
+                 "set `pypi_index` in the daemon's configuration");
+}
+
 }  // namespace
 
-Status Uv::InstallUv(const Catalog& catalog, const v1::Python& python, const std::string& folder,
-                     jobs::Job& job) {
-  std::string requirement = StrCat("uv==", catalog.packages().uv_version());
-  job.Step(StrCat("Installing uv ", catalog.packages().uv_version(), " with pip"));
-  for (const std::string& hash : catalog.packages().uv_sha256()) {
-    absl::StrAppend(&requirement, " --hash=sha256:", hash);
-  }
+Status Uv::InstallUv(const Catalog& catalog, const std::string& folder, jobs::Job& job) {
+  job.Step(StrCat("Installing uv ", catalog.packages().uv_version()));
+  worker::Task task;
+  worker::ProgramTask& program = *task.mutable_program();
+  program.set_index(ConfiguredIndex().value_or(MLSTACK_PIP_DEFAULT_INDEX));
+  RETURN_IF_ERROR(CheckIndexUrl(program.index()));
+  program.set_name("uv");
+  program.set_version(catalog.packages().uv_version());
+  program.set_arch(ForThisMachine("", "").arch());
+  *program.mutable_sha256() = catalog.packages().uv_sha256();
   ASSIGN_OR_RETURN(const jobs::Scratch scratch, workers_.NewScratch());
-  jobs::WorkerSpec spec{.what = "installing uv",
-                        .scratch = scratch.path(),
-                        .readable = {store::PrefixOf(python)},
-                        .network = true};
-  const std::string index = ConfiguredIndex().value_or("");
-  if (!index.empty()) spec.environment["PIP_INDEX_URL"] = index;
-  jobs::Observer observer = job.Watch();
-  observer.log = [&](const std::string& line) { job.Log(base::WithoutTokensOf(index, line)); };
-  ASSIGN_OR_RETURN(jobs::WorkerExit exit,
-                   workers_.RunCommand(spec,
-                                       {python.path(), "-I", "-c",
-                                        base::Resource("tasks/scripts/install_uv.py"), requirement},
-                                       observer));
-  for (std::string& line : exit.tail) line = base::WithoutTokensOf(index, line);
-  if (exit.status != 0) {
-    return jobs::WorkerFailure(spec.what, exit,
-                               "check the network, and that Python has pip or venv; or install uv "
-                               "yourself and name it as `uv` in the daemon's configuration");
+  const Status fetched =
+      workers_.RunTask({.what = "installing uv", .scratch = scratch.path(), .network = true}, task,
+                       job.Watch(), [](const worker::Event&) {});
+  if (!fetched.ok()) {
+    return WithContext(HintOf(fetched)
+                           ? fetched
+                           : WithHint(fetched,
+                                      "check the index; or install uv yourself, "
+                                      "and name it as `uv` in the daemon's configuration"),
+                       "cannot install uv");
   }
   const jobs::Scratch staged(folder + ".new");
   RETURN_IF_ERROR(base::RemoveTree(staged.path()));
@@ -99,8 +99,7 @@ std::optional<std::string> Uv::ConfiguredIndex() const {
   return std::nullopt;
 }
 
-StatusOr<std::string> Uv::Locate(const Catalog& catalog, const std::vector<v1::Python>& pythons,
-                                 jobs::Job& job) {
+StatusOr<std::string> Uv::Locate(const Catalog& catalog, jobs::Job& job) {
   if (!config_.uv().empty()) return RealPath(config_.uv());
   const auto system = FindProgram("uv", GetVariable("PATH").value_or(kSystemPath));
   // Without a sandbox to mount it into, a uv in root's home may be out of the worker's reach.
@@ -110,12 +109,7 @@ StatusOr<std::string> Uv::Locate(const Catalog& catalog, const std::vector<v1::P
   const std::string folder =
       JoinPath(config_.state_dir(), "tools", StrCat("uv-", catalog.packages().uv_version()));
   const std::lock_guard lock(install_mutex_);
-  if (!Exists(folder)) {
-    if (pythons.empty() || pythons[0].path().empty()) {
-      return Failure("this machine has neither uv nor Python 3", "install either, and try again");
-    }
-    RETURN_IF_ERROR(InstallUv(catalog, pythons[0], folder, job));
-  }
+  if (!Exists(folder)) RETURN_IF_ERROR(InstallUv(catalog, folder, job));
   return JoinPath(folder, "uv");
 }
 
@@ -137,9 +131,8 @@ StatusOr<std::string> Uv::FindPypiIndex(const std::string& uv, const v1::Python&
   if (!index) {
     ASSIGN_OR_RETURN(index, DefaultIndexOfUv(uv, python, job));
   }
-  if (base::IsIndexUrl(*index)) return *index;
-  return Failure("the index that pip or uv is set to use is not an http or https URL",
-                 "set `pypi_index` in the daemon's configuration");
+  RETURN_IF_ERROR(CheckIndexUrl(*index));
+  return *index;
 }
 
 }  // namespace mlstack::change

@@ -15,9 +15,8 @@ class Uv {
   Uv(const Config& config, jobs::Workers& workers) : config_(config), workers_(workers) {}
 
   // Returns the path of the configured uv, else of the system's, else of the catalog's version,
-  // which it installs with the first Python's pip.
-  StatusOr<std::string> Locate(const Catalog& catalog, const std::vector<v1::Python>& pythons,
-                               jobs::Job& job);
+  // which it installs.
+  StatusOr<std::string> Locate(const Catalog& catalog, jobs::Job& job);
   // Returns the paths of the uvs that are there already, in the same order.
   Strings Installed() const;
   // Returns the index for names that no channel owns: the configured one, else the one that this
@@ -28,8 +27,7 @@ class Uv {
   std::optional<std::string> ConfiguredIndex() const;
 
  private:
-  Status InstallUv(const Catalog& catalog, const v1::Python& python, const std::string& folder,
-                   jobs::Job& job);
+  Status InstallUv(const Catalog& catalog, const std::string& folder, jobs::Job& job);
   StatusOr<std::string> DefaultIndexOfUv(const std::string& uv, const v1::Python& python,
                                          jobs::Job& job);
 

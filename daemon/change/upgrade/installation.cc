@@ -9,6 +9,9 @@
 namespace mlstack::change {
 namespace {
 
+// As in policy/packaging/rpm/mlstack.spec.
+constexpr char kRpmVendor[] = "mlstack project";
+
 // Returns the command's output, or "" if the program is missing or fails.
 std::string OutputOf(Strings command) {
   command[0] = FindProgram(command[0], kSystemPath).value_or("");
@@ -19,14 +22,17 @@ std::string OutputOf(Strings command) {
 
 }  // namespace
 
-Installation FindInstallation(const v1::Distro& distro) {
+Installation FindInstallation(const v1::Distro& distro, bool has_release_list) {
   const std::string self = ReadLink("/proc/self/exe").value_or("");
   Installation found{.program = std::string(absl::StripSuffix(self, " (deleted)"))};
   if (OutputOf({"dpkg-query", "-S", found.program}).starts_with("mlstack:")) {
-    found.from_deb = true;
+    found.kind = catalog::ReleaseKind::kDeb;
     if (absl::StrContains(OutputOf({"apt-cache", "madison", "mlstack"}), " Packages"))
       found.command = "sudo apt-get update && sudo apt-get install --only-upgrade mlstack";
-  } else if (!OutputOf({"rpm", "-qf", found.program}).empty()) {
+  } else if (const std::string owner = OutputOf({"rpm", "-qf", "--qf=%{VENDOR}", found.program});
+             !owner.empty()) {
+    found.kind = catalog::ReleaseKind::kRpm;
+    if (owner == kRpmVendor && has_release_list) return found;
     found.command = distro.package_manager() == "zypper" ? "sudo zypper update mlstack"
                                                          : "sudo dnf upgrade mlstack";
   } else if (!OutputOf({"pacman", "-Qqo", found.program}).empty()) {

@@ -3,17 +3,20 @@
 
 #include <string>
 
+#include "daemon/catalog/signed/release_list.h"
 #include "mlstack/v1/machine.pb.h"
 
 namespace mlstack::change {
 
 struct Installation {
   std::string program;
-  bool from_deb = false;
+  catalog::ReleaseKind kind = catalog::ReleaseKind::kArchive;
   // The command that upgrades mlstack, if it came from a distro's repository. Otherwise "".
   std::string command;
 };
 
-Installation FindInstallation(const v1::Distro& distro);
+// rpm does not record where a package came from. The release's own .rpm is taken for a repository's
+// unless a release list is configured.
+Installation FindInstallation(const v1::Distro& distro, bool has_release_list);
 
 }  // namespace mlstack::change

@@ -5,6 +5,7 @@ All that `revert` needs is on disk after `prepare`, so that a later process can 
 
 from __future__ import annotations
 
+import abc
 import json
 import os
 import re
@@ -58,7 +59,22 @@ def files_below(top: Path) -> list[Path]:
     return [each.relative_to(top) for each in top.rglob("*") if each.is_symlink() or each.is_file()]
 
 
-class Deb:
+class Release(abc.ABC):
+    @abc.abstractmethod
+    def prepare(self, daemon: Path) -> None:
+        """Checks the download and saves what `revert` needs. It changes nothing installed."""
+
+    @abc.abstractmethod
+    def install(self) -> None: ...
+
+    @abc.abstractmethod
+    def revert(self) -> None: ...
+
+    def confirm(self) -> None:  # noqa: B027  # Most kinds have nothing left to do.
+        """Runs once the new daemon has passed its checks. There is then no going back."""
+
+
+class Deb(Release):
     """A .deb release. The installed package is repacked for `revert`, as its file may be gone."""
 
     def __init__(self, folder: Path) -> None:
@@ -103,19 +119,28 @@ class Deb:
                 time.sleep(1)
 
 
-class Archive:
-    """A tar of what `cmake --install` puts below DESTDIR."""
+class Archive(Release):
+    """The archive of a release, or a tar of what `cmake --install` puts below DESTDIR."""
 
     def __init__(self, folder: Path) -> None:
         self.new, self.old = folder / "new", folder / "old"
         self.download, self.listing = folder / "new.archive", folder / "files.json"
 
-    def prepare(self, daemon: Path) -> None:
+    def unpack(self) -> None:
+        """Fills `new` with the files as they will lie below the root folder."""
         with tarfile.open(self.download) as archive:
             archive.extraction_filter = getattr(tarfile, "data_filter", None)
             archive.extractall(self.new)
+        for setup in list(self.new.glob("mlstack-*/sbin/mlstack-setup")):
+            top = setup.parent.parent.rename(self.new.with_name("new.top"))
+            run("env", f"DESTDIR={self.new}", "bash", top / "sbin/mlstack-setup", "install")
+            shutil.rmtree(top)
+
+    def prepare(self, daemon: Path) -> None:
+        self.unpack()
         self.listing.write_text(json.dumps([str(file) for file in files_below(self.new)]))
-        if daemon.relative_to("/") not in self.files():
+        # /usr/local is a link on immutable distros, and /usr/sbin on Fedora.
+        if daemon not in [("/" / file).resolve() for file in self.files()]:
             raise Failure(f"the release has no {daemon}: it was built for another prefix")
         for file in self.files():
             if os.path.lexists("/" / file):
@@ -135,3 +160,24 @@ class Archive:
             else:
                 ("/" / file).unlink(missing_ok=True)
                 ("/" / file).with_name(f".{file.name}.new").unlink(missing_ok=True)
+
+
+class Rpm(Archive):
+    """An .rpm release. rpm cannot repack what is installed, so it could not go back.
+
+    The files are therefore switched as an archive's are, and rpm is told once they work.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self.package = folder / "new.rpm"
+
+    def unpack(self) -> None:
+        if run("rpm", "--query", "--package", "--qf=%{NAME}", self.package) != "mlstack":
+            raise Failure("the release is not a package of mlstack")
+        run("rpm", "--upgrade", "--test", self.package)
+        run("sh", "-c", 'rpm2archive - <"$0" >"$1"', self.package, self.download)
+        super().unpack()
+
+    def confirm(self) -> None:
+        run("rpm", "--upgrade", self.package)

@@ -21,14 +21,14 @@ from pathlib import Path
 from typing import Any
 
 import saved_state
-from program import Archive, Deb, Failure, run, write
+from program import Archive, Deb, Failure, Release, Rpm, run, write
 
 HERE = Path(__file__).parent
 STATE, BACKUP = HERE.parent, HERE / "state"
 RESULT = json.loads((HERE / "result.json").read_bytes())
 KIND, DOWNLOAD, DAEMON = sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])
 UNITS = ("mlstackd.service", "mlstackd.socket")
-PROGRAM = (Deb if KIND == "deb" else Archive)(HERE)
+PROGRAM: Release = {"archive": Archive(HERE), "deb": Deb(HERE), "rpm": Rpm(HERE)}[KIND]
 # While this file exists, the backups are whole, and the installed program and its state may not be.
 SWITCHING = HERE / "switching"
 AT_BOOT = Path("/etc/systemd/system/mlstack-upgrade-recovery.service")
@@ -168,6 +168,9 @@ def switch() -> None:
             go_back()
         report("REVERTED", str(error))
     else:
+        # A crash during `confirm` must not bring back files that rpm no longer knows.
+        end()
+        PROGRAM.confirm()
         report("SUCCEEDED", f"mlstack {RESULT['to']} is running")
         subprocess.call(["systemctl", "try-restart", "mlstack-exporter.service"])
 

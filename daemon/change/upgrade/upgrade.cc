@@ -62,7 +62,7 @@ StatusOr<release::List> FetchReleaseList(const UpgradeConfig& config, const std:
 StatusOr<Installation> FindNewest(const Config& config, health::Scanner& scanner,
                                   jobs::Workers& workers, jobs::Job& job) {
   const v1::Distro distro = scanner.Scan()->machine.distro();
-  Installation installation = FindInstallation(distro);
+  Installation installation = FindInstallation(distro, !config.upgrade().url().empty());
   v1::Upgrade& upgrade = *job.result().mutable_upgrade();
   upgrade.set_from(kVersion);
   const std::string& url = config.upgrade().url();
@@ -71,14 +71,14 @@ StatusOr<Installation> FindNewest(const Config& config, health::Scanner& scanner
     upgrade.set_command(installation.command);
   } else if (url.empty()) {
     return BadInput("no release list is configured",
-                    "set [upgrade] in mlstackd.toml (docs/installing.md); in a checkout, run `git "
-                    "pull && ./bootstrap status`");
+                    "install the new release over this one, or set [upgrade] in mlstackd.toml "
+                    "(docs/installing.md); in a checkout, run `git pull && ./bootstrap status`");
   } else {
     const auto list = FetchReleaseList(config.upgrade(), config.state_dir(), workers, job);
     RETURN_IF_ERROR(WithContext(list.status(), "cannot use the release list"));
     upgrade = catalog::ChooseUpgrade(*list, kVersion,
-                                     catalog::PlatformOf(distro, ForThisMachine("", "").arch()),
-                                     installation.from_deb);
+                                     catalog::PlatformsOf(distro, ForThisMachine("", "").arch()),
+                                     installation.kind);
     if (upgrade.has_url()) upgrade.set_url(base::ResolveLink(url, upgrade.url()).value_or(""));
   }
   upgrade.set_format(kUpgradeFormat);
@@ -112,7 +112,7 @@ Status BeginSwitch(const std::string& state_dir, const Variables& network,
       RunSystemd({"systemd-run", "--quiet", "--collect", "--service-type=exec", "--unit", kUnit,
                   "--property=Restart=on-abnormal", "--property=EnvironmentFile=" + variables, "--",
                   "python3", "-Es", JoinPath(folder, "switch.py"),
-                  installation.from_deb ? "deb" : "archive", file, installation.program}));
+                  catalog::NameOf(installation.kind), file, installation.program}));
   if (started.status == 0) return absl::OkStatus();
   return Failure("cannot begin the upgrade: " + started.output,
                  "nothing was changed; mend that, and try again");
@@ -143,6 +143,11 @@ Status StartUpgrade(const Config& config, health::Scanner& scanner, jobs::Worker
   if (::geteuid() != 0 || !GetVariable("INVOCATION_ID") || !GetVariable("WATCHDOG_USEC")) {
     return BadInput("only the system's service can upgrade itself",
                     StrCat("install ", upgrade.url(), " yourself, and restart this daemon"));
+  }
+  // The Python that mlstack installs for stacks is a download, so it never runs as root.
+  if (!FindProgram("python3", kSystemPath)) {
+    return BadInput("upgrading needs the distro's Python 3, which is not installed",
+                    StrCat("install python3, or install ", upgrade.url(), " yourself"));
   }
   RETURN_IF_ERROR(CheckNotUpgrading(config.state_dir()));
   job.Step("Fetching mlstack " + upgrade.to());

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "common/base/files.h"
+#include "common/base/process.h"
 
 namespace mlstack::jobs {
 namespace {
@@ -44,6 +45,16 @@ class Arguments {
 };
 
 }  // namespace
+
+Strings FindBubblewraps() {
+  const std::string prefix = ParentOf(ParentOf(ReadLink("/proc/self/exe").value_or("/")));
+  Strings found;
+  for (const std::string& folders : {StrCat(kSystemPath, ":", GetVariable("PATH").value_or("")),
+                                     JoinPath(prefix, "libexec/mlstack")}) {
+    if (auto path = FindProgram("bwrap", folders)) found.push_back(*std::move(path));
+  }
+  return found;
+}
 
 // Homes, /run, /var and the daemon's socket are left out on purpose.
 Strings SystemFolders() {

@@ -26,6 +26,10 @@ struct Confinement {
   bool network = false;
 };
 
+// Returns the bwrap programs to try, in order. The distro's is first, since AppArmor may allow
+// namespaces only to it. A release has its own, for a machine with none or one older than 0.5.
+Strings FindBubblewraps();
+
 // Returns the folders that every worker may read. Some may be links or missing.
 Strings SystemFolders();
 

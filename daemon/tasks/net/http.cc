@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "common/base/mlstack_version.h"
+#include "daemon/base/config/certificates.h"
 #include "daemon/base/config/config.h"
 #include "daemon/base/url.h"
 
@@ -30,6 +31,7 @@ X509_STORE* TrustedCertificates() {
     X509_STORE* store = X509_STORE_new();
     X509_STORE_set_flags(store, X509_V_FLAG_TRUSTED_FIRST | X509_V_FLAG_PARTIAL_CHAIN);
     Strings paths = base::CertificatePaths(CurrentVariables());
+    std::ranges::copy(base::SystemCertificatePaths(), std::back_inserter(paths));
     paths.insert(paths.end(), {X509_get_default_cert_file(), X509_get_default_cert_dir()});
     std::set<std::filesystem::path> loaded;
     for (const std::string& path : paths) {

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Makes mlstack_VERSION_ARCH.deb from a finished build, and prints its path.
+# Makes mlstack_VERSION_ARCH.deb from the finished build of a release, and prints its path.
 set -euo pipefail
 umask 022
 here=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
@@ -15,19 +15,12 @@ if [[ $address =~ ^(.*[^ ])\ *\<(.*)\>$ ]]; then
   name=${DEBFULLNAME:-${BASH_REMATCH[1]}} address=${BASH_REMATCH[2]}
 fi
 
-joined() { sort -u | paste -sd,; }
-
-needed_packages() {
-  awk -v machine="$(uname -m)" '$1 == "run" || $1 == "service" || $1 == machine { print $2 }' \
-    "$here/../packages.txt"
+recommended_packages() {
+  awk -v machine="$(uname -m)" '$1 == "run" || $1 == machine { print $2 }' "$here/../packages.txt"
 }
 
 # A security update of one of these reaches mlstack only through a new build.
-statically_linked_sources() {
-  sed -nE 's,^(ARCHIVE_.*|[A-Z]+_LIBRARY):FILEPATH=(/usr/lib/.*\.a)$,\2,p' "$cache" |
-    xargs -r dpkg-query -S | cut -d' ' -f1 | sed 's/:$//' |
-    xargs -r dpkg-query -W -f="\${source:Package} (= \${source:Version})\n"
-}
+built_using() { sed -E 's/ (.*)/ (= \1)/' "$build_dir/policy/packaging/notices/sources.txt"; }
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -44,9 +37,9 @@ mlstack ($version) unstable; urgency=medium
  -- $name <$address>  $(date -R --date="@${SOURCE_DATE_EPOCH:-$(date +%s)}")
 END
 
-MLSTACK_DEPENDS=$(needed_packages | joined)
-MLSTACK_BUILT_USING=$(statically_linked_sources | joined)
-export MLSTACK_DEPENDS MLSTACK_BUILT_USING
+MLSTACK_RECOMMENDS=$(recommended_packages | paste -sd,)
+MLSTACK_BUILT_USING=$(built_using | paste -sd,)
+export MLSTACK_RECOMMENDS MLSTACK_BUILT_USING
 MLSTACK_BUILD=$build_dir DEB_RULES_REQUIRES_ROOT=no debian/rules binary >&2
 package=mlstack_${version}_$(dpkg --print-architecture).deb
 mv -f "../$package" "$output_dir/"

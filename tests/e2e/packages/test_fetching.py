@@ -3,14 +3,12 @@
 import hashlib
 import platform
 import random
-import subprocess
-import tarfile
 
 import pexpect
 import pytest
 
-from tests.support import rocm
-from tests.support.daemon import CONDA, MLSTACK, PYTHON, network_env, wait_until
+from tests.support import python_downloads, rocm
+from tests.support.daemon import MLSTACK, PYTHON, network_env, wait_until
 from tests.support.packages import sdist, wheel
 from tests.support.sysroot import RX7900XTX
 
@@ -260,32 +258,26 @@ def test_uv_is_installed_by_hash_and_the_default_index_is_found(start, serve):
     assert "Installing uv" in daemon.run("install", "-y", "six").stderr
 
     [folder] = (daemon.state / "tools").iterdir()
-    impostor = serve(wheel("uv", folder.name.removeprefix("uv-")))
-    error = start(uv=None, pypi_index=impostor.url).refuses("install", "-y", "wandb")
-    assert "DO NOT MATCH THE HASHES" in error
+    version = folder.name.removeprefix("uv-")
+    impostor = serve(wheel("uv", version, tag=f"py3-none-manylinux2014_{platform.machine()}"))
+    fooled = start(uv=None, pypi_index=impostor.url)
+    assert "which the catalog does not pin" in fooled.refuses("install", "-y", "wandb")
+    impostor.remove("uv")
+    assert f"has no wheel of uv {version}" in fooled.refuses("install", "-y", "wandb")
 
 
-def test_uv_installs_a_python_when_the_systems_has_no_wheels(
-    start, serve, mirror, folder, other_python
-):
-    facts = "import platform as p; print(p.python_version(), p.machine())"
-    version, machine = subprocess.check_output([other_python, "-c", facts], text=True).split()
-    archive = folder / "python.tar.gz"
-    with tarfile.open(archive, "w:gz", compresslevel=0) as tar:
-        skipped = ("/site-packages/", "/test/", "/idlelib/", "/config-3")
-        for part in ("bin/python3.12", "lib/python3.12"):
-            keep = lambda entry: None if any(s in entry.name for s in skipped) else entry  # noqa: E731
-            tar.add(CONDA / part, f"python/{part}", filter=keep)
-    downloads = serve()
-    downloads.add(type(BIG)("python", archive.name, archive.read_bytes()))
-    entry = (
-        f'{{"cpython-{version}-linux-{machine}-gnu": {{"name": "cpython", "os": "linux", '
-        f'"arch": {{"family": "{machine}", "variant": null}}, "libc": "gnu", "major": 3, '
-        f'"minor": 12, "patch": {version.split(".")[2]}, "prerelease": "", "variant": null, '
-        f'"url": "{downloads.origin}/files/{archive.name}", "sha256": null}}}}'
-    )
-    downloads.add(type(BIG)("list", "list.json", entry.encode()))
-    env = {"UV_PYTHON_DOWNLOADS_JSON_URL": f"{downloads.origin}/files/list.json"}
+def test_a_python_too_old_for_the_scripts_is_refused(start, folder):
+    (python := folder / "old/bin/python3").parent.mkdir(parents=True)
+    pretend = "import sys; sys.version_info = (3, 6, 15); exec(sys.argv[-1])"
+    python.write_text(f'#!/bin/sh\nexec {PYTHON} -c "{pretend}" "$@"\n')
+    python.chmod(0o755)
+    error = start(python=python).refuses("install", "-y", "wandb")
+    assert "it is Python 3.6, and mlstack needs 3.9 or later" in error
+
+
+@pytest.mark.usefixtures("other_python")
+def test_uv_installs_a_python_when_the_systems_has_no_wheels(start, serve, mirror):
+    version, env = python_downloads.version(), python_downloads.offer(serve())
     daemon = start(RX7900XTX, env=env, python=PYTHON)
     mirror(daemon, "latest", rocm.amd_release("10.1.0", python="cp312") + rocm.plain_packages())
     plan = daemon.install("pytorch")["plan"]
