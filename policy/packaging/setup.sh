@@ -85,17 +85,19 @@ put() {
 }
 
 copy_files() {
-  local path file
-  # polkit and D-Bus do not look in /usr/local. An immutable distro leaves them only /etc.
-  local policy_folder=/usr/share
-  [ -w /usr/share ] || policy_folder=/etc
+  local path file folder
+  # polkit and D-Bus read no policies in /usr/local. An immutable distro leaves them only /etc.
+  local policy_folder=/usr/share service_folder=/usr/share
+  [ -w /usr/share ] || policy_folder=/etc service_folder=$prefix/share
   own_paths "$here" | while read -r path; do
     find "$here/$path" -type f | while read -r file; do
       file=${file#"$here"/}
       case $file in
-        share/polkit-1/* | share/dbus-1/*) put "$here/$file" "$policy_folder/${file#share/}" ;;
-        *) put "$here/$file" "$prefix/$file" ;;
+        share/polkit-1/* | share/dbus-1/system.d/*) folder=$policy_folder ;;
+        share/dbus-1/*) folder=$service_folder ;;
+        *) folder=$prefix/${file%%/*} ;;
       esac
+      put "$here/$file" "$folder/${file#*/}"
     done
   done
 }
@@ -128,6 +130,8 @@ set_up_group() {
       "do so, install polkit and run this command again" ;;
     *" 0.105") put "$prefix/share/mlstack/org.mlstack.pkla" $old_polkit_rule ;;
   esac
+  # polkit does not notice a folder that is made after it has started.
+  if [ -e "/etc/${policies[0]}" ]; then systemctl try-restart polkit.service || true; fi
   [ "$user" != root ] && [[ " $(id -nG "$user") " != *" mlstack "* ]] || return 0
   say "adding $user to the mlstack group, whose members change stacks without a password"
   # Unlike usermod, gpasswd also takes users from LDAP.
@@ -218,8 +222,10 @@ delete_or_keep() {
 }
 
 uninstall_service() {
-  local unit
-  find_prefix
+  local unit file
+  # `./bootstrap uninstall` runs the checkout's copy of this script, which has no unit beside it.
+  prefix=/usr/local
+  [ ! -d "$here/lib/systemd" ] || find_prefix
   if [ -n "$(package_removal)" ]; then
     [[ $prefix != /usr && -n $(own_paths "$prefix") ]] ||
       die "mlstack is installed as a package" "run: $(package_removal)"
@@ -232,7 +238,10 @@ uninstall_service() {
   ! has_systemd || systemctl stop "${units[@]}" 2>/dev/null || true
   stop_daemons "$prefix"
   for unit in "${units[@]}"; do rm -f /etc/systemd/system/*.wants/"$unit"; done
-  rm -f "${policies[@]/#//usr/share/}" "${policies[@]/#//etc/}" $old_polkit_rule
+  for file in "${policies[@]/#//usr/share/}" "${policies[@]/#//etc/}" $old_polkit_rule; do
+    # On a read-only /usr, even `rm -f` of a missing file fails.
+    [ ! -e "$file" ] || rm "$file"
+  done
   remove_files "$prefix"
   ! has_systemd || reload
   say "removed mlstack from $prefix, with its service and policies"
@@ -248,7 +257,10 @@ uninstall_own() {
   find_prefix
   stop_daemons "$here"
   remove_files "$here"
-  [[ ${here##*/} != mlstack* ]] || find "$here" -depth -type d -empty -delete
+  if [[ ${here##*/} == mlstack* ]]; then
+    find "$here"/{bin,sbin,lib,libexec,share} -depth -type d -empty -delete 2>/dev/null || true
+    rmdir --ignore-fail-on-non-empty "$here"
+  fi
   say "removed mlstack from $here"
   delete_or_keep "${XDG_DATA_HOME:-$HOME/.local/share}/mlstack" \
     "your stacks, with their packages and history"

@@ -57,7 +57,8 @@ def test_on_debian_11_bootstrap_builds_in_its_own_root_and_installs_a_component(
         assert [name.rpartition(".")[2] for name in made[:3]] == ["gz", "deb", "rpm"]
         box.run("env", "-C", "/home/alice/mlstack/build", "sha256sum", "--check", "SHA256SUMS")
         assert box.run("find", "/home/alice", "!", "-user", "alice").stdout == ""
-        box.run("/usr/local/sbin/mlstack-setup", "uninstall", "--purge")
+        box.run(*bootstrap, "uninstall", "--purge", user="alice")
+        assert not list(box.root.glob("usr/local/*bin/mlstack*"))
         assert not (box.root / "var/cache/mlstack-build").exists()
 
 

@@ -221,3 +221,15 @@ def test_purging_deletes_the_stacks_unless_something_is_mounted_in_them(machine)
     machine.run("umount", "/var/lib/mlstack/m")
     assert "deleting /var/lib/mlstack" in machine.run(*purge).stderr
     assert leftovers(machine) == [] and (machine.root / "srv/ca.pem").exists()
+
+
+def test_with_a_read_only_usr_the_policies_go_to_etc(machine):
+    if int(machine.run("pkaction", "--version").stdout.split()[-1].rpartition(".")[2]) < 126:
+        pytest.skip("needs polkit 126, which reads actions from /etc")
+    bare_machine.configure(machine)
+    machine.run("mount", "--bind", "-o", "ro", "/usr/share", "/usr/share")
+    machine.run(f"{machine.unpacked}/sbin/mlstack-setup", "install")
+    machine.run("mlstack", "install", "-y", "demo==1.0.0", user="dana")
+    bare_machine.a_member_updates_polls_and_rolls_back(machine, "1.3.0")
+    machine.run(SETUP, "uninstall", "--purge")
+    assert leftovers(machine) == []
