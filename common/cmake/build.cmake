@@ -67,17 +67,14 @@ function(mlstack_unity target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 endfunction()
 
-include(CheckCXXCompilerFlag)
-check_cxx_compiler_flag(-munroll-only-small-loops HAS_UNROLL_ONLY_SMALL_LOOPS)
-
 # For targets that spend their time waiting for other processes, and not in their own code.
 function(mlstack_optimize_lightly)
+  # Later versions of GCC refuse a precompiled header that was made at another level.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+    return()
+  endif()
   foreach(target IN LISTS ARGN)
     target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
-    # -O2 implies this from GCC 13 on, and a precompiled header is used only if it matches.
-    if(HAS_UNROLL_ONLY_SMALL_LOOPS)
-      target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-munroll-only-small-loops>)
-    endif()
   endforeach()
 endfunction()
 
