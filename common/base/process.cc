@@ -77,7 +77,8 @@ StatusOr<pid_t> Spawn(const Command& command) {
     if (!copy) return ErrnoError("cannot pass a descriptor to ", command.argv[0]);
     posix_spawn_file_actions_adddup2(&actions, copy.get(), target);
   }
-  posix_spawn_file_actions_addclosefrom_np(&actions, count);
+  if (const int error = posix_spawn_file_actions_addclosefrom_np(&actions, count))
+    return SystemError(error, StrCat("cannot run ", command.argv[0]));
 
   sigset_t signals;
   sigemptyset(&signals);

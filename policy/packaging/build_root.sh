@@ -24,8 +24,11 @@ make_root() {
   command -v debootstrap >/dev/null || fail "install debootstrap, and run this again"
   echo "bootstrap: making the build root" >&2
   rm -rf --one-file-system "$root.new"
-  # On a distro without Debian's keys, debootstrap uses https. Inside, apt has the keys.
-  if ! unshare --mount debootstrap --arch=$architecture --variant=minbase bookworm "$root.new" \
+  # On a distro without Debian's keys, debootstrap uses https for its own mirror. It would take
+  # another mirror's files unchecked.
+  local options=("--arch=$architecture" --variant=minbase)
+  [[ ${MLSTACK_DEBIAN_MIRROR:-} != http:* ]] || options+=(--force-check-gpg)
+  if ! unshare --mount debootstrap "${options[@]}" bookworm "$root.new" \
     ${MLSTACK_DEBIAN_MIRROR:+"$MLSTACK_DEBIAN_MIRROR"} >"$cache/debootstrap.log" 2>&1; then
     tail -n 5 "$cache/debootstrap.log" >&2
     fail "debootstrap failed; its log is $cache/debootstrap.log. If it met an unknown key, update" \

@@ -52,12 +52,14 @@ find_prefix() {
   prefix=$(sed -n 's,^ExecStart=\(.*\)/s\?bin/mlstackd$,\1,p' "$unit")
 }
 
-# Prints those of mlstack's files and folders that are below a prefix, relative to it.
+# Prints those of mlstack's files and folders that are below a prefix, relative to it. Below
+# ~/.local, share/mlstack is also the state folder, so its entries are named one by one.
 own_paths() (
   cd "$1" 2>/dev/null || exit 0
   for path in {bin,sbin}/mlstack{,d,-catalog,-exporter,-tui,-slurm-health-check,-setup} \
     libexec/mlstack "${units[@]/#/lib/systemd/system/}" lib/{sysusers,tmpfiles}.d/mlstack.conf \
-    share/{,doc/}mlstack share/man/man[18]/mlstack{,d,-*}.[18] "${policies[@]/#/share/}" \
+    share/mlstack/{ansible,proto,node-problem-detector.json,org.mlstack.pkla,prometheus-alerts.yml} \
+    share/doc/mlstack share/man/man[18]/mlstack{,d,-*}.[18] "${policies[@]/#/share/}" \
     share/bash-completion/completions/mlstack share/fish/vendor_completions.d/mlstack.fish \
     share/zsh/{site-functions,vendor-completions}/_mlstack; do
     [ ! -e "$path" ] || echo "$path"
@@ -124,14 +126,23 @@ hand_over_network_settings() {
 }
 
 set_up_group() {
-  local user=${SUDO_USER:-root}
-  case $(pkaction --version 2>/dev/null) in
-    "") say "polkit is not installed, so only root can change stacks. To let the mlstack group" \
-      "do so, install polkit and run this command again" ;;
-    *" 0.105") put "$prefix/share/mlstack/org.mlstack.pkla" $old_polkit_rule ;;
-  esac
-  # polkit does not notice a folder that is made after it has started.
-  if [ -e "/etc/${policies[0]}" ]; then systemctl try-restart polkit.service || true; fi
+  local user=${SUDO_USER:-root} polkit
+  if ! polkit=$(pkaction --version 2>/dev/null); then
+    say "polkit is not installed, so only root can change stacks. To let the mlstack group" \
+      "do so, install polkit and run this command again"
+    return
+  fi
+  polkit=${polkit##* }
+  [ "$polkit" != 0.105 ] || put "$prefix/share/mlstack/org.mlstack.pkla" $old_polkit_rule
+  if [ -e "/etc/${policies[0]}" ]; then
+    if [ "${polkit%%.*}" -lt 126 ]; then
+      say "polkit $polkit reads actions only from /usr, which is read-only. So only root can" \
+        "change the service's stacks"
+      return
+    fi
+    # polkit does not notice a folder that is made after it has started.
+    systemctl try-restart polkit.service || true
+  fi
   [ "$user" != root ] && [[ " $(id -nG "$user") " != *" mlstack "* ]] || return 0
   say "adding $user to the mlstack group, whose members change stacks without a password"
   # Unlike usermod, gpasswd also takes users from LDAP.
@@ -144,9 +155,31 @@ reload() {
   ! systemctl is-active --quiet dbus.service || systemctl reload dbus.service
 }
 
+# Ends this user's daemons that run the given program, or that hold the given lock of a state
+# folder. A client starts such daemons where there is no service.
+stop_daemons() {
+  local process file
+  for process in /proc/[0-9]*; do
+    [[ -O $process && $(readlink "$process/exe") == */mlstackd?( \(deleted\)) ]] || continue
+    for file in "$process/exe" "$process"/fd/* ""; do
+      [ ! "$file" -ef "$1" ] || break
+    done
+    [ -n "$file" ] || continue
+    kill "${process#/proc/}" 2>/dev/null || true
+    for _ in {1..600}; do
+      [ -e "$process/exe" ] || continue 2
+      sleep 0.1
+    done
+    die "mlstackd (pid ${process#/proc/}) does not stop" "end it, and run this command again"
+  done
+}
+
 start_service() {
   local pid is_stale
+  [[ $(systemctl is-enabled mlstackd.service mlstackd.socket 2>&1) != *masked* ]] ||
+    die "the service is masked" "run: sudo systemctl unmask mlstackd.service mlstackd.socket"
   pid=$(systemctl show --value --property=MainPID mlstackd.service)
+  [ "$pid" != 0 ] || stop_daemons /var/lib/mlstack/lock
   is_stale=$(systemctl show --value --property=NeedDaemonReload mlstackd.service)
   [ "/proc/$pid/exe" -ef "$prefix/sbin/mlstackd" ] || is_stale=yes
   if [ "$is_stale" = yes ]; then
@@ -182,47 +215,72 @@ install_service() {
   start_service
 }
 
-# Ends this user's daemons that run from the given prefix. A client starts those without systemd.
-stop_daemons() {
-  local process program
-  program=$(realpath -m "$1/sbin/mlstackd")
-  for process in /proc/[0-9]*; do
-    [[ -O $process && $(readlink "$process/exe") == "$program"?( \(deleted\)) ]] || continue
-    kill "${process#/proc/}" 2>/dev/null || true
-    for _ in {1..600}; do
-      [ -e "$process/exe" ] || continue 2
-      sleep 0.1
-    done
-    die "mlstackd (pid ${process#/proc/}) does not stop" "end it, and run this command again"
-  done
-}
-
 remove_files() {
   local path
   own_paths "$1" | while read -r path; do rm -rf "${1:?}/$path"; done
+  rmdir "$1/share/mlstack" 2>/dev/null || true
+}
+
+# Removes an archive that was used where it was unpacked.
+remove_unpacked() {
+  local link
+  stop_daemons "$here/sbin/mlstackd"
+  for link in ~/.local/bin/mlstack ~/bin/mlstack; do
+    if [[ -L $link && $link -ef $here/bin/mlstack ]]; then rm "$link"; fi
+  done
+  own_paths "$here" | sed 's,/[^/]*$,,' | sort -ru | {
+    # Only the folders that this leaves empty go, and not others that were empty before.
+    mapfile -t folders
+    remove_files "$here"
+    cd "$here"
+    rmdir --parents "${folders[@]}" 2>/dev/null || true
+  }
+  rmdir "$here" 2>/dev/null || true
+  say "removed mlstack from $here"
 }
 
 # The arguments are a folder and what it holds.
 delete_or_keep() {
-  local mounted
+  local mounts mounted
   [ -e "$1" ] || return 0
   if [ -z "$purge" ]; then
     say "keeping $1: $2"
+    return
   elif [ -L "$1" ]; then
     say "keeping $1, which is a link to $(readlink "$1")"
-  elif mounted=$(findmnt -lno TARGET | grep -F "$(realpath "$1")/"); then
-    say "keeping $1, since something is mounted at ${mounted%%$'\n'*}"
-  else
-    say "deleting $1: $2"
-    find "$1" -type d ! -perm -u+w -exec chmod u+w {} +
-    find "$1" -mindepth 1 -delete
-    # The folder itself may be a mount point, which cannot go.
-    rmdir "$1" 2>/dev/null || true
+    return
   fi
+  mounts=$(findmnt -lno TARGET)
+  if mounted=$(grep -F -m1 "$(realpath "$1")/" <<<"$mounts"); then
+    say "keeping $1, since something is mounted at $mounted"
+    return
+  fi
+  stop_daemons "$1/lock"
+  say "deleting $1: $2"
+  find "$1" -mindepth 1 -maxdepth 1 ! -name apps -print0 | while read -rd '' entry; do
+    find "$entry" -type d ! -perm -u+w -exec chmod u+w {} +
+    rm -rf "$entry"
+  done
+  [ ! -e "$1/apps" ] || say "keeping $1/apps: your apps' models, outputs and plugins"
+  # The folder itself may be a mount point, which cannot go.
+  rmdir "$1" 2>/dev/null || true
 }
 
-uninstall_service() {
+remove_service() {
   local unit file
+  ! has_systemd || systemctl stop "${units[@]}" 2>/dev/null || true
+  stop_daemons "$prefix/sbin/mlstackd"
+  for unit in "${units[@]}"; do rm -f /etc/systemd/system/*.wants/"$unit"; done
+  for file in "${policies[@]/#//usr/share/}" "${policies[@]/#//etc/}" $old_polkit_rule; do
+    # On a read-only /usr, even `rm -f` of a missing file fails.
+    [ ! -e "$file" ] || rm "$file"
+  done
+  remove_files "$prefix"
+  ! has_systemd || reload
+  say "removed mlstack from $prefix, with its service and policies"
+}
+
+uninstall_as_root() {
   # `./bootstrap uninstall` runs the checkout's copy of this script, which has no unit beside it.
   prefix=/usr/local
   [ ! -d "$here/lib/systemd" ] || find_prefix
@@ -235,16 +293,13 @@ uninstall_service() {
     say "removed mlstack from $prefix. Keeping its package, the stacks and the settings"
     return
   fi
-  ! has_systemd || systemctl stop "${units[@]}" 2>/dev/null || true
-  stop_daemons "$prefix"
-  for unit in "${units[@]}"; do rm -f /etc/systemd/system/*.wants/"$unit"; done
-  for file in "${policies[@]/#//usr/share/}" "${policies[@]/#//etc/}" $old_polkit_rule; do
-    # On a read-only /usr, even `rm -f` of a missing file fails.
-    [ ! -e "$file" ] || rm "$file"
-  done
-  remove_files "$prefix"
-  ! has_systemd || reload
-  say "removed mlstack from $prefix, with its service and policies"
+  if [ -n "$(own_paths "$prefix")" ]; then
+    remove_service
+  elif [[ -O $self && -e $here/sbin/mlstackd ]]; then
+    remove_unpacked
+  else
+    say "mlstack is not installed in $prefix"
+  fi
   delete_or_keep /var/lib/mlstack "every stack, with its packages and history"
   delete_or_keep /etc/mlstack "the settings and site catalogs"
   delete_or_keep /var/cache/mlstack-build "the build root of ./bootstrap"
@@ -252,16 +307,10 @@ uninstall_service() {
     "state_dir elsewhere, and the system packages that mlstack has installed"
 }
 
-uninstall_own() {
+uninstall_as_user() {
   [ -O "$self" ] || die "the mlstack in $here is not yours" "run: sudo $self uninstall"
   find_prefix
-  stop_daemons "$here"
-  remove_files "$here"
-  if [[ ${here##*/} == mlstack* ]]; then
-    find "$here"/{bin,sbin,lib,libexec,share} -depth -type d -empty -delete 2>/dev/null || true
-    rmdir --ignore-fail-on-non-empty "$here"
-  fi
-  say "removed mlstack from $here"
+  remove_unpacked
   delete_or_keep "${XDG_DATA_HOME:-$HOME/.local/share}/mlstack" \
     "your stacks, with their packages and history"
   delete_or_keep "${XDG_CONFIG_HOME:-$HOME/.config}/mlstack" "your settings and catalogs"
@@ -275,10 +324,8 @@ case $* in
   install) install_service ;;
   uninstall | "uninstall --purge")
     purge=${2:-}
-    if [ "$(id -u)" -eq 0 ]; then uninstall_service; else uninstall_own; fi
+    if [ "$(id -u)" -eq 0 ]; then uninstall_as_root; else uninstall_as_user; fi
     ;;
-  *)
-    usage >&2
-    exit 2
-    ;;
+  *) die "expected install, uninstall or uninstall --purge, and got: ${*:-nothing}" \
+    "see: $self --help" ;;
 esac

@@ -59,7 +59,7 @@ def fill(machine):
 
 
 def generations(machine):
-    return [(each["id"], each["title"]) for each in release.ask(machine, "history")["generations"]]
+    return [(each["id"], each["action"]) for each in release.ask(machine, "history")["generations"]]
 
 
 def check(machine, before):

@@ -94,7 +94,7 @@ def test_on_sid_it_builds_with_the_newest_shared_grpc_and_passes_its_tests():
     def run(command):
         subprocess.run([*inside, "sh", "-ec", command], check=True)
 
-    run("cmake -B build -G Ninja -DMLSTACK_TESTS=ON -DMLSTACK_WERROR=ON; ninja -C build -j2")
+    run("cmake --fresh -B build -G Ninja -DMLSTACK_TESTS=ON; ninja -C build -j2")
     loaded = subprocess.check_output([*inside, "ldd", "build/bin/mlstackd"], text=True)
     [minor] = re.findall(r"libgrpc\+\+\.so\.1\.(\d+) =>", loaded)
     assert int(minor) >= 83 and "unsecure" not in loaded

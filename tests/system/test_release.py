@@ -102,13 +102,36 @@ def test_without_root_python_or_bubblewrap_a_user_installs_pytorch_and_leaves(ma
     assert (status["worker_user"], status["workers"]) == ("dana", "sandboxed"), status
 
     state = machine.root / "home/dana/.local/share/mlstack"
+    as_dana(machine, "sh", "-c", f"mkdir .local/bin && ln -s {mlstack} .local/bin")
     removed = as_dana(machine, f"{machine.unpacked}/sbin/mlstack-setup", "uninstall")
     assert "keeping /home/dana/.local/share/mlstack" in removed.stderr and state.exists()
     machine.run("test", "-e", f"/proc/{status['pid']}/exe", status=1)
-    machine.run("test", "-e", machine.unpacked, status=1)
-    as_dana(machine, "tar", "-xf", machine.archive)
-    as_dana(machine, f"{machine.unpacked}/sbin/mlstack-setup", "uninstall", "--purge")
-    assert machine.run("find", "/home/dana", "-name", "*mlstack*").stdout == ""
+    machine.run(
+        "test", "-e", machine.unpacked, "-o", "-L", "/home/dana/.local/bin/mlstack", status=1
+    )
+
+
+@pytest.mark.usefixtures("other_python")
+def test_an_archive_in_dot_local_spares_the_stacks_and_a_purge_spares_the_apps(machine):
+    unpack = ["tar", "-xf", machine.archive, "-C", ".local", "--strip-components=1"]
+    as_dana(machine, "install", "-D", "/dev/null", ".local/share/mlstack/apps/comfyui/model")
+    as_dana(machine, *unpack)
+    as_dana(machine, ".local/sbin/mlstack-setup", "uninstall")
+    as_dana(machine, *unpack)
+    as_dana(machine, ".local/bin/mlstack", "run", "python", "-c", "import torch")
+    purged = as_dana(machine, ".local/sbin/mlstack-setup", "uninstall", "--purge")
+    assert "keeping /home/dana/.local/share/mlstack/apps" in purged.stderr
+    left = as_dana(machine, "find", ".local", ".config", "!", "-type", "d").stdout
+    assert left == ".local/share/mlstack/apps/comfyui/model\n"
+
+
+def test_root_removes_an_archive_that_it_has_used_in_place(machine):
+    machine.run(
+        "sh", "-c", f"mkdir /opt/m && tar -xf {machine.archive} -C /opt/m --strip-components=1"
+    )
+    pid = json.loads(machine.run("/opt/m/bin/mlstack", "status", "--json").stdout)["pid"]
+    assert "from /opt/m" in machine.run("/opt/m/sbin/mlstack-setup", "uninstall", "--purge").stderr
+    machine.run("test", "-e", f"/proc/{pid}/exe", "-o", "-e", "/opt/m", status=1)
 
 
 def test_one_command_makes_the_archive_a_service_that_the_group_may_use(machine):
@@ -116,6 +139,7 @@ def test_one_command_makes_the_archive_a_service_that_the_group_may_use(machine)
     as_dana(machine, "tar", "-xf", machine.archive)
     setup = f"{machine.unpacked}/sbin/mlstack-setup"
     assert "needs root" in as_dana(machine, setup, "install", status=2).stderr
+    assert "Started mlstackd" in machine.run(f"{machine.unpacked}/bin/mlstack", "status").stderr
     said = as_dana(machine, "sudo", NO_PYTHON_DOWNLOADS, setup, "install").stderr
     assert "adding dana to the mlstack group" in said
     status = release.ask(machine, "status", user="bob")
@@ -123,6 +147,11 @@ def test_one_command_makes_the_archive_a_service_that_the_group_may_use(machine)
     assert as_dana(machine, "sudo", setup, "install").stderr == ""
     assert release.ask(machine, "status")["pid"] == status["pid"]
     assert machine.run("find", "/usr/local", "!", "-user", "root").stdout == ""
+    lost = f"cd {machine.unpacked}; find -type f | while read -r f; do "
+    lost += 'test -e "/usr/local/$f" -o -e "/usr/$f" || echo "$f"; done'
+    assert machine.run("sh", "-c", lost).stdout == ""
+    as_dana(machine, "mkdir", "-p", ".local/share/mlstack/stacks/own")
+    assert "To use your own" in as_dana(machine, "mlstack", "status").stderr
 
     machine.run("mlstack", "install", "-y", "demo", "--python", machine.python, user="dana")
     bare_machine.a_member_updates_polls_and_rolls_back(machine, "1.1.0")
@@ -185,7 +214,7 @@ def test_each_distros_ca_store_is_trusted_and_nothing_else(machine, layout):
     with moved(machine, f"rm -r /etc/ssl/certs; {layout}"):
         result = machine.run("mlstack", "upgrade", "--dry-run", status=None)
     assert (result.returncode == 0) == (layout != "true"), result.stderr
-    assert ("certificate" in result.stderr) == (layout == "true")
+    assert ("install the distro's ca-certificates" in result.stderr) == (layout == "true")
 
 
 def test_upgrade_takes_the_archive(machine):
@@ -213,9 +242,16 @@ def test_the_deb_takes_over_the_stacks_and_the_archive_will_not_hide_it(machine)
         assert "sudo apt remove mlstack" in refused.stderr
 
 
+def test_purging_the_deb_spares_an_install_from_the_archive(machine):
+    machine.run(*deb.APT, "remove", "mlstack")
+    machine.run(f"{machine.unpacked}/sbin/mlstack-setup", "install")
+    assert "keeping the stacks" in machine.run(*deb.APT, "purge", "mlstack").stdout
+    machine.run("systemctl", "is-enabled", "mlstackd")
+    bare_machine.a_member_updates_polls_and_rolls_back(machine, "1.2.1")
+
+
 def test_purging_deletes_the_stacks_unless_something_is_mounted_in_them(machine):
     purge = [f"{machine.unpacked}/sbin/mlstack-setup", "uninstall", "--purge"]
-    machine.run(*deb.APT, "remove", "mlstack")
     machine.run("sh", "-c", "mkdir /var/lib/mlstack/m && mount --bind /srv /var/lib/mlstack/m")
     assert "something is mounted at /var/lib/mlstack/m" in machine.run(*purge).stderr
     machine.run("umount", "/var/lib/mlstack/m")

@@ -1,10 +1,11 @@
 """The rpm, with real rpm, dnf and zypper on Debian 13. The tests follow on from each other."""
 
+import fcntl
 import subprocess
 
 import pytest
 
-from tests.support.daemon import ROOT
+from tests.support.daemon import ROOT, wait_until
 from tests.system import bare_machine, release
 from tests.system.bare_machine import demo_version
 
@@ -80,9 +81,17 @@ def test_an_upgrade_to_a_daemon_that_fails_is_taken_back(machine):
     assert (installed_version(machine), demo_version(machine)) == (release.version(), "1.0.0")
 
 
-def test_upgrade_takes_the_rpm(machine):
+def test_upgrade_takes_the_rpm_and_waits_for_rpms_lock(machine):
     machine.publisher.publish("9.0.0", rpm_of_version("9.0.0"), "rpm")
-    assert release.ask(machine, "upgrade", "--yes")["state"] == "succeeded"
+    with (machine.root / "var/lib/rpm/.rpm.lock").open("w") as lock:
+        fcntl.lockf(lock, fcntl.LOCK_EX)
+        upgrade = subprocess.Popen(machine.command("mlstack", "upgrade", "--yes"))
+        wait_until(
+            lambda: '"9.0.0"' in machine.run("mlstack", "status", "--json", status=None).stdout
+        )
+        with pytest.raises(subprocess.TimeoutExpired):
+            upgrade.wait(6)
+    assert upgrade.wait(60) == 0
     assert installed_version(machine) == release.ask(machine, "status")["version"] == "9.0.0"
     assert demo_version(machine) == "1.0.0"
 

@@ -1,7 +1,9 @@
 #include "client/cli/command.h"
 #include "client/render/gpu_text.h"
 #include "client/render/plan_text.h"
+#include "common/base/files.h"
 #include "common/base/json.h"
+#include "common/base/locations.h"
 #include "common/base/mlstack_version.h"
 #include "common/python/version.h"
 
@@ -66,6 +68,12 @@ void ShowStatus(const v1::DaemonStatus& status) {
     Print("\nNothing is installed. Start with `mlstack install pytorch`.");
   for (const std::string& warning : status.warnings()) SayNotice(warning);
   if (catalog.has_problem()) SayNotice(catalog.problem());
+  if (const std::string own = UserLocations().state_dir;
+      status.state_dir() == SystemLocations().state_dir &&
+      !ListDir(JoinPath(own, "stacks")).empty()) {
+    SayNotice(StrCat("these are the system's stacks. To use your own in ", own,
+                     ", run mlstackd yourself and set MLSTACK_SOCKET=", UserLocations().socket));
+  }
   if (status.version() != kVersion) {
     const bool older = Version::Parse(status.version()) < Version::Parse(kVersion);
     SayNotice(StrCat("this client is ", kVersion,

@@ -172,8 +172,8 @@ StatusOr<v1::Python> Pythons::Install(const std::string& series, const std::stri
   if (exit.status != 0 || folder == names.end()) {
     return jobs::WorkerFailure(spec.what, exit,
                                StrCat("install Python ", series,
-                                      " from your distro, or set "
-                                      "UV_PYTHON_INSTALL_MIRROR for the daemon, and try again"),
+                                      " from your distro, set UV_PYTHON_INSTALL_MIRROR for the "
+                                      "daemon, or choose an installed version with --python"),
                                Reason::kTransient);
   }
   const jobs::Scratch staged(ManagedFolder(series) + ".new");

@@ -13,14 +13,29 @@ namespace {
 constexpr char kRpmVendor[] = "mlstack project";
 
 // Returns the command's output, or "" if the program is missing or fails.
-std::string OutputOf(Strings command) {
-  command[0] = FindProgram(command[0], kSystemPath).value_or("");
+std::string OutputOf(const Strings& words) {
+  Strings command = {FindProgram(words[0], kSystemPath).value_or("")};
+  command.insert(command.end(), words.begin() + 1, words.end());
   const Finished done =
       RunAndCapture({.argv = command, .environment = {{"PATH", kSystemPath}}}).value_or(Finished());
   return done.status == 0 ? done.output : "";
 }
 
 }  // namespace
+
+std::optional<std::string> FindPythonForSwitch() {
+  constexpr char kIsRecent[] = "import sys; print(sys.version_info >= (3, 9))";
+  Strings names = {"python3"};
+  // openSUSE Leap 15 has 3.6 as `python3`, and later versions under their own names.
+  for (const std::string& name : ListDir("/usr/bin")) {
+    if (name.starts_with("python3.") && ParseUnsigned(name.substr(name.find('.') + 1)))
+      names.push_back(name);
+  }
+  for (const std::string& name : names) {
+    if (OutputOf({name, "-Es", "-c", kIsRecent}) == "True\n") return name;
+  }
+  return std::nullopt;
+}
 
 Installation FindInstallation(const v1::Distro& distro, bool has_release_list) {
   const std::string self = ReadLink("/proc/self/exe").value_or("");

@@ -30,12 +30,28 @@ def run(*command: str | Path, timeout: float | None = None) -> str:
     return output
 
 
+def run_when_unlocked(busy: str, *command: str | Path) -> None:
+    """Runs dpkg or rpm, which do not wait for their locks. `busy` is a part of that complaint."""
+    deadline = time.monotonic() + 600
+    while True:
+        try:
+            run(*command)
+            return
+        except Failure as error:
+            if busy not in str(error) or time.monotonic() > deadline:
+                raise
+            time.sleep(1)
+
+
 def put(source: Path, target: Path) -> None:
     """Copies a file with an atomic rename, since the target may be a running program."""
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{target.name}.new")
     partial.unlink(missing_ok=True)
-    shutil.copy2(source, partial, follow_symlinks=False)
+    # copy2 would also copy the state folder's SELinux label, which systemd refuses to run.
+    shutil.copy(source, partial, follow_symlinks=False)
+    times = source.lstat()
+    os.utime(partial, ns=(times.st_atime_ns, times.st_mtime_ns), follow_symlinks=False)
     partial.replace(target)
 
 
@@ -106,17 +122,9 @@ class Deb(Release):
         run("apt-get", "install", "-y", "--no-remove", *options, self.new)
 
     def revert(self) -> None:
-        # Use dpkg, since apt refuses to act beside a half-configured package. dpkg does not wait
-        # for its lock, so retry.
-        deadline = time.monotonic() + 600
-        while run("dpkg-query", "--status", "mlstack") != self.status.read_text():
-            try:
-                run("dpkg", "--force-confold", "--install", self.old)
-                return
-            except Failure as error:
-                if "locked by another" not in str(error) or time.monotonic() > deadline:
-                    raise
-                time.sleep(1)
+        # Use dpkg, since apt refuses to act beside a half-configured package.
+        if run("dpkg-query", "--status", "mlstack") != self.status.read_text():
+            run_when_unlocked("locked by another", "dpkg", "--force-confold", "--install", self.old)
 
 
 class Archive(Release):
@@ -176,8 +184,16 @@ class Rpm(Archive):
         if run("rpm", "--query", "--package", "--qf=%{NAME}", self.package) != "mlstack":
             raise Failure("the release is not a package of mlstack")
         run("rpm", "--upgrade", "--test", self.package)
-        run("sh", "-c", 'rpm2archive - <"$0" >"$1"', self.package, self.download)
-        super().unpack()
+        only_files = ["--nodeps", "--noscripts", "--noplugins", "--dbpath=/database"]
+        self.new.mkdir()
+        run("rpm", "--install", f"--root={self.new}", *only_files, self.package)
+        shutil.rmtree(self.new / "database")
 
     def confirm(self) -> None:
-        run("rpm", "--upgrade", self.package)
+        try:
+            run_when_unlocked("transaction lock", "rpm", "--upgrade", self.package)
+        except Failure as error:
+            raise Failure(
+                f"the new daemon is running, but rpm has not recorded it: {error}. "
+                f"Run `sudo rpm --upgrade {self.package}`"
+            ) from None

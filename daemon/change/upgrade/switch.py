@@ -191,7 +191,8 @@ def main() -> int:
         write(HERE / "begun", "")
         resume() if again else switch()
     except TROUBLE as failure:
-        first = f"{failure.__context__}; then " if failure.__context__ else ""
+        cause = None if failure.__suppress_context__ else failure.__context__
+        first = f"{cause}; then " if cause else ""
         report("FAILED", f"{first}{failure}")
         return 1
     finally:

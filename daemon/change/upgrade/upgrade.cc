@@ -86,8 +86,8 @@ StatusOr<Installation> FindNewest(const Config& config, health::Scanner& scanner
 }
 
 Status BeginSwitch(const std::string& state_dir, const Variables& network,
-                   const Installation& installation, const std::string& file,
-                   v1::Upgrade& upgrade) {
+                   const Installation& installation, const std::string& python,
+                   const std::string& file, v1::Upgrade& upgrade) {
   const std::string folder = UpgradeFolder(state_dir);
   // After a failed switch, the folder holds the only copy of the old program and state.
   const auto last = LastUpgrade(state_dir);
@@ -111,8 +111,8 @@ Status BeginSwitch(const std::string& state_dir, const Variables& network,
       const Finished started,
       RunSystemd({"systemd-run", "--quiet", "--collect", "--service-type=exec", "--unit", kUnit,
                   "--property=Restart=on-abnormal", "--property=EnvironmentFile=" + variables, "--",
-                  "python3", "-Es", JoinPath(folder, "switch.py"),
-                  catalog::NameOf(installation.kind), file, installation.program}));
+                  python, "-Es", JoinPath(folder, "switch.py"), catalog::NameOf(installation.kind),
+                  file, installation.program}));
   if (started.status == 0) return absl::OkStatus();
   return Failure("cannot begin the upgrade: " + started.output,
                  "nothing was changed; mend that, and try again");
@@ -144,10 +144,10 @@ Status StartUpgrade(const Config& config, health::Scanner& scanner, jobs::Worker
     return BadInput("only the system's service can upgrade itself",
                     StrCat("install ", upgrade.url(), " yourself, and restart this daemon"));
   }
-  // The Python that mlstack installs for stacks is a download, so it never runs as root.
-  if (!FindProgram("python3", kSystemPath)) {
-    return BadInput("upgrading needs the distro's Python 3, which is not installed",
-                    StrCat("install python3, or install ", upgrade.url(), " yourself"));
+  const auto python = FindPythonForSwitch();
+  if (!python) {
+    return BadInput("upgrading needs Python 3.9 or later from the distro",
+                    StrCat("install one, or install ", upgrade.url(), " yourself"));
   }
   RETURN_IF_ERROR(CheckNotUpgrading(config.state_dir()));
   job.Step("Fetching mlstack " + upgrade.to());
@@ -155,7 +155,7 @@ Status StartUpgrade(const Config& config, health::Scanner& scanner, jobs::Worker
                    DownloadFile(workers, job, "mlstack", upgrade.url(), upgrade.sha256(),
                                 {config.upgrade().url()}));
   RETURN_IF_ERROR(job.CheckCancelled());
-  return BeginSwitch(config.state_dir(), workers.network(), installation, file, upgrade);
+  return BeginSwitch(config.state_dir(), workers.network(), installation, *python, file, upgrade);
 }
 
 StatusOr<v1::Upgrade> LastUpgrade(const std::string& state_dir) {

@@ -93,6 +93,8 @@ Status TransportError(const std::string& url, CURLcode code, const char* detail)
       StrCat("cannot fetch ", url, ": ", *detail != '\0' ? detail : curl_easy_strerror(code));
   switch (code) {
     case CURLE_PEER_FAILED_VERIFICATION:
+      if (!base::SystemCertificateFile() && base::CertificatePaths(CurrentVariables()).empty())
+        return Failure(Reason::kBadServer, message, "install the distro's ca-certificates");
       return Failure(Reason::kBadServer, message,
                      "if the server has a private CA, name its certificate as `ca_bundle` in the "
                      "daemon's configuration");

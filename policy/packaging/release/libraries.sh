@@ -41,15 +41,27 @@ download() {
     apt-get indextargets --format 'deb-src $(REPO_URI) $(CODENAME) main' 'Origin: Debian' |
       grep -E ' bookworm(-security|-updates)? '
     echo "deb-src $mirror trixie main"
-    echo "deb ${MLSTACK_DEBIAN_11_MIRROR:-$mirror} bullseye main"
   } | sort -u >sources.list
   private_apt update --error-on=any
-  private_apt download libc6 libc6-dev libsystemd0
   local name
   for name in bubblewrap curl libisal libmicrohttpd libzip prometheus-cpp; do
     unpack_source "$name" '^(bookworm|bookworm-security|bookworm-updates)/'
   done
   unpack_source sdbus-cpp '^trixie/'
+  download_old_system "${MLSTACK_DEBIAN_11_MIRROR:-$mirror}"
+}
+
+# A release leaves the mirrors some time after its support ends. debootstrap knows where it goes.
+download_old_system() {
+  local mirror
+  for mirror in "$1" $(sed -n 's/^default_mirror //p' /usr/share/debootstrap/scripts/etch); do
+    echo "deb $mirror bullseye main" >sources.list
+    if private_apt update --error-on=any && private_apt download libc6{,-dev} libsystemd0; then
+      return
+    fi
+  done
+  echo "Cannot download Debian 11's glibc. Name a mirror that has it in MLSTACK_DEBIAN_11_MIRROR."
+  return 1
 }
 
 # Unpacks the newest version of a source package in the suites that match the pattern.

@@ -101,8 +101,8 @@ void closefrom(int lowest) noexcept {
   for (const int fd : *open) ::close(fd);
 }
 
-// This misses a descriptor that another thread opens before the spawn, but mlstack opens each of
-// its own with O_CLOEXEC. The ones that matter are inherited.
+// This misses a descriptor that another thread opens without O_CLOEXEC just before the spawn. No
+// worker gets one, since its supervisor calls closefrom.
 int posix_spawn_file_actions_addclosefrom_np(posix_spawn_file_actions_t* actions,
                                              int lowest) noexcept {
   const auto open = OpenDescriptors(lowest);
