@@ -11,7 +11,16 @@ from tests.support.index import Index, make_tls
 from tests.support.packages import wheel
 from tests.system import container, release
 
-PACKAGES = ["systemd-sysv", "dbus", "sudo", "ca-certificates", "python3", "bubblewrap"]
+PACKAGES = [
+    "systemd-sysv",
+    "dbus",
+    "sudo",
+    "passwd",
+    "mount",
+    "ca-certificates",
+    "python3",
+    "bubblewrap",
+]
 # Like sssd's and LDAP's, the module of extrausers is loaded by the machine's own glibc.
 PACKAGES += ["libnss-extrausers", "dnsmasq-base"]
 DEMO = '[component.demo]\nrequirements = ["demo"]\ntier = "validated"\ncheck = "import demo"\n'

@@ -119,6 +119,8 @@ class Container:
     def boot(self, private_network=True):
         script = (
             'for group; do mkdir -p "$group" && echo $$ >"$group/cgroup.procs" || exit; done; '
+            # systemd 258 and later refuse cgroup 1, which this machine may have.
+            'grep -q sid "$0/etc/debian_version" && mount -t cgroup2 none /sys/fs/cgroup; '
             'mount -t tmpfs tmpfs /run && exec systemd-nspawn -q -b -D "$0" --register=no '
             "--keep-unit --link-journal=no --resolv-conf=off --timezone=off --console=read-only"
         )
