@@ -17,7 +17,7 @@ set_source_files_properties(project/planner.cc PROPERTIES COMPILE_DEFINITIONS
                                                           MLSTACK_PLANNER_PATH="${planner}")
 
 # Its tar reader needs no other library, so a lone copy of the client can have it.
-find_library(TAR_LIBRARY NAMES libarchive.a archive REQUIRED)
+find_library(TAR_LIBRARY NAMES libarchive${MLSTACK_CLIENT_LIBRARY_SUFFIX} archive REQUIRED)
 set_property(GLOBAL APPEND PROPERTY MLSTACK_ARCHIVES ${TAR_LIBRARY})
 target_link_libraries(mlstack_client PUBLIC mlstack_gpu mlstack_services ${TAR_LIBRARY})
 target_precompile_headers(mlstack_client REUSE_FROM mlstack_common)

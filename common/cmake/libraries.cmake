@@ -37,6 +37,7 @@ add_library(mlstack_rpc INTERFACE)
 add_library(mlstack::rpc ALIAS mlstack_rpc)
 set(rpc_modules protobuf re2 absl_statusor absl_str_format absl_time)
 set(rpc_archives)
+set(MLSTACK_CLIENT_LIBRARY_SUFFIX .so)
 if(MLSTACK_STATIC_GRPC)
   # pkg-config leaves out some of the archives. Those named below complete the list for gRPC 1.51,
   # which Debian 12 and 13 have, and not for later versions.
@@ -56,7 +57,9 @@ if(rpc_archives AND NOT rpc_archives MATCHES NOTFOUND)
   list(JOIN rpc_archives "," group)
   target_link_libraries(mlstack_rpc INTERFACE "$<LINK_GROUP:RESCAN,${group}>" Threads::Threads)
   set_property(GLOBAL APPEND PROPERTY MLSTACK_ARCHIVES ${rpc_archives})
+  # With the client's few other libraries static too, a copy of it works on another machine.
   set(MLSTACK_CLIENT_LINK_OPTIONS -static-libstdc++ -static-libgcc)
+  set(MLSTACK_CLIENT_LIBRARY_SUFFIX .a)
 elseif(MLSTACK_RELEASE_LIBRARIES)
   message(FATAL_ERROR "A release needs MLSTACK_STATIC_GRPC, and the static libraries of gRPC")
 else()

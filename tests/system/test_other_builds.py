@@ -17,9 +17,9 @@ from tests.system import bare_machine, container
 pytestmark = pytest.mark.distros
 
 HOUR = 3600
-NEWEST = (
-    "libgrpc++-dev libgrpc-dev protobuf-compiler-grpc protobuf-compiler libprotobuf-dev libabsl-dev"
-)
+# Experimental's gRPC is built with sid's Abseil, and not with experimental's.
+NEWEST = "libgrpc++-dev libgrpc-dev protobuf-compiler-grpc protobuf-compiler libprotobuf-dev "
+NEWEST += "libabsl-dev/sid"
 # The tests of Windows and of the HTML report would add a gigabyte, and use no gRPC of their own.
 NOT_IN_SID = {"chromium", "wine", "wine64", "g++-mingw-w64-x86-64-posix", "libamdhip64-5"}
 NOT_IN_SID |= {"lintian", "mmdebstrap", "systemd-container", "fonts-dejavu-core", "espeak-ng"}
@@ -40,7 +40,9 @@ def test_on_debian_11_bootstrap_builds_in_its_own_root_and_installs_a_component(
         for name in ("resolv.conf", "hosts"):
             shutil.copy(f"/etc/{name}", box.root / "etc")
         shutil.copy(UV, box.root / "usr/local/bin")
-        box.write("/etc/mlstack/mlstackd.toml", toml({"pypi_index": index.url}))
+        # A container on this machine's network may not make network namespaces.
+        config = {"pypi_index": index.url, "allow_unsandboxed": True}
+        box.write("/etc/mlstack/mlstackd.toml", toml(config))
         box.write("/etc/mlstack/catalog.d/demo.toml", bare_machine.DEMO)
         box.write("/etc/sudoers.d/alice", "alice ALL=NOPASSWD: ALL\n")
         copy_checkout(box.root / "home/alice/mlstack")
@@ -97,7 +99,7 @@ def test_on_sid_it_builds_with_the_newest_shared_grpc_and_passes_its_tests():
     run("cmake --fresh -B build -G Ninja -DMLSTACK_TESTS=ON; ninja -C build -j2")
     loaded = subprocess.check_output([*inside, "ldd", "build/bin/mlstackd"], text=True)
     [minor] = re.findall(r"libgrpc\+\+\.so\.1\.(\d+) =>", loaded)
-    assert int(minor) >= 83 and "unsecure" not in loaded
+    assert int(minor) >= 83 and "unsecure" not in loaded and "libelf.so" in loaded
     run("ctest --test-dir build --output-on-failure -j2")
     run("python3 -m venv build/tools; build/tools/bin/pip install -q -r tests/requirements.txt")
     left_out = "--ignore tests/e2e/windows --ignore tests/e2e/probes/test_report.py"
