@@ -48,7 +48,7 @@ class Target:
 def scrape(folder, machines):
     for name in MACHINES:
         daemon = Daemon(folder / name, sysroot=machines / name).start()
-        peer = [container.image() / "usr/bin/prometheus-node-exporter"]
+        peer = [container.tools_image() / "usr/bin/prometheus-node-exporter"]
         peer += ["--collector.disable-defaults", "--collector.drm", "--collector.hwmon"]
         peer += ["--web.disable-exporter-metrics", f"--path.sysfs={machines / name}/sys"]
         env = daemon.client_env

@@ -65,9 +65,16 @@ def image():
     return image_with([*PACKAGES, *library_packages()])
 
 
+@functools.cache
+def tools_image():
+    """Has the programs that tests run outside any container."""
+    servers = ["dbus", "prometheus", "prometheus-node-exporter", "systemd-journal-remote"]
+    return image_with(["systemd", *servers])
+
+
 def tool(path):
-    """The words that run one of the image's programs on this machine."""
-    usr = image() / "usr"
+    """The words that run one of that image's programs on this machine."""
+    usr = tools_image() / "usr"
     [loader] = usr.glob("lib/*-linux-gnu*/ld-linux*")
     libraries = f"{loader.parent}:{loader.parent}/systemd"
     return [loader, "--library-path", libraries, usr / path]

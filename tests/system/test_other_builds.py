@@ -22,7 +22,7 @@ NEWEST = "libgrpc++-dev libgrpc-dev protobuf-compiler-grpc protobuf-compiler lib
 NEWEST += "libabsl-dev/sid"
 # The tests of Windows and of the HTML report would add a gigabyte, and use no gRPC of their own.
 NOT_IN_SID = {"chromium", "wine", "wine64", "g++-mingw-w64-x86-64-posix", "libamdhip64-5"}
-NOT_IN_SID |= {"lintian", "mmdebstrap", "systemd-container", "fonts-dejavu-core", "espeak-ng"}
+NOT_IN_SID |= {"lintian", "systemd-container", "fonts-dejavu-core", "espeak-ng"}
 
 
 def copy_checkout(folder):
@@ -73,7 +73,7 @@ def make_sid(folder):
     upgrade = f"apt-get install -y -qq --no-install-recommends -t experimental {NEWEST} >/dev/null"
     mmdebstrap(
         *("--mode=root", "--variant=apt", "--dpkgopt=force-unsafe-io"),
-        f"--include=iproute2,{','.join(sorted(packages))}",
+        f"--include={','.join(sorted(packages))}",
         f'--customize-hook=chroot "$1" {upgrade}',
         "sid",
         folder,

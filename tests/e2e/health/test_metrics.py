@@ -14,7 +14,7 @@ HOSTILE = b'a"b\\c\nevil{x="1"} 1\x1b[31m\xff'
 
 
 def promtool(*words, text=None):
-    command = [container.image() / "usr/bin/promtool", *words]
+    command = [container.tools_image() / "usr/bin/promtool", *words]
     result = subprocess.run(command, input=text, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
 
