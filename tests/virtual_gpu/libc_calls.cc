@@ -58,7 +58,12 @@ void* mmap(void* address, size_t bytes, int protection, int flags, int fd, off_t
 // The runtime reads the topology with this call. mlstack does not, and so sees the card's real
 // size.
 FILE* fopen(const char* path, const char* mode) {
+  // Newer versions of libstdc++ open their streams with fopen, so ShrunkProperties comes back here.
+  static thread_local bool is_nested = false;
+  if (is_nested) return ::fopen64(path, mode);
+  is_nested = true;
   const auto shrunk = virtual_gpu::ShrunkProperties(path);
+  is_nested = false;
   if (!shrunk) return ::fopen64(path, mode);
   FILE* file = ::fmemopen(nullptr, shrunk->size() + 1, "w+");
   (void)std::fputs(shrunk->c_str(), file);
