@@ -65,7 +65,8 @@ FILE* fopen(const char* path, const char* mode) {
   const auto shrunk = virtual_gpu::ShrunkProperties(path);
   is_nested = false;
   if (!shrunk) return ::fopen64(path, mode);
-  FILE* file = ::fmemopen(nullptr, shrunk->size() + 1, "w+");
+  // A stream of libstdc++ needs a real descriptor.
+  FILE* file = ::fdopen(::memfd_create("properties", MFD_CLOEXEC), "w+");
   (void)std::fputs(shrunk->c_str(), file);
   (void)std::fseek(file, 0, SEEK_SET);
   return file;
