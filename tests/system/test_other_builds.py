@@ -49,9 +49,16 @@ def test_on_debian_11_bootstrap_builds_in_its_own_root_and_installs_a_component(
         box.boot(private_network=False)
         box.run("sh", "-ec", "useradd --user-group alice; chown -R alice: /home/alice")
         proxies = [f"{name}={url}" for name, url in network_env().items() if "proxy" in name]
-        bootstrap = [*proxies, "/home/alice/mlstack/bootstrap"]
+        # This container has a network, and no test may ask GitHub for a Python.
+        bootstrap = [
+            *proxies,
+            "UV_PYTHON_INSTALL_MIRROR=file:///nowhere",
+            "/home/alice/mlstack/bootstrap",
+        ]
 
-        said = box.run(*bootstrap, "install", "demo", user="alice", timeout=HOUR).stderr
+        said = box.run(
+            *bootstrap, "install", "demo", "--python=3.9", user="alice", timeout=HOUR
+        ).stderr
         assert "in a Debian 12 build root" in said.splitlines()[0]
         assert bare_machine.demo_version(box, "alice") == "1.0.0"
         box.run("/home/alice/mlstack/build/bin/mlstack", "status", user="alice")
