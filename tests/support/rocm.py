@@ -11,6 +11,7 @@ from tests.support.packages import sdist, wheel, with_files
 
 STANDINS = Path(__file__).parent.parent / "standins"
 CPYTHON = f"cp3{sys.version_info.minor}"
+PYTHON_SERIES = f"3.{sys.version_info.minor}"
 FAMILIES = {
     "gfx906": None,
     "gfx942": None,

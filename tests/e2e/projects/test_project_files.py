@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.packages import Dist, wheel
 from tests.support.projects import BUILD_SYSTEM
+from tests.support.rocm import PYTHON_SERIES
 
 HEAD = '[project]\nname = "demo"\nversion = "1"\n'
 
@@ -193,10 +194,10 @@ def test_a_lock_that_uv_wrote_keeps_its_versions_commits_and_hashes(lab, serve, 
 
 
 def test_a_conda_environment_becomes_wheels(lab):
-    text = """name: demo
+    text = f"""name: demo
 channels: [pytorch, nvidia]
 dependencies:
-  - python=3.11.5
+  - python={PYTHON_SERIES}.5
   - pytorch::pytorch=2.15.0=py3.11_cuda12.4_0
   - pytorch-cuda=12.4
   - ffmpeg

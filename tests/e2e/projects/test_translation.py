@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.packages import sdist, wheel
 from tests.support.projects import BUILD_SYSTEM, TORCH
+from tests.support.rocm import PYTHON_SERIES
 
 ROOT = {}
 
@@ -49,18 +50,18 @@ def test_dependencies_of_dependencies_are_translated_and_never_fetched(lab):
     ("requirements", "stack", "torch", "relaxed"),
     [
         ("torch>=2.4", "default", TORCH, set()),
-        ("torch==2.14.0+cu130", "torch2.14-py3.11", "2.14.0+rocm10.1.0", set()),
-        ("torchvision==0.28.0", "torch2.13-py3.11-stable", "2.13.0+rocm7.2", set()),
+        ("torch==2.14.0+cu130", f"torch2.14-py{PYTHON_SERIES}", "2.14.0+rocm10.1.0", set()),
+        ("torchvision==0.28.0", f"torch2.13-py{PYTHON_SERIES}-stable", "2.13.0+rocm7.2", set()),
         (
             "torch==2.6.0\ntorchvision==0.21.0",
-            "torch2.13-py3.11-stable",
+            f"torch2.13-py{PYTHON_SERIES}-stable",
             "2.13.0+rocm7.2",
             {"torch", "torchvision"},
         ),
-        ("torch==2.13.5\ntorch<3", "torch2.14-py3.11", "2.14.0+rocm10.1.0", {"torch"}),
+        ("torch==2.13.5\ntorch<3", f"torch2.14-py{PYTHON_SERIES}", "2.14.0+rocm10.1.0", {"torch"}),
         ("torch==2.16.0", "default", TORCH, {"torch"}),
-        ("voice", "torch2.14-py3.11", "2.14.0+rocm10.1.0", set()),
-        ("ancient", "torch2.13-py3.11-stable", "2.13.0+rocm7.2", {"torch"}),
+        ("voice", f"torch2.14-py{PYTHON_SERIES}", "2.14.0+rocm10.1.0", set()),
+        ("ancient", f"torch2.13-py{PYTHON_SERIES}-stable", "2.13.0+rocm7.2", {"torch"}),
     ],
 )
 def test_a_project_gets_its_torch_or_the_nearest(lab, requirements, stack, torch, relaxed):
@@ -169,13 +170,16 @@ def test_only_a_change_of_stacks_needs_the_right_and_no_stacks_torch_moves_unask
 
     admin = lab.project({"requirements.txt": "torch==2.14.0\nbitsandbytes==0.50.2\n"}, ROOT)
     assert admin.run("sync", input="y\n").stderr.count("Go ahead?") == 1
-    assert lab.stacks() == {"default": 1, "torch2.14-py3.11": 1}
+    assert lab.stacks() == {"default": 1, f"torch2.14-py{PYTHON_SERIES}": 1}
     result = project.sync()
-    assert (result["stack"], result["versions"]["bitsandbytes"]) == ("torch2.14-py3.11", "0.50.2")
+    assert (result["stack"], result["versions"]["bitsandbytes"]) == (
+        f"torch2.14-py{PYTHON_SERIES}",
+        "0.50.2",
+    )
 
     admin.write({"requirements.txt": "torch==2.15.0\n"})
-    assert admin.sync("--stack", "torch2.14-py3.11")["versions"]["torch"] == TORCH
-    lab.daemon.run("remove", "--all", "--stack", "torch2.14-py3.11", "-y")
+    assert admin.sync("--stack", f"torch2.14-py{PYTHON_SERIES}")["versions"]["torch"] == TORCH
+    lab.daemon.run("remove", "--all", "--stack", f"torch2.14-py{PYTHON_SERIES}", "-y")
     assert (
         project.python("import torch, bitsandbytes; print(torch.__version__)")
         == "2.14.0+rocm10.1.0"
@@ -272,8 +276,10 @@ def test_a_python_that_no_build_supports_is_refused_with_a_way_on(lab):
         {"pyproject.toml": f"[project]\n{own}{BUILD_SYSTEM}", ".python-version": "3.8"}
     )
     error = project.refuses(status=1)
-    assert ".python-version asks for Python ==3.8.*" in error and "--python 3.11" in error
-    result = project.sync("--python", "3.11")
+    assert (
+        ".python-version asks for Python ==3.8.*" in error and f"--python {PYTHON_SERIES}" in error
+    )
+    result = project.sync("--python", PYTHON_SERIES)
     assert result["stack"] == "default" and project.own() == {"old": "1"}
     assert "uv deletes a .venv" in result["notices"][-1]
 
