@@ -21,6 +21,7 @@ DAEMON = {
 # What each folder or file may include besides itself. The longest match counts.
 MAY_INCLUDE = {
     "common": [],
+    "policy/packaging": [],
     "gpu": ["common"],
     "client": ["common", "gpu"],
     "daemon/main.cc": ["common", "daemon/base", "daemon/jobs", "daemon/service", "daemon/tasks"],

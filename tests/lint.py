@@ -27,6 +27,9 @@ PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mls
 TIDY = "clang-tidy-19"
 # What is compiled for Windows is not among CMake's compile commands.
 MINGW = f"--target=x86_64-w64-mingw32 -std=c++20 -I{ROOT} -DWIN32_LEAN_AND_MEAN"
+# Each benchmark and stand-in is its own program, and the other files have flags of their own.
+CHECKED_ALONE = ("tests/bench", "tests/standins", "client/project/planner", "daemon/probes/program")
+CHECKED_ALONE += ("daemon/change/toolchain/uv", "daemon/base/bus/sdbus")
 
 
 def tracked(*patterns):
@@ -101,11 +104,7 @@ def tidy_all():
             continue
         entry = entries.get(str(ROOT / name)) or {"file": str(ROOT / name), "command": MINGW}
         if not (passed := stamp(entry, version)).exists():
-            # Each benchmark and stand-in is its own program, and two files have their own flags.
-            alone = name.startswith(
-                ("tests/bench", "tests/standins", "daemon/probes/program", "client/project/planner")
-            )
-            batches[name if alone else Path(name).parent][passed] = entry
+            batches[name if name.startswith(CHECKED_ALONE) else Path(name).parent][passed] = entry
     with concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         passes = list(pool.map(tidy, batches.values()))
     return all(passes)
