@@ -119,7 +119,8 @@ compile() {
 
   # shellcheck disable=SC2086  # Each variable holds several flags.
   {
-    g++ -std=c++20 $CXXFLAGS -DTOML_HEADER_ONLY=0 -DTOML_IMPLEMENTATION -c -o toml.o \
+    # Without NDEBUG, some malformed TOML fails an assertion before the parser can refuse it.
+    g++ -std=c++20 $CXXFLAGS -DNDEBUG -DTOML_HEADER_ONLY=0 -DTOML_IMPLEMENTATION -c -o toml.o \
       -x c++ /usr/include/toml++/toml.h
     ar rcs "$folder/lib/libtomlplusplus.a" toml.o
 
