@@ -20,7 +20,8 @@ def link_natively(output):
 def client_start(folder):
     top = release.unpack(release.built("archive"), folder)
     link_natively(linked := folder / "linked")
-    # A file that the linker wrote is cached in other pages than one that was unpacked.
+    # How a file was written changes how fast it maps, so both are copied in the same way.
+    subprocess.run(["cp", top / "bin/mlstack", ours := folder / "ours"], check=True)
     subprocess.run(["cp", linked, native := folder / "native"], check=True)
     daemon = Daemon(folder / "daemon").start()
     try:
@@ -28,7 +29,7 @@ def client_start(folder):
             times = [[], []]
             for _ in range(20):
                 timing = ["hyperfine", "-N", "--style=none", "-w5", "-r50", "--export-json=report"]
-                timing += [f"{top}/bin/mlstack {words}", f"{native} {words}"]
+                timing += [f"{ours} {words}", f"{native} {words}"]
                 subprocess.run(
                     timing, cwd=folder, env=daemon.client_env, check=True, capture_output=True
                 )
